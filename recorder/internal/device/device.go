@@ -1,0 +1,52 @@
+// Package device is the one view that workloads have of every block target.
+package device
+
+import (
+	"errors"
+
+	"github.com/stampede/stampede/formats"
+)
+
+// Info holds a target's limits and the commands that it offers.
+type Info struct {
+	SizeBytes   int64
+	SectorBytes int64
+	// MaxIOBytes bounds one read or write.
+	MaxIOBytes int64
+	// MaxZeroBytes and MaxDiscardBytes are 0 where the command is not offered.
+	MaxZeroBytes    int64
+	MaxDiscardBytes int64
+	// WriteCache says that acknowledged writes may be volatile.
+	WriteCache bool
+	Flush      bool
+	FUA        bool
+	// Connections counts NBD connections, and is 0 for other targets.
+	Connections int
+}
+
+// Request is one command: a Read, Write, Zero, Discard or Flush.
+type Request struct {
+	Op          formats.Op
+	OffsetBytes int64
+	LengthBytes int64
+	// Data is LengthBytes long for a Read or Write, and aligned for O_DIRECT.
+	Data []byte
+	// FUA is only set on a Write.
+	FUA     bool
+	NoUnmap bool
+}
+
+// ErrNoReply is wrapped by the error of a request that the target never
+// answered, such as one cut off by a lost connection. Any other error is the
+// target's own reply, and wraps a syscall.Errno where there is one.
+var ErrNoReply = errors.New("no reply")
+
+// Device is an open target.
+type Device interface {
+	Info() Info
+	// Do sends one request and waits for it, never retrying. Each worker, a
+	// small number from 0, has one request in flight at most.
+	Do(worker int, r Request) error
+	// Close may be called twice, and while requests are in flight.
+	Close() error
+}
