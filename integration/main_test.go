@@ -39,6 +39,11 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// The test program runs itself again in the guest, which has both programs and no Go.
+	if os.Getenv("STAMPEDE_TEST_GUEST") != "" {
+		binDir = "/usr/bin"
+		os.Exit(m.Run())
+	}
 	err := buildPrograms()
 	code := 1
 	if err == nil {
