@@ -1,0 +1,7 @@
+// Package formats holds the events of a Stampede log and its stored forms: the
+// compressed Arrow log, JSON Lines, and the histories that Jepsen writes.
+//
+// A log is a Header and one total order of Events. Calls and outcomes are
+// separate events, so every prefix of a log is a valid history. It holds what
+// was observed, never a judgement. docs/log-format.md gives the byte layout.
+package formats
