@@ -1,0 +1,61 @@
+package counter
+
+// rule names a finding. The names are promised to scripts.
+type rule string
+
+const (
+	lostWrite            rule = "lost-write"
+	lostUpdate           rule = "lost-update"
+	wentBackwards        rule = "went-backwards"
+	failedWriteCommitted rule = "failed-write-committed"
+	phantomWrite         rule = "phantom-write"
+
+	lostInsert            rule = "lost-insert"
+	duplicateInsert       rule = "duplicate-insert"
+	failedInsertCommitted rule = "failed-insert-committed"
+	phantomInsert         rule = "phantom-insert"
+	changedInsert         rule = "changed-insert"
+	staleRead             rule = "stale-read"
+
+	rowCount      rule = "row-count"
+	internalError rule = "internal-error"
+)
+
+// breach is the first violation of a rule, and the count of them all.
+type breach struct {
+	rule  rule
+	count uint64
+	// ids are the operations that prove it, starting with the one that the summary is about.
+	ids []uint64
+	// attempts are the rows that matter in any scan among them.
+	attempts []uint64
+}
+
+// breaches lists the broken rules in the order in which they became certain.
+type breaches struct {
+	list    []*breach
+	onFirst func()
+}
+
+// add counts a violation. The first of each rule is returned for its proof to be filled in; later ones give nil.
+func (bs *breaches) add(r rule) *breach {
+	for _, b := range bs.list {
+		if b.rule == r {
+			b.count++
+			return nil
+		}
+	}
+	if len(bs.list) == 0 {
+		bs.onFirst()
+	}
+	b := &breach{rule: r, count: 1}
+	bs.list = append(bs.list, b)
+	return b
+}
+
+// accuse counts a violation that the given operations prove.
+func (bs *breaches) accuse(r rule, ids ...uint64) {
+	if b := bs.add(r); b != nil {
+		b.ids = ids
+	}
+}

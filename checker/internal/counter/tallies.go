@@ -1,0 +1,157 @@
+package counter
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stampede/stampede/checker/internal/result"
+	"github.com/stampede/stampede/formats"
+)
+
+// maxNames bounds the distinct SQLSTATEs and actions that are counted apart. PostgreSQL has under 300 SQLSTATEs.
+const maxNames = 512
+
+// tallies counts outcomes, and judges those that are wrong whatever else happened.
+type tallies struct {
+	found             *breaches
+	calls, ok, failed [formats.Scan + 1]int64
+	conflicts         int64
+	codes             map[string]int64
+	actions           map[string]*actionTally
+	openActions       map[uint64]*actionTally
+}
+
+type actionTally struct{ attempts, committed int64 }
+
+func newTallies(found *breaches) *tallies {
+	return &tallies{found: found, codes: map[string]int64{}, actions: map[string]*actionTally{}, openActions: map[uint64]*actionTally{}}
+}
+
+func (t *tallies) add(e *formats.Event) {
+	if e.Phase == formats.Call {
+		t.calls[e.Op]++
+		t.callAction(e)
+		return
+	}
+	action := t.openActions[e.ID]
+	delete(t.openActions, e.ID)
+	if e.Phase == formats.OK {
+		t.ok[e.Op]++
+		if action != nil {
+			action.committed++
+		}
+	} else if e.Phase == formats.Fail {
+		t.failed[e.Op]++
+	}
+	if e.Detail != nil {
+		t.judgeReply(e)
+	}
+}
+
+func (t *tallies) callAction(e *formats.Event) {
+	if e.Detail == nil || e.Op != formats.Increment && e.Op != formats.Insert {
+		return
+	}
+	action := t.actions[e.Detail.Text]
+	if action == nil {
+		if len(t.actions) == maxNames || !isName(e.Detail.Text) {
+			return
+		}
+		action = &actionTally{}
+		t.actions[strings.Clone(e.Detail.Text)] = action
+	}
+	action.attempts++
+	t.openActions[e.ID] = action
+}
+
+func (t *tallies) judgeReply(e *formats.Event) {
+	if rows, ok := taggedRows(e.Detail.Data); ok && rows != 1 {
+		t.found.accuse(rowCount, e.ID)
+	}
+	code := strings.ToUpper(e.Detail.Code)
+	if len(code) == 5 && strings.HasPrefix(code, "XX") {
+		t.found.accuse(internalError, e.ID)
+	}
+	switch {
+	case code == "":
+	case code == "40001" || code == "40P01":
+		t.conflicts++
+	case t.codes[code] > 0:
+		t.codes[code]++
+	case len(t.codes) < maxNames && isName(code):
+		t.codes[strings.Clone(code)]++
+	default:
+		t.codes["other"]++
+	}
+}
+
+// taggedRows reads the count that ends a command tag such as "UPDATE 0".
+func taggedRows(tag string) (rows uint64, ok bool) {
+	space := strings.LastIndexByte(tag, ' ')
+	if space < 0 {
+		return 0, false
+	}
+	rows, err := strconv.ParseUint(tag[space+1:], 10, 64)
+	return rows, err == nil
+}
+
+// isName says whether text from a log is fit to be part of a figure's name.
+func isName(text string) bool {
+	return text != "" && len(text) <= 32 && !strings.ContainsFunc(text, func(r rune) bool {
+		return r != '-' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
+	})
+}
+
+// attempts counts a call with no outcome as unknown.
+func (t *tallies) attempts() (committed, failed, unknown int64) {
+	committed = t.ok[formats.Increment] + t.ok[formats.Insert]
+	failed = t.failed[formats.Increment] + t.failed[formats.Insert]
+	return committed, failed, t.calls[formats.Increment] + t.calls[formats.Insert] - committed - failed
+}
+
+func (t *tallies) outcomes() []result.Figure {
+	committed, failed, unknown := t.attempts()
+	return []result.Figure{
+		{Name: "committed", Label: "attempts committed", Count: committed},
+		{Name: "failed", Label: "attempts did not commit", Count: failed},
+		{Name: "unknown", Label: "attempts have an unknown outcome", Count: unknown},
+	}
+}
+
+func (t *tallies) details() []result.Figure {
+	var figures []result.Figure
+	for _, name := range slices.Sorted(maps.Keys(t.actions)) {
+		figures = append(figures, result.Figure{
+			Name: "committed_" + strings.ReplaceAll(name, "-", "_"), Label: name + " attempts committed",
+			Count: t.actions[name].committed, Of: t.actions[name].attempts,
+		})
+	}
+	if t.conflicts > 0 {
+		figures = append(figures, result.Figure{Name: "conflicts", Label: "replies were the expected 40001 or 40P01", Count: t.conflicts})
+	}
+	for _, code := range slices.Sorted(maps.Keys(t.codes)) {
+		figures = append(figures, result.Figure{Name: "sqlstate_" + code, Label: "replies had the unexpected SQLSTATE " + code, Count: t.codes[code]})
+	}
+	return figures
+}
+
+// gaps are the reasons why a log without a violation proves nothing.
+func (t *tallies) gaps() []string {
+	var reasons []string
+	if t.ok[formats.Read] == 0 && (t.calls[formats.Increment] > 0 || t.calls[formats.Insert] == 0) {
+		reasons = append(reasons, "no read of the counter succeeded, so nothing was held to the bounds; end the history with a read")
+	}
+	if t.ok[formats.Scan] == 0 && t.calls[formats.Insert] > 0 {
+		reasons = append(reasons, "no scan of the inserted rows succeeded, so none was looked for; end the history with a scan")
+	}
+	if committed, _, unknown := t.attempts(); committed == 0 {
+		reasons = append(reasons, "no attempt committed, so nothing could be lost; look at the errors, or use fewer workers")
+	} else if unknown > committed {
+		reasons = append(reasons, fmt.Sprintf("more attempts are unknown (%d) than committed (%d), so the bounds are too wide to prove anything; "+
+			"inject fewer faults, or record with --not-committed for errors that mean a rollback on this server", unknown, committed))
+	}
+	return reasons
+}
