@@ -1,0 +1,242 @@
+package report
+
+import (
+	"errors"
+	"io"
+	"math"
+	"math/bits"
+
+	"github.com/stampede/stampede/formats"
+)
+
+// The sizes of a survey, which are the same for every log.
+const (
+	timeSlots   = 256
+	deviceCells = 1024
+	// latencyBins has four bins for each power of two.
+	latencyBins = 64 * 4
+)
+
+// A survey is what the page's charts need from one pass over a log. Neither
+// the log's duration nor its highest block is known beforehand, so slots and
+// cells start narrow and merge in pairs whenever an event falls past the end.
+type survey struct {
+	slots     [timeSlots]slot
+	slotShift int
+	// firstNs and lastNs are the times of the first and the last event.
+	firstNs, lastNs int64
+	started         bool
+
+	cells     [deviceCells]cell
+	cellShift int
+	lastBlock uint64
+
+	// committed counts the increments that succeeded, and possible those that have not failed.
+	committed, possible float64
+	open                map[uint64]openCall
+}
+
+type openCall struct {
+	timeNs int64
+	// step is what an increment adds, and floor the least that a read may return.
+	step, floor float64
+}
+
+type cell struct{ reads, writes uint64 }
+
+func (c cell) merged(next cell) cell { return cell{c.reads + next.reads, c.writes + next.writes} }
+
+type slot struct {
+	latency   [latencyBins]uint64
+	ops       uint64
+	slowestNs int64
+	crashed   bool
+	// bounds runs from the fewest committed to the most possible increments.
+	bounds span
+	// good and bad hold the counter's reads, within and outside their bounds.
+	good, bad span
+	// excess is how far reads were above the lower bound, and room how far they were allowed to be.
+	goodExcess, badExcess, room span
+}
+
+func (s slot) merged(next slot) slot {
+	for i, n := range next.latency {
+		s.latency[i] += n
+	}
+	s.ops += next.ops
+	s.slowestNs = max(s.slowestNs, next.slowestNs)
+	s.crashed = s.crashed || next.crashed
+	s.bounds.join(next.bounds)
+	s.good.join(next.good)
+	s.bad.join(next.bad)
+	s.goodExcess.join(next.goodExcess)
+	s.badExcess.join(next.badExcess)
+	s.room.join(next.room)
+	return s
+}
+
+// A span is the range of some numbers. The zero span holds none.
+type span struct {
+	low, high float64
+	set       bool
+}
+
+func (s *span) add(values ...float64) {
+	for _, v := range values {
+		if !s.set {
+			*s = span{v, v, true}
+		}
+		s.low, s.high = min(s.low, v), max(s.high, v)
+	}
+}
+
+func (s *span) join(other span) {
+	if other.set {
+		s.add(other.low, other.high)
+	}
+}
+
+// halve merges neighbours, which frees the second half of items.
+func halve[T interface{ merged(T) T }](items []T) {
+	half := len(items) / 2
+	for i := range half {
+		items[i] = items[2*i].merged(items[2*i+1])
+	}
+	clear(items[half:])
+}
+
+// surveyLog reads to the end of log. Its second result is false if that end
+// was a cut or damage, which the verdict already explains.
+func surveyLog(log formats.Reader) (s *survey, whole bool) {
+	s = &survey{open: map[uint64]openCall{}}
+	h := log.Header()
+	if h.Device.SizeBytes > 0 && h.Device.BlockBytes > 0 {
+		s.reach(uint64((h.Device.SizeBytes - 1) / h.Device.BlockBytes))
+	}
+	for {
+		events, err := log.Next()
+		for i := range events {
+			s.add(h.Model, &events[i])
+		}
+		if err != nil {
+			return s, errors.Is(err, io.EOF)
+		}
+	}
+}
+
+func (s *survey) add(model formats.Model, e *formats.Event) {
+	if e.Phase == formats.Note {
+		return
+	}
+	now := s.slotAt(e.TimeNs)
+	if e.Phase == formats.Call {
+		s.call(now, e)
+	} else {
+		s.outcome(now, model, e)
+	}
+	now.bounds.add(s.committed, s.possible)
+}
+
+func (s *survey) call(now *slot, e *formats.Event) {
+	c := openCall{timeNs: e.TimeNs, floor: s.committed}
+	switch {
+	case e.Op == formats.Crash:
+		now.crashed = true
+	case e.Op == formats.Increment:
+		c.step = 1
+		if e.Flags&formats.HasValue != 0 {
+			c.step = float64(int64(e.Value))
+		}
+		s.possible += c.step
+	case e.Count > 0:
+		s.touch(e)
+	}
+	s.open[e.ID] = c
+}
+
+func (s *survey) outcome(now *slot, model formats.Model, e *formats.Event) {
+	c := s.open[e.ID]
+	delete(s.open, e.ID)
+	switch e.Phase {
+	case formats.OK:
+		s.committed += c.step
+	case formats.Fail:
+		s.possible -= c.step
+	}
+	if e.Op == formats.Crash || e.Op == formats.Recover {
+		return
+	}
+	tookNs := max(1, e.TimeNs-c.timeNs)
+	now.latency[latencyBin(tookNs)]++
+	now.ops++
+	now.slowestNs = max(now.slowestNs, tookNs)
+
+	if model != formats.ModelCounter || e.Op != formats.Read || e.Phase != formats.OK {
+		return
+	}
+	total := float64(int64(e.Value))
+	now.room.add(0, s.possible-c.floor)
+	if total < c.floor || total > s.possible {
+		now.bad.add(total)
+		now.badExcess.add(total - c.floor)
+	} else {
+		now.good.add(total)
+		now.goodExcess.add(total - c.floor)
+	}
+}
+
+func (s *survey) slotAt(timeNs int64) *slot {
+	if !s.started {
+		s.started, s.firstNs, s.lastNs = true, timeNs, timeNs
+	}
+	s.lastNs = max(s.lastNs, timeNs)
+	for s.elapsedNs()>>s.slotShift >= timeSlots {
+		halve(s.slots[:])
+		s.slotShift++
+	}
+	return &s.slots[s.elapsedNs()>>s.slotShift]
+}
+
+func (s *survey) elapsedNs() uint64 { return uint64(s.lastNs - s.firstNs) }
+
+func (s *survey) usedSlots() []slot { return s.slots[:s.elapsedNs()>>s.slotShift+1] }
+
+// reach widens the cells until they cover block.
+func (s *survey) reach(block uint64) {
+	s.lastBlock = max(s.lastBlock, block)
+	for s.lastBlock>>s.cellShift >= deviceCells {
+		halve(s.cells[:])
+		s.cellShift++
+	}
+}
+
+func (s *survey) touch(call *formats.Event) {
+	last := call.Block + uint64(call.Count) - 1
+	s.reach(last)
+	for i := call.Block >> s.cellShift; i <= last>>s.cellShift; i++ {
+		if call.Op == formats.Read {
+			s.cells[i].reads++
+		} else {
+			s.cells[i].writes++
+		}
+	}
+}
+
+// latencyBin is the position of the top bit, followed by the two bits after it.
+func latencyBin(ns int64) int {
+	top := bits.Len64(uint64(ns)) - 1
+	return top*4 + int(uint64(ns)<<(63-top)>>61&3)
+}
+
+// quantileNs is right to within a bin, which is a quarter at most.
+func (s *slot) quantileNs(q float64) float64 {
+	rank := uint64(math.Ceil(q * float64(s.ops)))
+	var below uint64
+	for bin, n := range s.latency {
+		if below += n; below >= rank {
+			middle := math.Ldexp(1+(float64(bin%4)+0.5)/4, bin/4)
+			return min(middle, float64(s.slowestNs))
+		}
+	}
+	return float64(s.slowestNs)
+}
