@@ -1,0 +1,83 @@
+package guest
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+type accelerator string
+
+const (
+	accelAuto accelerator = "auto"
+	accelKVM  accelerator = "kvm"
+	accelTCG  accelerator = "tcg"
+)
+
+const (
+	// bootTimeout allows for emulation on a busy host.
+	bootTimeout = 2 * time.Minute
+	// kvmTrialTimeout is about ten times what a working KVM needs.
+	kvmTrialTimeout = 10 * time.Second
+	// kvmVerdictLife lets a host that was repaired, or only busy, try again.
+	kvmVerdictLife = 7 * 24 * time.Hour
+)
+
+func parseAccel(text string) (accelerator, error) {
+	switch a := accelerator(strings.ToLower(strings.TrimSpace(text))); a {
+	case "":
+		return accelAuto, nil
+	case accelAuto, accelKVM, accelTCG:
+		return a, nil
+	}
+	return "", fmt.Errorf("unknown accelerator %q: use auto, kvm or tcg", text)
+}
+
+// bootAccelerated does not trust KVM because /dev/kvm opens: under nested
+// virtualization the guest may hang at its first instructions.
+func bootAccelerated(ctx context.Context, spec machineSpec, accel accelerator, notices io.Writer) (*machine, error) {
+	if accel != accelAuto {
+		return spec.boot(ctx, accel, bootTimeout)
+	}
+	if !spec.arch.native() || !kvmOpens() || kvmFailedLately() {
+		return spec.boot(ctx, accelTCG, bootTimeout)
+	}
+	m, kvmErr := spec.boot(ctx, accelKVM, kvmTrialTimeout)
+	if kvmErr == nil || ctx.Err() != nil {
+		return m, kvmErr
+	}
+	fmt.Fprintln(notices, "The guest did not start under KVM, so it is emulated. --accel kvm shows why.")
+	m, err := spec.boot(ctx, accelTCG, bootTimeout)
+	if err == nil {
+		// Only now is it known that KVM was at fault, and not the kernel.
+		rememberKVMFailure(kvmErr)
+	}
+	return m, err
+}
+
+func kvmOpens() bool {
+	f, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
+	return err == nil && f.Close() == nil
+}
+
+const kvmVerdictFile = "kvm-unusable"
+
+func kvmFailedLately() bool {
+	dir, err := cacheDir()
+	if err != nil {
+		return false
+	}
+	info, err := os.Stat(filepath.Join(dir, kvmVerdictFile))
+	return err == nil && time.Since(info.ModTime()) < kvmVerdictLife
+}
+
+// rememberKVMFailure may fail: the next run then only repeats the trial.
+func rememberKVMFailure(reason error) {
+	if dir, err := cacheDir(); err == nil {
+		_ = os.WriteFile(filepath.Join(dir, kvmVerdictFile), fmt.Appendln(nil, reason), 0o644)
+	}
+}

@@ -1,0 +1,83 @@
+package guest
+
+import (
+	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+)
+
+// architecture is what differs between the kinds of guest.
+type architecture struct {
+	// name is the same to Go and to Debian.
+	name        string
+	qemu        string
+	qemuPackage string
+	board       string
+	emulatedCPU string
+	bootArgs    string
+}
+
+var architectures = map[elf.Machine]architecture{
+	elf.EM_X86_64: {
+		name: "amd64", qemu: "qemu-system-x86_64", qemuPackage: "qemu-system-x86", board: "pc",
+		// Emulation runs "fast" string copies a byte at a time, and five-level paging slowly.
+		emulatedCPU: "max,erms=off,fsrm=off,la57=off",
+		// On a busy host the kernel's tests of its timers fail for no fault of theirs.
+		bootArgs: "console=ttyS0 no_timer_check tsc=reliable",
+	},
+	elf.EM_AARCH64: {
+		name: "arm64", qemu: "qemu-system-aarch64", qemuPackage: "qemu-system-arm", board: "virt,gic-version=max",
+		// The standard algorithm for pointer authentication is very slow to emulate.
+		emulatedCPU: "max,pauth-impdef=on",
+		bootArgs:    "console=ttyAMA0",
+	},
+}
+
+// native reports that the host could run the guest's programs itself.
+func (a architecture) native() bool { return runtime.GOOS == "linux" && runtime.GOARCH == a.name }
+
+func (a architecture) findQEMU() (string, error) {
+	path, err := exec.LookPath(a.qemu)
+	if err != nil {
+		return "", fmt.Errorf("%w: %s is not on PATH (on Debian and Ubuntu: sudo apt-get install %s)", ErrNoQEMU, a.qemu, a.qemuPackage)
+	}
+	return path, nil
+}
+
+const recorderName = "stampede-record"
+
+func findInit(path string) (string, architecture, error) {
+	if path == "" {
+		var err error
+		if path, err = findRecorder(); err != nil {
+			return "", architecture{}, err
+		}
+	}
+	program, err := elf.Open(path)
+	if err != nil {
+		return "", architecture{}, fmt.Errorf("the guest needs a Linux build of %s, and cannot use %s: %w", recorderName, path, err)
+	}
+	defer program.Close()
+	arch, ok := architectures[program.Machine]
+	if !ok {
+		return "", architecture{}, fmt.Errorf("%s is built for %v, and a guest is amd64 or arm64", path, program.Machine)
+	}
+	return path, arch, nil
+}
+
+func findRecorder() (string, error) {
+	if self, err := os.Executable(); err == nil {
+		beside := filepath.Join(filepath.Dir(self), recorderName)
+		if _, err := os.Stat(beside); err == nil {
+			return beside, nil
+		}
+	}
+	path, err := exec.LookPath(recorderName)
+	if err != nil {
+		return "", fmt.Errorf("the guest needs a Linux build of %s, and there is none beside this program or on PATH: install the two together", recorderName)
+	}
+	return path, nil
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package guestinit
+
+func runAsInit() { panic("guestinit: a guest runs Linux") }
