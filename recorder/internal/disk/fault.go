@@ -40,6 +40,8 @@ type injector struct {
 	chances   atomic.Uint64
 	fired     atomic.Int64
 	onRecover func() error
+	// meanwhile, if set, takes the place of a window's time, so that a test can win each race.
+	meanwhile func()
 }
 
 // due counts one chance to take the defective path, and says whether to take it.
@@ -56,6 +58,10 @@ func (in *injector) fire() { in.fired.Add(1) }
 // pause holds a race open. It yields rather than sleeps, because a sleep of
 // microseconds may last a millisecond.
 func (in *injector) pause() {
+	if in.meanwhile != nil {
+		in.meanwhile()
+		return
+	}
 	for start := time.Now(); time.Since(start) < in.window; {
 		runtime.Gosched()
 	}

@@ -1,0 +1,230 @@
+package disk
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+const (
+	sector = minSectorBytes
+	page   = pageBytes
+	chunk  = 64 << 10
+	// With this seed, the first crash loses a good part of the cache.
+	lossySeed = 1
+)
+
+func writeThenRead(offsetBytes, lengthBytes int64) func(*shadow) {
+	return func(s *shadow) {
+		s.write(offsetBytes, lengthBytes)
+		s.read(offsetBytes, lengthBytes)
+	}
+}
+
+// triggers holds the shortest sequence that meets each fault's mechanism.
+var triggers = map[string]func(s *shadow){
+	"lost-write": writeThenRead(0, page),
+	"torn-write": writeThenRead(0, page),
+	"stray-byte": writeThenRead(0, page),
+	"short-read": writeThenRead(0, 1<<20),
+	"stale-read": func(s *shadow) {
+		s.read(0, page)
+		writeThenRead(0, page)(s)
+	},
+	"replica-lag": writeThenRead(0, page),
+	"rmw-race":    racingWrites(sector, sector),
+	"alloc-race":  racingWrites(page, sector),
+	"rmw-bypass":  racingWrites(0, chunk),
+	"mirror-order": func(s *shadow) {
+		racingWrites(0, sector)(s)
+		s.read(0, sector)
+	},
+	"copy-on-read": readRacingWrite,
+	"fill-race":    readRacingWrite,
+	"dirty-alloc": func(s *shadow) {
+		s.write(0, chunk)
+		s.write(chunk, sector)
+		s.read(chunk, chunk)
+	},
+	"offset-wrap": func(s *shadow) {
+		s.write(1<<32, sector)
+		s.read(0, sector)
+	},
+	"split-write": func(s *shadow) {
+		// Every sector of the shadow's writes is the same, so this needs data of its own.
+		_, err := s.disk.Backend().WriteAt(slices.Concat(filled(1, sector), filled(2, sector)), 1<<20-sector)
+		must(s.t, err)
+		s.changed(1<<20, sector, 2, true)
+		s.read(1<<20, sector)
+	},
+	"shared-buffer": func(s *shadow) {
+		s.write(page, page)
+		s.race(func() { s.read(0, page) }, func() { s.read(page, page) })
+	},
+	"zero-spill":    clearing((*shadow).zero, sector),
+	"zero-short":    clearing((*shadow).zero, chunk+sector),
+	"zero-stale":    clearing((*shadow).zero, page),
+	"discard-spill": clearing((*shadow).discard, sector),
+	"unmap-race": func(s *shadow) {
+		s.write(0, sector)
+		s.race(func() { s.write(0, sector) }, func() { s.zero(0, chunk) })
+		s.write(chunk, sector)
+		s.read(0, sector)
+	},
+	"late-retry": func(s *shadow) {
+		s.write(0, page)
+		s.zero(0, page)
+		time.Sleep(time.Second)
+		s.read(0, page)
+	},
+	"expiry-loss": func(s *shadow) {
+		s.write(0, page)
+		time.Sleep(time.Second)
+		s.read(0, page)
+	},
+	"idle-free": func(s *shadow) {
+		s.read(0, page)
+		time.Sleep(20 * time.Second)
+		writeThenRead(0, page)(s)
+	},
+	"flush-ignored": acrossCrash(writeAndFlush),
+	"flush-early":   acrossCrash(writeAndFlush),
+	"fua-ignored":   acrossCrash(func(s *shadow) { s.writeFUA(0, chunk) }),
+	"dirty-race": acrossCrash(func(s *shadow) {
+		s.write(0, page)
+		s.race(s.flush, func() { s.write(0, page) })
+		s.flush()
+	}),
+	"map-before-data": acrossCrash(func(s *shadow) {
+		s.write(chunk, chunk)
+		s.write(0, sector)
+	}),
+	"stale-replay": acrossCrash(func(s *shadow) {
+		s.writeFUA(0, page)
+		writeAndFlush(s)
+	}),
+}
+
+func racingWrites(offsetBytes, lengthBytes int64) func(*shadow) {
+	return func(s *shadow) {
+		s.race(func() { s.write(0, sector) }, func() { s.write(offsetBytes, lengthBytes) })
+		s.read(0, chunk)
+	}
+}
+
+func readRacingWrite(s *shadow) {
+	s.race(func() { s.read(0, page) }, func() { s.write(0, page) })
+	s.read(0, page)
+}
+
+func clearing(command func(*shadow, int64, int64), lengthBytes int64) func(*shadow) {
+	return func(s *shadow) {
+		writeThenRead(0, 2*chunk)(s)
+		command(s, 0, lengthBytes)
+		s.read(0, 2*chunk)
+	}
+}
+
+func writeAndFlush(s *shadow) {
+	s.write(0, chunk)
+	s.flush()
+}
+
+func acrossCrash(before func(*shadow)) func(*shadow) {
+	return func(s *shadow) {
+		before(s)
+		if s.read(0, chunk); len(s.wrong) > 0 {
+			s.t.Fatalf("a durability fault shows without a crash: %s", s.wrong[0])
+		}
+		s.crash()
+		s.read(0, chunk)
+	}
+}
+
+func parsed(t *testing.T, text string) Fault {
+	t.Helper()
+	f, err := ParseFault(text)
+	must(t, err)
+	return f
+}
+
+func TestEachFaultFiresAndDoesHarm(t *testing.T) {
+	for _, info := range Faults() {
+		if info.Kind == kindHarmless {
+			continue
+		}
+		t.Run(info.Name, func(t *testing.T) {
+			fault := parsed(t, info.Name+":rate=1")
+			for _, f := range []Fault{{}, fault} {
+				synctest.Test(t, func(t *testing.T) {
+					s := newShadow(t, Config{SizeBytes: 8 << 30, Seed: lossySeed, WriteCache: fault.Durability(), Fault: f})
+					defer s.disk.Close()
+					s.disk.injector.meanwhile = func() {}
+					triggers[info.Name](s)
+					if faulty := f.Name != ""; faulty != (s.disk.Fired() > 0) || faulty != (len(s.wrong) > 0) {
+						t.Errorf("fault %q fired %d times, and %d sectors were wrong", f, s.disk.Fired(), len(s.wrong))
+					}
+				})
+			}
+		})
+	}
+}
+
+func TestRacesNeedARace(t *testing.T) {
+	for _, name := range []string{"rmw-race", "rmw-bypass", "alloc-race", "copy-on-read", "shared-buffer", "unmap-race", "fill-race", "mirror-order", "dirty-race"} {
+		s := newShadow(t, Config{SizeBytes: 1 << 20, Fault: parsed(t, name+":rate=1,window=0s")})
+		for i := range int64(60) {
+			s.read(i*7%200*sector, page)
+			s.write(i*11%200*sector, (1+i%20)*sector)
+			if i%10 == 0 {
+				s.zero(i%20/10*chunk, chunk)
+				s.flush()
+			}
+		}
+		s.crash()
+		if s.read(0, 2*chunk); s.disk.Fired() > 0 || len(s.wrong) > 0 {
+			t.Errorf("%s fired %d times for a single client: %q", name, s.disk.Fired(), s.wrong)
+		}
+	}
+}
+
+func TestWriteErrorsComeAtTheirRateAndApplyAnyPart(t *testing.T) {
+	s := newShadow(t, Config{SizeBytes: 1 << 20, Seed: 7, Fault: parsed(t, "write-error:rate=10")})
+	var applied []int
+	for value := range uint64(30) {
+		if _, err := s.disk.Backend().WriteAt(filled(value+1, 2*page), 0); errors.Is(err, syscall.EIO) {
+			applied = append(applied, len(slices.DeleteFunc(s.read(0, 2*page), func(v uint64) bool { return v != value+1 })))
+		}
+	}
+	if want := []int{8, 16, 0}; !slices.Equal(applied, want) || s.disk.Fired() != 3 {
+		t.Errorf("%d writes failed, having applied %v sectors; want %v", s.disk.Fired(), applied, want)
+	}
+}
+
+func TestParseFault(t *testing.T) {
+	f := parsed(t, " Alloc-Race: Chunk=1MiB, rate=2000,")
+	if f.Name != "alloc-race" || f.chunkBytes != 1<<20 || f.rate != 2000 || f.window != 20*time.Microsecond || parsed(t, f.String()) != f {
+		t.Errorf("got %#v", f)
+	}
+	if f := parsed(t, "None"); f != (Fault{}) {
+		t.Errorf("got %#v, want no fault", f)
+	}
+	for text, want := range map[string]string{
+		"lost-writes":          "lost-write ",
+		"lost-write:chunk=4k":  "takes rate=32",
+		"lost-write:rate=0":    "whole number",
+		"rmw-race:chunk=1000":  "multiple of 512",
+		"rmw-race:chunk=4kk":   "multiple of 512",
+		"rmw-race:chunk=65MiB": "up to 64MiB",
+		"rmw-race:window=2s":   "at most 1s",
+		"idle-free:idle=20":    "give a time",
+	} {
+		if _, err := ParseFault(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package disk
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/stampede/stampede/ublk"
+)
+
+// garbled is the value of a sector that holds no single write.
+const garbled = ^uint64(0)
+
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+func must(t failer, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+func filled(value uint64, lengthBytes int64) []byte {
+	return bytes.Repeat(binary.LittleEndian.AppendUint64(nil, value), int(lengthBytes/8))
+}
+
+// shadow drives a disk one request at a time, and notes each read that a
+// correct disk could not have given.
+type shadow struct {
+	t    failer
+	disk *Disk
+	last uint64
+	// now is what a sector may read as, and kept what it may after a crash. Absent means zeros.
+	now, kept map[int64][]uint64
+	wrong     []string
+}
+
+func newShadow(t failer, c Config) *shadow {
+	d, err := New(c)
+	must(t, err)
+	return &shadow{t: t, disk: d, now: map[int64][]uint64{}, kept: map[int64][]uint64{}}
+}
+
+func orZeros(values []uint64) []uint64 {
+	if values == nil {
+		return []uint64{0}
+	}
+	return slices.Clip(values)
+}
+
+func (s *shadow) changed(offsetBytes, lengthBytes int64, value uint64, durable bool) {
+	for at := offsetBytes; at < offsetBytes+lengthBytes; at += minSectorBytes {
+		s.now[at], s.kept[at] = []uint64{value}, append(orZeros(s.kept[at]), value)
+		if durable || s.disk.cache == nil {
+			s.kept[at] = s.now[at]
+		}
+	}
+}
+
+func (s *shadow) store(write func([]byte, int64) (int, error), offsetBytes, lengthBytes int64, durable bool) {
+	s.last++
+	value := s.last
+	_, err := write(filled(value, lengthBytes), offsetBytes)
+	must(s.t, err)
+	s.changed(offsetBytes, lengthBytes, value, durable)
+}
+
+func (s *shadow) write(offsetBytes, lengthBytes int64) {
+	s.store(s.disk.Backend().WriteAt, offsetBytes, lengthBytes, false)
+}
+
+func (s *shadow) writeFUA(offsetBytes, lengthBytes int64) {
+	write := s.disk.Backend().WriteAt
+	if cached, ok := s.disk.Backend().(ublk.FUAWriter); ok {
+		write = cached.WriteAtFUA
+	}
+	s.store(write, offsetBytes, lengthBytes, true)
+}
+
+func (s *shadow) zero(offsetBytes, lengthBytes int64) {
+	must(s.t, s.disk.Backend().(ublk.Zeroer).WriteZeroes(offsetBytes, lengthBytes, true))
+	s.changed(offsetBytes, lengthBytes, 0, false)
+}
+
+func (s *shadow) discard(offsetBytes, lengthBytes int64) {
+	must(s.t, s.disk.Backend().(ublk.Discarder).Discard(offsetBytes, lengthBytes))
+	s.changed(offsetBytes, lengthBytes, 0, false)
+}
+
+func (s *shadow) flush() {
+	covered := maps.Clone(s.now)
+	if cached, ok := s.disk.Backend().(ublk.Flusher); ok {
+		must(s.t, cached.Flush())
+	}
+	for at, values := range covered {
+		s.kept[at] = slices.Concat(values, s.now[at])
+	}
+}
+
+func (s *shadow) crash() {
+	must(s.t, s.disk.Crash())
+	must(s.t, s.disk.Recover())
+	s.now = maps.Clone(s.kept)
+}
+
+// read returns each sector's value.
+func (s *shadow) read(offsetBytes, lengthBytes int64) (values []uint64) {
+	p, before := filled(garbled, lengthBytes), maps.Clone(s.now)
+	_, err := s.disk.Backend().ReadAt(p, offsetBytes)
+	must(s.t, err)
+	for sector := range slices.Chunk(p, minSectorBytes) {
+		value := binary.LittleEndian.Uint64(sector)
+		if !bytes.Equal(sector, filled(value, minSectorBytes)) {
+			value = garbled
+		}
+		allowed := slices.Concat(orZeros(before[offsetBytes]), orZeros(s.now[offsetBytes]))
+		if !slices.Contains(allowed, value) {
+			s.wrong = append(s.wrong, fmt.Sprintf("offset %d holds %d, not one of %v", offsetBytes, value, allowed))
+		}
+		values, offsetBytes = append(values, value), offsetBytes+minSectorBytes
+	}
+	return values
+}
+
+// race runs inner inside the window that outer opens, or after outer if it opens none.
+func (s *shadow) race(outer, inner func()) {
+	pending := true
+	s.disk.injector.meanwhile = func() {
+		if pending {
+			pending = false
+			inner()
+		}
+	}
+	outer()
+	s.disk.injector.meanwhile()
+}
