@@ -65,13 +65,16 @@ func NewBudget(ctx context.Context, timeout time.Duration, memoryBytes int64) *B
 }
 
 // Expired reports whether every further search would end as OutOfTime.
-func (b *Budget) Expired() bool {
+func (b *Budget) Expired() bool { return b.Left() <= 0 || b.cancelled() }
+
+// Left returns the time on the clock.
+func (b *Budget) Left() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.running > 0 {
-		return b.over(b.deadline)
+		return time.Until(b.deadline)
 	}
-	return b.left <= 0 || b.cancelled()
+	return b.left
 }
 
 // Advice says which limit ended a search and what to do next. It is a clause
