@@ -1,0 +1,43 @@
+package checker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stampede/stampede/checker/internal/fixture"
+	"github.com/stampede/stampede/formats"
+)
+
+// Shrink returns the witness of one of r's findings as a compressed Arrow log
+// of its own, having made sure that it breaks the same rule. o are the options
+// that gave r.
+func Shrink(ctx context.Context, r Result, f Finding, o Options) ([]byte, error) {
+	header := r.Header
+	header.Model = r.Model
+	if r.Model == formats.ModelBlock {
+		header.Contract = r.Contract
+	}
+	var log bytes.Buffer
+	w, err := formats.NewLogWriter(&log, header)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(w.Write(formats.Events(f.Witness)), w.Close()); err != nil {
+		return nil, err
+	}
+	again := CheckStream(ctx, "witness", bytes.NewReader(log.Bytes()), witnessOptions(o))
+	if rules := fixture.Rules(again); !slices.Contains(rules, f.Rule) {
+		return nil, fmt.Errorf("the witness of %q does not break that rule by itself (%s, rules %q, reasons %q): keep the whole log, and report this as a fault in Stampede",
+			f.Rule, again.Verdict, rules, again.Reasons)
+	}
+	return log.Bytes(), nil
+}
+
+// witnessOptions drops what a witness's own header says.
+func witnessOptions(o Options) Options {
+	o.Model, o.Contract, o.IndependentKeys, o.OnViolation = "", "", false, nil
+	return o
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/formats"
+)
+
+// bindReading adds the flags that say what a text history does not say of itself.
+func bindReading(cmd *cobra.Command, o *checker.Options) {
+	bindChoice(cmd, &o.Model, "model", "what a text history describes, if its operations do not tell",
+		formats.ModelBlock, formats.ModelCounter, formats.ModelRegister, formats.ModelCASRegister, formats.ModelKV)
+	cmd.Flags().BoolVar(&o.IndependentKeys, "independent-keys", false, "each value in a Jepsen history is wrapped as [key value]")
+}
+
+func readOptions(o checker.Options) formats.ReadOptions {
+	return formats.ReadOptions{Model: o.Model, IndependentKeys: o.IndependentKeys}
+}
+
+// bindSearch adds the flags that choose how a log is decided, and within which limits.
+func bindSearch(cmd *cobra.Command, o *checker.Options) {
+	o.Engine, o.Timeout = checker.Auto, 30*time.Second
+	bindChoice(cmd, &o.Engine, "engine", "what decides linearizability", checker.Auto, checker.Porcupine)
+	flags := cmd.Flags()
+	flags.BoolVar(&o.AllowUnstable, "allow-unstable", false, "under the regular contract, let reads at rest disagree, as RAID 1 may")
+	flags.Var(positive[time.Duration]{&o.Timeout, time.ParseDuration}, "timeout", "the `duration` allowed for the searches of one log")
+	flags.Var(positive[int64]{&o.MemoryBytes, parseBytes}, "memory", "the `size` allowed for the searches of one log, such as 4GiB (default 1GiB)")
+	flags.Var(positive[int]{&o.Jobs, strconv.Atoi}, "jobs", "the `number` of cores to check with (default all)")
+}
+
+// bindChecking adds every flag that bears on the verdict of a stored log.
+func bindChecking(cmd *cobra.Command, o *checker.Options) {
+	bindChoice(cmd, &o.Contract, "contract", "what the device promises, if not what the log says", formats.Linearizable, formats.Regular)
+	bindReading(cmd, o)
+	bindSearch(cmd, o)
+}
+
+// bindChoice adds a flag that takes one of a few words, which the shell completes.
+func bindChoice[T ~string](cmd *cobra.Command, value *T, name, usage string, choices ...T) {
+	c := choice[T]{value: value}
+	for _, word := range choices {
+		c.words = append(c.words, string(word))
+	}
+	cmd.Flags().Var(c, name, usage+": "+strings.Join(c.words, ", "))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.words, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+type choice[T ~string] struct {
+	value *T
+	words []string
+}
+
+func (c choice[T]) Type() string   { return "name" }
+func (c choice[T]) String() string { return string(*c.value) }
+
+func (c choice[T]) Set(text string) error {
+	if text = strings.ToLower(text); !slices.Contains(c.words, text) {
+		return fmt.Errorf("choose one of %s", strings.Join(c.words, ", "))
+	}
+	*c.value = T(text)
+	return nil
+}
+
+// positive is a flag whose value, if given, is above zero.
+type positive[T ~int | ~int64] struct {
+	value *T
+	parse func(string) (T, error)
+}
+
+var _ pflag.Value = positive[int]{}
+
+func (p positive[T]) Type() string   { return "number" }
+func (p positive[T]) String() string { return fmt.Sprint(*p.value) }
+
+func (p positive[T]) Set(text string) (err error) {
+	if *p.value, err = p.parse(text); err == nil && *p.value <= 0 {
+		return errors.New("it must be above zero")
+	}
+	return err
+}
+
+// parseBytes reads sizes such as 512M, 4GiB and 1.5gb, all in powers of 1024.
+func parseBytes(text string) (int64, error) {
+	const units = "kmgt"
+	digits := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(text), "b"), "i")
+	shift := 0
+	if i := strings.IndexAny(digits, units); i >= 0 && i == len(digits)-1 {
+		digits, shift = digits[:i], 10*(1+strings.IndexByte(units, digits[i]))
+	}
+	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if n = math.Ldexp(n, shift); err != nil || !(math.Abs(n) < math.MaxInt64) {
+		return 0, errors.New("write a size such as 512MiB or 4GiB")
+	}
+	return int64(n), nil
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stampede/stampede/formats"
+)
+
+const arrowSuffix = ".arrows.zst"
+
+// createLog never replaces a file, which may be the only record of a rare failure.
+func createLog(path string) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("%s exists, and a log is never overwritten: remove it, or choose another name", path)
+	}
+	return f, err
+}
+
+// writeLog copies a log to path, in the form that the name asks for. The copy
+// of a cut log is cut too, and the copy of a damaged one is removed.
+func writeLog(cmd *cobra.Command, path string, log formats.Reader) error {
+	newWriter := formats.NewJSONWriter
+	switch name := strings.ToLower(path); {
+	case strings.HasSuffix(name, arrowSuffix):
+		newWriter = formats.NewLogWriter
+	case !strings.HasSuffix(name, ".jsonl") && path != standardStream:
+		return usageError(cmd, fmt.Errorf("the output's name must end in %s or .jsonl, or be - for JSON Lines on standard output", arrowSuffix))
+	}
+	copyTo := func(out io.Writer) error {
+		w, err := newWriter(out, log.Header())
+		if err != nil {
+			return err
+		}
+		return formats.Copy(w, log)
+	}
+	if path == standardStream {
+		return copyTo(cmd.OutOrStdout())
+	}
+	f, err := createLog(path)
+	if err != nil {
+		return err
+	}
+	err = copyTo(f)
+	if closeErr := f.Close(); closeErr != nil || err != nil && !errors.Is(err, formats.ErrCut) {
+		return errors.Join(closeErr, err, os.Remove(path))
+	}
+	return err
+}
+
+func bindOutput(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVarP(path, "output", "o", "", "the new `file`: NAME.arrows.zst, NAME.jsonl, or - for JSON Lines on standard output")
+	cobra.CheckErr(cmd.MarkFlagRequired("output"))
+}
