@@ -112,27 +112,33 @@ func (c *connection) deliver(r io.Reader) error {
 	}
 }
 
-// fail ends the connection. The cause is given as text only: an errno of the
-// socket must not pass for the server's answer.
+// fail ends the connection.
 func (c *connection) fail(cause error) {
-	c.mu.Lock()
-	if c.broken == nil {
-		c.broken = fmt.Errorf("%w: the NBD connection ended: %s", device.ErrNoReply, cause.Error())
-	}
-	c.mu.Unlock()
+	c.refuseRequests(cause)
 	_ = c.conn.Close()
 }
 
-func (c *connection) close() {
+// refuseRequests reports whether the connection was sound and idle until now.
+// The cause is kept as text only: an errno of the socket must not pass for the
+// server's answer.
+func (c *connection) refuseRequests(cause error) (idle bool) {
 	c.mu.Lock()
-	idle := c.broken == nil && len(c.pending) == 0
-	c.mu.Unlock()
-	if idle {
+	defer c.mu.Unlock()
+	if c.broken != nil {
+		return false
+	}
+	c.broken = fmt.Errorf("%w: the NBD connection ended: %s", device.ErrNoReply, cause.Error())
+	return len(c.pending) == 0
+}
+
+func (c *connection) close() {
+	// The protocol allows nothing after the goodbye.
+	if c.refuseRequests(net.ErrClosed) {
 		// The goodbye spares the server an error message, and nothing depends on it.
 		_ = c.conn.SetWriteDeadline(time.Now().Add(goodbyeTimeout))
 		_ = c.sender.send(request{command: commandDisconnect}.appendTo(nil), nil)
 	}
-	c.fail(net.ErrClosed)
+	_ = c.conn.Close()
 	<-c.drained
 }
 
