@@ -1,0 +1,79 @@
+PREFIX    ?= /usr/local
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+DIST      ?= dist
+FUZZTIME  ?= 30s
+
+# Static programs run in the guest and on any lab host. Using the same settings
+# everywhere lets the build, the linter and the tests share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath $(GOFLAGS)
+
+INTEGRATION := go test -tags integration -count=1 -timeout 20m
+BENCHMARKS  := $(filter-out bench/power,$(patsubst %/main.go,%,$(wildcard bench/*/main.go)))
+
+.NOTPARALLEL:
+.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz fuzz bench bench-power qcow2-bug install uninstall dist clean
+
+build: ## Put both programs in bin/
+	go build -o bin/ ./cmd/...
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
+
+demo: build ## Check a correct device and a faulty one
+	@scripts/demo.sh
+
+demo-sql: build ## Check a private PostgreSQL: a pass and a lost update
+	@scripts/need.sh postgresql
+	@scripts/postgres-demo.sh
+
+test: lint test-unit test-integration ## Run all that CI runs, installing what is missing
+
+lint: ## Run gofmt, go vet, go mod tidy and the linters, and compile for macOS and Windows
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	go vet -tags integration ./...
+	scripts/tool.sh golangci-lint run
+	scripts/tool.sh actionlint docs/examples/*.yml
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/stampede
+	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/stampede
+
+test-unit: ## Run the unit tests under the race detector
+	@scripts/need.sh gcc
+	CGO_ENABLED=1 go test -race ./...
+
+test-integration: ## Test against a real kernel, real servers and a browser
+	@scripts/need.sh tests
+	$(INTEGRATION) ./integration
+
+test-linz: ## Run only the linearizability test on real ublk
+	@scripts/need.sh qemu
+	$(INTEGRATION) -run '^TestUblkLinearizability$$' -v ./integration
+
+fuzz: ## Run every fuzzer for FUZZTIME
+	scripts/fuzz.sh $(FUZZTIME)
+
+bench: build ## Measure speed beside each peer
+	@scripts/need.sh fio postgresql qemu
+	@for benchmark in $(BENCHMARKS); do echo "== $$benchmark"; go run ./$$benchmark || failed="$$failed $$benchmark"; done; \
+		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
+
+bench-power: build ## Measure how often and how soon each fault is caught
+	@scripts/need.sh fio
+	go run ./bench/power
+
+qcow2-bug: build ## Look for the qcow2 corruption in this machine's qemu-nbd
+	@scripts/need.sh qemu-nbd
+	testdata/qcow2/reproduce.sh
+
+install: build ## Install both programs and their shell completions under PREFIX
+	scripts/install.sh "$(DESTDIR)$(PREFIX)"
+
+uninstall: ## Remove what install put under PREFIX
+	scripts/install.sh "$(DESTDIR)$(PREFIX)" remove
+
+dist: ## Pack static programs for PLATFORMS into DIST, with checksums
+	scripts/dist.sh "$(DIST)" $(PLATFORMS)
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist

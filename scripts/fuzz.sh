@@ -1,0 +1,12 @@
+#!/bin/sh
+# Runs every fuzzer in turn, since `go test -fuzz` takes one at a time.
+#
+#   scripts/fuzz.sh 10m
+set -eu
+duration=${1:?usage: fuzz.sh DURATION}
+cd "$(dirname "$0")/.."
+
+grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sort | while IFS=': ' read -r file _ name; do
+	echo "== $name in $(dirname "$file")"
+	go test -run '^$' -fuzz "^$name\$" -fuzztime "$duration" "$(dirname "$file")"
+done
