@@ -1,0 +1,175 @@
+package keyed
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stampede/stampede/checker/internal/result"
+	"github.com/stampede/stampede/formats"
+)
+
+func jobFor(log formats.Reader) result.Job {
+	return result.Job{Log: log, Timeout: 5 * time.Minute, MemoryBytes: 1 << 30, Jobs: 2, OnViolation: func() {}}
+}
+
+func open(t *testing.T, r io.Reader, o formats.ReadOptions) formats.Reader {
+	t.Helper()
+	log, err := formats.NewReader(r, o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return log
+}
+
+func decide(t *testing.T, job result.Job) result.Result {
+	t.Helper()
+	r, err := Decide(t.Context(), job)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+// textLog reads entries separated by semicolons. One with no type is both an invocation and its success.
+func textLog(t *testing.T, entries string, o formats.ReadOptions) formats.Reader {
+	t.Helper()
+	var text strings.Builder
+	for entry := range strings.SplitSeq(entries, ";") {
+		process, rest, _ := strings.Cut(strings.TrimSpace(entry), " ")
+		if first, _, _ := strings.Cut(rest, " "); slices.Contains([]string{":invoke", ":ok", ":fail", ":info"}, first) {
+			fmt.Fprintln(&text, entry)
+		} else {
+			fmt.Fprintf(&text, "%s :invoke %s\n%[1]s :ok %[2]s\n", process, rest)
+		}
+	}
+	return open(t, strings.NewReader(text.String()), o)
+}
+
+func TestLegalHistoriesPass(t *testing.T) {
+	for name, entries := range map[string]string{
+		"nil at first":              "0 :read nil; 0 :write 1; 0 :read 1",
+		"a race goes either way":    "0 :invoke :write 1; 1 :read nil; 1 :read 1; 0 :ok :write 1",
+		"unknown lands late":        "0 :invoke :write 1; 0 :info :write 1; 1 :write 2; 1 :read 2; 1 :read 1",
+		"unknown never lands":       "0 :invoke :write 1; 1 :read nil",
+		"unknown cas lands":         "0 :write 1; 1 :invoke :cas [1 2]; 0 :read 1; 0 :read 2",
+		"failed cas proves nothing": "0 :write 1; 0 :invoke :cas [1 2]; 0 :fail :cas [1 2]; 0 :read 1",
+		"one number, two spellings": "0 :write 1N; 0 :read 1.0",
+		"a missing key is blank":    `0 :get ""; 0 :get nil; 0 :append "a"; 0 :append "b"; 0 :get "ab"`,
+	} {
+		if r := decide(t, jobFor(textLog(t, entries, formats.ReadOptions{}))); len(r.Findings)+len(r.Reasons) > 0 {
+			t.Errorf("%s: %+v %q", name, r.Findings, r.Reasons)
+		}
+	}
+}
+
+func TestViolationsAreExplained(t *testing.T) {
+	for _, c := range []struct {
+		entries, summary string
+		witness          []uint64
+	}{
+		{"0 :write 5; 0 :write 1; 1 :write 2; 1 :read 2; 2 :read 1; 0 :write 1",
+			"Client 2 read 1 after client 1 had finished replacing it with 2.", []uint64{1, 2, 4}},
+		{"0 :write 1; 1 :read nil", "Client 1 read nil, the first value, after client 0 had finished writing 1.", []uint64{0, 1}},
+		{"0 :write 1; 1 :read 7", "Client 1 read 7, which nobody wrote.", []uint64{1}},
+		{"1 :read 7; 0 :write 7", "Client 1 read 7 before anyone had begun to write it.", []uint64{0, 1}},
+		{"0 :invoke :write 7; 0 :fail :write 7; 1 :read 7",
+			"Client 1 read 7, but client 0 was told that its write of that value (operation 0) had failed.", []uint64{1}},
+		{"0 :write 1; 1 :cas [1 2]; 2 :cas [1 3]",
+			"Client 2's compare-and-set found 1 after client 1 had finished replacing it with 2.", []uint64{0, 1, 2}},
+		{"0 :write 1; 1 :invoke :write 2; 2 :read 2; 3 :read 1",
+			"Client 3 read 1, but by then the other operations shown can leave only 2.", []uint64{0, 1, 2, 3}},
+		{`0 :append "a"; 0 :append "b"; 0 :append "c"; 1 :get "ac"`,
+			`Client 1 read "ac", but by then the other operations shown can leave only "abc".`, []uint64{0, 1, 2, 3}},
+		{"0 :write 1; 1 :invoke :cas [1 2]; 2 :invoke :cas [1 3]; 1 :ok :cas [1 2]; 2 :ok :cas [1 3]",
+			"No order of these 3 operations both respects their times and explains what they found.", []uint64{0, 1, 2}},
+	} {
+		r := decide(t, jobFor(textLog(t, c.entries, formats.ReadOptions{})))
+		if len(r.Findings) != 1 {
+			t.Fatalf("%s: %d findings", c.entries, len(r.Findings))
+		}
+		var ids []uint64
+		for _, op := range r.Findings[0].Witness {
+			ids = append(ids, op.Call.ID)
+		}
+		if f := r.Findings[0]; f.Summary != c.summary || !slices.Equal(ids, c.witness) || f.Page == nil {
+			t.Errorf("%s:\n got %q %v, a page of %d bytes\nwant %q %v", c.entries, f.Summary, ids, len(f.Page), c.summary, c.witness)
+		}
+	}
+}
+
+func TestHistoryWithoutAnObservationProvesNothing(t *testing.T) {
+	r := decide(t, jobFor(textLog(t, "0 :write 1; 1 :invoke :read nil; 1 :info :read nil", formats.ReadOptions{})))
+	if len(r.Findings) > 0 || len(r.Reasons) != 1 {
+		t.Fatalf("got %+v", r)
+	}
+}
+
+func TestAppendsToAListAreRefused(t *testing.T) {
+	_, err := Decide(t.Context(), jobFor(textLog(t, "0 :append 1; 0 :read [1]", formats.ReadOptions{})))
+	if err == nil || !strings.Contains(err.Error(), "only to strings") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestKeysAreDecidedApart(t *testing.T) {
+	entries := "0 :write [:a 1]; 0 :write [:b 2]; 0 :write [:c 3]; 1 :read [:a 1]; 1 :read [:c nil]; 1 :read [:b 1]"
+	r := decide(t, jobFor(textLog(t, entries, formats.ReadOptions{IndependentKeys: true})))
+	if len(r.Findings) != 1 {
+		t.Fatalf("got %+v", r)
+	}
+	if f := r.Findings[0]; f.Count != 2 || !strings.HasPrefix(f.Summary, "On key :c, ") || !slices.Contains(f.Notes, "Also not linearizable: key :b.") {
+		t.Fatalf("got %d, %q, %q", f.Count, f.Summary, f.Notes)
+	}
+}
+
+// hopeless is a key that no search can finish: many writes and their reads race, and then a read finds something else.
+func hopeless(name string) string {
+	var calls, returns strings.Builder
+	for i := range 40 {
+		fmt.Fprintf(&calls, "%d :invoke :write [%s %[1]d]; %[3]d :invoke :read [%[2]s nil];", i, name, 100+i)
+		fmt.Fprintf(&returns, "%d :ok :write [%s %[1]d]; %[3]d :ok :read [%[2]s %[1]d];", i, name, 100+i)
+	}
+	return calls.String() + returns.String() + fmt.Sprintf("0 :read [%s 1]; 0 :read [%[1]s 2];", name)
+}
+
+func TestHopelessKeysAreNamedAndOthersDecided(t *testing.T) {
+	entries := hopeless(":x") + hopeless(":y") + hopeless(":z") + "0 :write [:good 1]; 0 :read [:good 1]; 0 :write [:bad 1]; 0 :read [:bad nil]"
+	for advice, limit := range map[string]func(*result.Job){
+		"raise --timeout": func(job *result.Job) { job.Timeout = time.Second },
+		"raise --memory":  func(job *result.Job) { job.MemoryBytes = 2 << 20 },
+	} {
+		job := jobFor(textLog(t, entries, formats.ReadOptions{IndependentKeys: true}))
+		limit(&job)
+		r := decide(t, job)
+		if len(r.Reasons) != 1 || !strings.HasPrefix(r.Reasons[0], "keys :x, :y, :z went undecided") || !strings.HasSuffix(r.Reasons[0], advice) {
+			t.Errorf("want %q, got %q", advice, r.Reasons)
+		}
+		if len(r.Findings) != 1 || len(r.Findings[0].Witness) != 2 || r.Evidence[len(r.Evidence)-1].Count != 1 {
+			t.Errorf("%s: findings %d, evidence %+v", advice, len(r.Findings), r.Evidence)
+		}
+	}
+}
+
+func TestLongHistoryIsCutIntoWindows(t *testing.T) {
+	var entries strings.Builder
+	for i := range 10_000 {
+		fmt.Fprintf(&entries, "0 :write %d; 1 :read %[1]d;", i%5)
+	}
+	entries.WriteString("2 :read 0")
+	job := jobFor(textLog(t, entries.String(), formats.ReadOptions{}))
+	// In one piece, the search would need 50 MiB.
+	job.MemoryBytes = 8 << 20
+	if r := decide(t, job); len(r.Findings) != 1 || len(r.Findings[0].Witness) != 3 {
+		t.Fatalf("got %d findings, and %q", len(r.Findings), r.Reasons)
+	}
+
+	job = jobFor(textLog(t, entries.String(), formats.ReadOptions{}))
+	job.MemoryBytes = 1 << 20
+	if r := decide(t, job); len(r.Findings) > 0 || len(r.Reasons) != 1 || !strings.Contains(r.Reasons[0], "fit in memory") {
+		t.Fatalf("with too little memory: %d findings, and %q", len(r.Findings), r.Reasons)
+	}
+}
