@@ -47,17 +47,13 @@ func (h handler) handle(r abi.Request, buffer []byte) int32 {
 		n, err := h.backend.WriteAt(buffer[:lengthBytes:lengthBytes], offsetBytes)
 		return transferResult(n, lengthBytes, err)
 	case op == abi.OpFlush && h.flusher != nil:
-		err := h.flusher.Flush()
-		if errors.Is(err, syscall.EOPNOTSUPP) {
-			return failed // fsync would report that errno as success.
-		}
-		return errorResult(err)
+		return errorResult(h.flusher.Flush())
 	case op == abi.OpDiscard && h.discarder != nil:
 		return errorResult(h.discarder.Discard(offsetBytes, lengthBytes))
 	case op == abi.OpWriteZeroes && h.zeroer != nil:
 		return errorResult(h.zeroer.WriteZeroes(offsetBytes, lengthBytes, r.OpFlags&abi.RequestNoUnmap == 0))
 	}
-	return errorResult(syscall.EOPNOTSUPP)
+	return -int32(syscall.EOPNOTSUPP)
 }
 
 // transferResult fails a short transfer. The kernel would send the rest again,
@@ -72,11 +68,13 @@ func transferResult(n int, lengthBytes int64, err error) int32 {
 	return int32(n)
 }
 
+// errorResult withholds EOPNOTSUPP, which the kernel reports as the success of
+// a flush or a discard.
 func errorResult(err error) int32 {
 	if err == nil {
 		return 0
 	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != 0 {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != 0 && errno != syscall.EOPNOTSUPP {
 		return -int32(errno)
 	}
 	return failed

@@ -15,8 +15,11 @@ import (
 	"github.com/stampede/stampede/ublk/internal/ring"
 )
 
-// doorbellToken is no slot's tag.
-const doorbellToken = abi.MaxDepth
+// These tokens are no slot's tag.
+const (
+	doorbellToken = abi.MaxDepth + iota
+	tieToken
+)
 
 // queue serves one of the kernel's hardware queues. The kernel accepts its
 // commands from one thread only, so that thread does nothing else: it hands each
@@ -100,14 +103,16 @@ func (q *queue) open() (err error) {
 	if q.mailbox, err = newMailbox(); err != nil {
 		return err
 	}
-	if q.ring, err = ring.New(depth + 1); err != nil {
+	if q.ring, err = ring.New(depth + 2); err != nil {
 		return err
 	}
 	q.ring.Watch(q.mailbox.doorbellFD, doorbellToken)
 	for tag := range uint16(depth) {
 		q.send(abi.Fetch, tag, 0, q.buffer(tag))
 	}
-	if err := q.ring.Submit(); err != nil {
+	// If the process dies while it does I/O on this device, those threads cannot
+	// end until their requests fail.
+	if err := q.ring.TieToThread(tieToken); err != nil {
 		return err
 	}
 	if c, ok := q.ring.Next(); ok {
@@ -142,6 +147,7 @@ func (q *queue) run() error {
 
 func (q *queue) receive(c ring.Completion) error {
 	switch {
+	case c.Token == tieToken:
 	case c.Result == -int32(unix.ENODEV):
 		q.openSlots--
 	case c.Result < 0:

@@ -77,6 +77,21 @@ func (r *Ring) Watch(fd int, token uint64) {
 	r.push(&submission{opcode: opPollAdd, fd: int32(fd), length: pollMultishot, events: unix.POLLIN, token: token})
 }
 
+// TieToThread sends what is queued, and makes the kernel cancel the ring's
+// driver commands as soon as its thread ends. Otherwise that waits for the
+// descriptor to close, and so for every other thread of a dying process. The
+// kernel is that prompt only for a thread that has a request on an io_uring's
+// descriptor, so this leaves one in flight: a poll of a second, idle ring.
+func (r *Ring) TieToThread(token uint64) error {
+	idle, err := New(1)
+	if err != nil {
+		return err
+	}
+	defer idle.Close()
+	r.Watch(idle.fd, token)
+	return r.Submit()
+}
+
 // Final reports that the operation will not complete again.
 func (c Completion) Final() bool { return c.flags&completionMore == 0 }
 

@@ -1,0 +1,72 @@
+//go:build integration
+
+package integration
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stampede/stampede/recorder/guest"
+)
+
+const (
+	guestVariable    = "STAMPEDE_TEST_GUEST"
+	guestTestProgram = "/usr/bin/integration.test"
+)
+
+// sharedGuest holds stampede-record and this test program. It ends with this process.
+var sharedGuest = sync.OnceValues(func() (*guest.Guest, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return guest.Boot(context.Background(), guest.Options{
+		Init:    filepath.Join(binDir, "stampede-record"),
+		Files:   []string{self + ":" + guestTestProgram},
+		Notices: os.Stderr,
+	})
+})
+
+// guestRun runs a program in the shared guest. Cancelling ctx is Ctrl-C.
+func guestRun(ctx context.Context, t *testing.T, c guest.Command) ran {
+	t.Helper()
+	g, err := sharedGuest()
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, commandDeadline)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	if c.Stdout == nil {
+		c.Stdout = &stdout
+	}
+	c.Stderr = &stderr
+	exit, err := g.Run(ctx, c)
+	r := ran{c.Args, stdout.String(), stderr.String(), exit}
+	if err != nil {
+		t.Fatalf("%v\n%s", err, r)
+	}
+	return r
+}
+
+// ranInGuest lets a top-level test move to the guest, where it is root and has
+// ublk. On the host it runs the test there, and returns true. In the guest it
+// returns false, and the test goes on.
+func ranInGuest(t *testing.T) bool {
+	t.Helper()
+	if os.Getenv(guestVariable) != "" {
+		return false
+	}
+	r := guestRun(t.Context(), t, guest.Command{
+		Args: []string{guestTestProgram, "-test.v", "-test.run=^" + t.Name() + "$", "-test.timeout=" + (commandDeadline / 2).String()},
+		Env:  []string{guestVariable + "=1"},
+	})
+	r.want(t, 0, "--- PASS: "+t.Name())
+	t.Log(strings.TrimSpace(r.Stdout))
+	return true
+}
