@@ -40,12 +40,20 @@ func Listen(uri string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.network == "unix" && isDeadSocket(a.endpoint) {
-		if err := os.Remove(a.endpoint); err != nil {
-			return nil, err
-		}
+	if err := RemoveDeadSocket(uri); err != nil {
+		return nil, err
 	}
 	return net.Listen(a.network, a.endpoint)
+}
+
+// RemoveDeadSocket removes the Unix socket that uri names if nothing listens on
+// it. Some servers, such as nbdkit, do not start while a killed one's is there.
+func RemoveDeadSocket(uri string) error {
+	a, err := parseURI(uri)
+	if err != nil || a.network != "unix" || !isDeadSocket(a.endpoint) {
+		return err
+	}
+	return os.Remove(a.endpoint)
 }
 
 func isDeadSocket(path string) bool {
