@@ -6,7 +6,7 @@
 // attempt with an unknown outcome, or with none, may take effect at any time
 // after its call, or never, so every prefix of a legal log is legal.
 //
-// The pass remembers the calls in flight, one bit for each total returned, and
+// The pass remembers the calls in flight, one bit for each recent total, and
 // the newest generations of inserts. Of a violation it keeps only operation
 // IDs: the witness comes from reading the log again.
 package counter
@@ -32,7 +32,7 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 	if err := eachEvent(ctx, job.Log, p.add); err != nil {
 		return result.Result{}, err
 	}
-	p.bounds.ceilings.settle()
+	p.bounds.finish()
 
 	r := result.Result{Engine: "bounds", Evidence: p.evidence(), Reasons: p.tallies.gaps()}
 	for _, b := range found.list {
@@ -40,6 +40,7 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 		if err != nil {
 			return result.Result{}, fmt.Errorf("reading the log again for a witness of %s: %w", b.rule, err)
 		}
+		finding.Notes = append(finding.Notes, hints(b.rule, job.Log.Header())...)
 		r.Findings = append(r.Findings, finding)
 	}
 	if len(r.Findings) > 0 {
@@ -110,17 +111,4 @@ func eachEvent(ctx context.Context, log formats.Reader, visit func(e *formats.Ev
 		}
 	}
 	return ctx.Err()
-}
-
-func hasValue(e *formats.Event) bool { return e.Flags&formats.HasValue != 0 }
-
-// amount is what the call of an increment adds, and 0 for any other call.
-func amount(call *formats.Event) int64 {
-	switch {
-	case call.Op != formats.Increment:
-		return 0
-	case hasValue(call):
-		return int64(call.Value)
-	}
-	return 1
 }

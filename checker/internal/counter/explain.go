@@ -98,11 +98,11 @@ func (r rereader) withHistory(earlier, later formats.Operation) ([]formats.Opera
 }
 
 func describeReply(broken rule, op formats.Operation) string {
-	detail := op.Outcome.Detail
+	reply := detail(&op.Outcome)
 	if broken == rowCount {
-		return fmt.Sprintf("%s was answered with %.40q, but its statement concerns exactly one row", name(op), detail.Data)
+		return fmt.Sprintf("%s was answered with %.40q, but its statement concerns exactly one row", name(op), reply.Data)
 	}
-	return fmt.Sprintf("%s met the internal error %q: %.200q", name(op), detail.Code, detail.Text)
+	return fmt.Sprintf("%s met the internal error %q: %.200q", name(op), reply.Code, reply.Text)
 }
 
 // describeInsert takes ops in the order of b.ids: the inserts, then the scans.
@@ -110,6 +110,9 @@ func describeInsert(b *breach, ops []formats.Operation) string {
 	first, last := ops[0], ops[len(ops)-1]
 	switch b.rule {
 	case lostInsert:
+		if foundNoTable(&last.Outcome) {
+			return fmt.Sprintf("%s committed, but %s", name(first), returned(last))
+		}
 		return fmt.Sprintf("%s committed, but %s began after that and found no row of attempt %d", name(first), name(last), b.attempts[0])
 	case duplicateInsert:
 		return fmt.Sprintf("%s was sent once, but %s found more than one row of attempt %d", name(first), name(last), b.attempts[0])
@@ -120,10 +123,13 @@ func describeInsert(b *breach, ops []formats.Operation) string {
 	case changedInsert:
 		numbers := numbersOf(b.attempts[0], ops)
 		return fmt.Sprintf("the row of %s was given with the number %d, and also with %d", name(first), numbers[0], numbers[len(numbers)-1])
-	default:
-		return fmt.Sprintf("%s and %s both committed the number %d at serializable, so one did not read the other's row",
-			name(first), name(ops[1]), numbersOf(b.attempts[0], ops)[0])
 	}
+	earlier, later := numbersOf(b.attempts[0], ops)[0], numbersOf(b.attempts[1], ops)[0]
+	if first.Outcome.Phase == formats.OK && first.OutcomeRow < ops[1].CallRow {
+		return fmt.Sprintf("%s committed the number %d, but %s began after that and inserted %d, so it did not read that row",
+			name(first), earlier, name(ops[1]), later)
+	}
+	return fmt.Sprintf("%s and %s both committed the number %d at serializable, so one did not read the other's row", name(first), name(ops[1]), later)
 }
 
 // numbersOf lists the distinct numbers that ops give for the row of attempt.
@@ -150,9 +156,16 @@ func numbersOf(attempt uint64, ops []formats.Operation) []int64 {
 var opNames = map[formats.Op]string{formats.Read: "read", formats.Increment: "increment", formats.Insert: "insert", formats.Scan: "scan"}
 
 func name(op formats.Operation) string {
-	return fmt.Sprintf("client %d's %s #%d", op.Call.Client, opNames[op.Call.Op], op.Call.ID)
+	words := fmt.Sprintf("client %d's %s #%d", op.Call.Client, opNames[op.Call.Op], op.Call.ID)
+	if key := detail(&op.Call).Key; key != "" {
+		words += fmt.Sprintf(" of key %.40q", key)
+	}
+	return words
 }
 
 func returned(op formats.Operation) string {
+	if foundNoTable(&op.Outcome) {
+		return name(op) + " found its table gone"
+	}
 	return fmt.Sprintf("%s returned %d", name(op), int64(op.Outcome.Value))
 }

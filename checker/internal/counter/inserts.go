@@ -33,11 +33,15 @@ type generation struct {
 	committed []*insert
 	verified  int
 	openCalls int
+	// highest has the largest number of those committed, as far as it is known.
+	highest *insert
 }
 
 type insert struct {
 	id, attempt uint64
 	outcome     formats.Phase
+	// mustExceed was the generation's highest at the call.
+	mustExceed *insert
 	// rank is its place in generation.committed.
 	rank int
 	// number is its row's, as first told by operation numberedBy.
@@ -79,7 +83,7 @@ func (s *inserts) call(e *formats.Event) error {
 		if !hasValue(e) || g.byAttempt[e.Value] != nil {
 			return errors.New("an insert needs an attempt id of its own")
 		}
-		call.insert = &insert{id: e.ID, attempt: e.Value}
+		call.insert = &insert{id: e.ID, attempt: e.Value, mustExceed: g.highest}
 		g.byAttempt[e.Value] = call.insert
 	}
 	g.openCalls++
@@ -96,6 +100,8 @@ func (s *inserts) outcome(e *formats.Event) {
 		if e.Phase == formats.OK {
 			s.scanned(e, g, call.due)
 			s.forgetBefore(g)
+		} else if foundNoTable(e) && call.due > 0 {
+			s.accuse(lostInsert, g.committed[0].attempt, g.committed[0].id, e.ID)
 		}
 		return
 	}
@@ -106,6 +112,9 @@ func (s *inserts) outcome(e *formats.Event) {
 		g.committed = append(g.committed, in)
 		if hasValue(e) {
 			s.number(g, in, e.Value, e.ID)
+		}
+		if in.numbered && (g.highest == nil || int64(in.number) > int64(g.highest.number)) {
+			g.highest = in
 		}
 	case e.Phase == formats.Fail && in.listed:
 		s.accuse(failedInsertCommitted, in.attempt, in.id, in.listedBy)
@@ -132,7 +141,7 @@ func (s *inserts) scanned(scan *formats.Event, g *generation, due int) {
 		s.number(g, in, row.Other, scan.ID)
 	}
 	if missing > 0 {
-		if b := s.found.add(lostInsert); b != nil {
+		if b := s.found.add(lostInsert, uint64(missing)); b != nil {
 			lost := g.committed[slices.IndexFunc(g.committed, func(in *insert) bool { return !in.listed || in.listedBy != scan.ID })]
 			b.ids, b.attempts = []uint64{lost.id, scan.ID}, []uint64{lost.attempt}
 		}
@@ -152,18 +161,25 @@ func (s *inserts) number(g *generation, in *insert, n, teller uint64) {
 		return
 	}
 	in.numbered, in.number, in.numberedBy = true, n, teller
-	if !s.serializable {
+	var missed *insert
+	if s.serializable {
+		if missed = g.byNumber[n]; missed == nil {
+			g.byNumber[n] = in
+		}
+	}
+	if in.mustExceed != nil && int64(n) <= int64(in.mustExceed.number) {
+		missed = in.mustExceed
+	}
+	if missed == nil {
 		return
 	}
-	if twin := g.byNumber[n]; twin == nil {
-		g.byNumber[n] = in
-	} else if b := s.found.add(staleRead); b != nil {
-		b.ids, b.attempts = []uint64{twin.id, in.id, twin.numberedBy, teller}, []uint64{twin.attempt, in.attempt}
+	if b := s.found.add(staleRead, 1); b != nil {
+		b.ids, b.attempts = []uint64{missed.id, in.id, missed.numberedBy, teller}, []uint64{missed.attempt, in.attempt}
 	}
 }
 
 func (s *inserts) accuse(r rule, attempt uint64, ids ...uint64) {
-	if b := s.found.add(r); b != nil {
+	if b := s.found.add(r, 1); b != nil {
 		b.ids, b.attempts = ids, []uint64{attempt}
 	}
 }

@@ -37,25 +37,25 @@ type breaches struct {
 	onFirst func()
 }
 
-// add counts a violation. The first of each rule is returned for its proof to be filled in; later ones give nil.
-func (bs *breaches) add(r rule) *breach {
+// add counts violations. A rule's first breach is returned for its proof to be filled in; later ones give nil.
+func (bs *breaches) add(r rule, count uint64) *breach {
 	for _, b := range bs.list {
 		if b.rule == r {
-			b.count++
+			b.count += count
 			return nil
 		}
 	}
 	if len(bs.list) == 0 {
 		bs.onFirst()
 	}
-	b := &breach{rule: r, count: 1}
+	b := &breach{rule: r, count: count}
 	bs.list = append(bs.list, b)
 	return b
 }
 
 // accuse counts a violation that the given operations prove.
 func (bs *breaches) accuse(r rule, ids ...uint64) {
-	if b := bs.add(r); b != nil {
+	if b := bs.add(r, 1); b != nil {
 		b.ids = ids
 	}
 }

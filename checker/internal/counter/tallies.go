@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/stampede/stampede/checker/internal/result"
@@ -16,12 +15,12 @@ const maxNames = 512
 
 // tallies counts outcomes, and judges those that are wrong whatever else happened.
 type tallies struct {
-	found             *breaches
-	calls, ok, failed [formats.Scan + 1]int64
-	conflicts         int64
-	codes             map[string]int64
-	actions           map[string]*actionTally
-	openActions       map[uint64]*actionTally
+	found               *breaches
+	calls, ok, failed   [formats.Scan + 1]int64
+	conflicts, declared int64
+	codes               map[string]int64
+	actions             map[string]*actionTally
+	openActions         map[uint64]*actionTally
 }
 
 type actionTally struct{ attempts, committed int64 }
@@ -68,10 +67,14 @@ func (t *tallies) callAction(e *formats.Event) {
 }
 
 func (t *tallies) judgeReply(e *formats.Event) {
-	if rows, ok := taggedRows(e.Detail.Data); ok && rows != 1 {
+	if hasOddTag(e) {
 		t.found.accuse(rowCount, e.ID)
 	}
 	code := strings.ToUpper(e.Detail.Code)
+	if e.Detail.Expect != "" {
+		t.declared++
+		return
+	}
 	if len(code) == 5 && strings.HasPrefix(code, "XX") {
 		t.found.accuse(internalError, e.ID)
 	}
@@ -86,16 +89,6 @@ func (t *tallies) judgeReply(e *formats.Event) {
 	default:
 		t.codes["other"]++
 	}
-}
-
-// taggedRows reads the count that ends a command tag such as "UPDATE 0".
-func taggedRows(tag string) (rows uint64, ok bool) {
-	space := strings.LastIndexByte(tag, ' ')
-	if space < 0 {
-		return 0, false
-	}
-	rows, err := strconv.ParseUint(tag[space+1:], 10, 64)
-	return rows, err == nil
 }
 
 // isName says whether text from a log is fit to be part of a figure's name.
@@ -131,6 +124,9 @@ func (t *tallies) details() []result.Figure {
 	}
 	if t.conflicts > 0 {
 		figures = append(figures, result.Figure{Name: "conflicts", Label: "replies were the expected 40001 or 40P01", Count: t.conflicts})
+	}
+	if t.declared > 0 {
+		figures = append(figures, result.Figure{Name: "declared", Label: "replies matched --not-committed", Count: t.declared})
 	}
 	for _, code := range slices.Sorted(maps.Keys(t.codes)) {
 		figures = append(figures, result.Figure{Name: "sqlstate_" + code, Label: "replies had the unexpected SQLSTATE " + code, Count: t.codes[code]})

@@ -87,7 +87,7 @@ var errChanged = errors.New("the log changed while it was being checked")
 func (r rereader) twin(op formats.Operation) (formats.Operation, error) {
 	first := op
 	err := r.eachOperation(math.MaxUint64, op.OutcomeRow,
-		func(call *formats.Event) bool { return amount(call) > 0 },
+		func(call *formats.Event) bool { return amount(call) > 0 && detail(call).Key == detail(&op.Call).Key },
 		func(other formats.Operation) {
 			if o := &other.Outcome; o.Phase == formats.OK && hasValue(o) && o.Value == op.Outcome.Value && other.OutcomeRow < first.OutcomeRow {
 				first = other
@@ -107,6 +107,8 @@ type crowd struct {
 	span       formats.Operation
 	size, sum  int64
 	lastClient uint32
+	// code is the SQLSTATE, if they all have the same one.
+	code string
 }
 
 func (c *crowd) add(op formats.Operation) {
@@ -121,6 +123,11 @@ func (c *crowd) add(op formats.Operation) {
 	}
 	if op.Outcome.Phase != 0 && op.OutcomeRow > c.span.OutcomeRow {
 		c.span.Outcome, c.span.OutcomeRow = op.Outcome, op.OutcomeRow
+	}
+	if code := detail(&op.Outcome).Code; c.size == 0 {
+		c.code = code
+	} else if code != c.code {
+		c.code = ""
 	}
 	c.size++
 	c.sum += amount(&op.Call)
@@ -137,9 +144,12 @@ func (c *crowd) operations(client uint32, kind string) []formats.Operation {
 	}
 	op := c.span
 	op.Call.Client, op.Call.Value, op.Call.Flags = client, uint64(c.sum), formats.HasValue
-	op.Call.Detail = &formats.Detail{Text: fmt.Sprintf("stands for %d %s increments", c.size, kind)}
+	op.Call.Detail = &formats.Detail{Key: detail(&op.Call).Key, Text: fmt.Sprintf("stands for %d %s increments", c.size, kind)}
 	if op.Outcome.Phase != 0 {
 		op.Outcome.ID, op.Outcome.Client, op.Outcome.Detail = op.Call.ID, client, nil
+		if c.code != "" {
+			op.Outcome.Detail = &formats.Detail{Code: c.code}
+		}
 	}
 	return []formats.Operation{op}
 }
@@ -151,7 +161,8 @@ type crowds struct{ committed, unknown, failed crowd }
 func (r rereader) gather(accused []formats.Operation, endRow uint64, keep func(formats.Operation) bool) (crowds, error) {
 	var c crowds
 	want := func(call *formats.Event) bool {
-		return amount(call) > 0 && !slices.ContainsFunc(accused, func(op formats.Operation) bool { return op.Call.ID == call.ID })
+		return amount(call) > 0 && detail(call).Key == detail(&accused[0].Call).Key &&
+			!slices.ContainsFunc(accused, func(op formats.Operation) bool { return op.Call.ID == call.ID })
 	}
 	err := r.eachOperation(math.MaxUint64, endRow, want, func(op formats.Operation) {
 		switch {

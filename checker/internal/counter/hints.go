@@ -1,0 +1,29 @@
+package counter
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stampede/stampede/formats"
+)
+
+// hints name the settings of a run that would explain a finding without a bug in the server.
+func hints(broken rule, h formats.Header) []string {
+	var notes []string
+	isolation := h.Settings["isolation"]
+	if (broken == lostUpdate || broken == lostWrite) && strings.Contains(h.Workload, "select-update") &&
+		(isolation == "read-committed" || isolation == "read-uncommitted") {
+		notes = append(notes, "PostgreSQL allows this at "+isolation+": to read and then write needs repeatable-read or a lock.")
+	}
+	if slices.Contains([]rule{lostWrite, lostInsert, wentBackwards}, broken) {
+		for _, name := range []string{"synchronous_commit", "fsync"} {
+			if h.Settings[name] == "off" {
+				notes = append(notes, "The server had "+name+"=off, with which a crash may lose commits.")
+			}
+		}
+	}
+	if (broken == failedWriteCommitted || broken == failedInsertCommitted) && slices.Contains(h.Command, "--not-committed") {
+		notes = append(notes, "This depends on --not-committed: check that those errors always mean a rollback.")
+	}
+	return notes
+}
