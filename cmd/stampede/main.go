@@ -43,7 +43,7 @@ Exit codes: 0 pass, 1 violation, 2 invalid input or set-up, 3 inconclusive.`,
 	root.SetVersionTemplate("stampede {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
 	root.AddGroup(&cobra.Group{ID: groupTest, Title: "Test a system:"}, &cobra.Group{ID: groupLogs, Title: "Work with logs:"})
-	root.AddCommand(checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
+	root.AddCommand(sqlCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
 	return root
 }
 

@@ -1,0 +1,180 @@
+package sql
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/journal"
+)
+
+// client performs logged operations on a connected session. None is ever sent twice.
+type client struct {
+	session
+	number  uint32
+	sql     statements
+	journal *journal.Journal
+}
+
+// answer is what a statement about one row gave back.
+type answer struct {
+	value    int64
+	hasValue bool
+	// oddTag is the command tag, if it counts any other number of rows than 1.
+	oddTag string
+}
+
+func (a answer) outcome() formats.Event {
+	switch {
+	case a.oddTag != "":
+		return formats.Event{Phase: formats.OK, Detail: &formats.Detail{Data: a.oddTag}}
+	case a.hasValue:
+		return formats.Event{Phase: formats.OK, Flags: formats.HasValue, Value: uint64(a.value)}
+	}
+	return formats.Event{Phase: formats.OK}
+}
+
+var (
+	errNoRow      = errors.New("the server counted one row, but did not send it")
+	errRolledBack = errors.New("COMMIT was answered with ROLLBACK")
+)
+
+// oneRow sends a statement that concerns exactly one row, and returns that row if wantValue is set.
+func (c *client) oneRow(ctx context.Context, statement string, wantValue bool) (answer, error) {
+	values, tag, err := c.numbers(ctx, statement, 1)
+	switch {
+	case err != nil:
+		return answer{}, err
+	case wantValue && len(values) == 1 && !tag.Update() && !tag.Insert():
+		// Servers differ in their tags for SELECT, and the row speaks for itself.
+		return answer{value: values[0], hasValue: true}, nil
+	case tag.RowsAffected() != 1 && counted(tag):
+		return answer{oddTag: c.clean(tag.String())}, nil
+	case !wantValue:
+		return answer{}, nil
+	case len(values) != 1:
+		return answer{}, errNoRow
+	}
+	return answer{value: values[0], hasValue: true}, nil
+}
+
+// counted says whether tag ends with a number of rows.
+func counted(tag pgconn.CommandTag) bool {
+	text := tag.String()
+	return text != "" && text[len(text)-1] >= '0' && text[len(text)-1] <= '9'
+}
+
+// perform logs the call, runs the operation under its deadline and logs the outcome.
+func (c *client) perform(call formats.Event, operation func(context.Context) formats.Event) {
+	ctx, cancel := c.deadline()
+	defer cancel()
+	call.Client = c.number
+	id := c.journal.Call(call)
+	outcome := operation(ctx)
+	outcome.ID = id
+	c.journal.Outcome(outcome)
+
+	// After a failover, only a new connection can find the new primary.
+	if outcome.Detail != nil && outcome.Detail.Code == readOnlyTransaction {
+		c.close()
+	} else if c.inTransaction() {
+		c.rollBack()
+	}
+}
+
+// transaction runs body between BEGIN and COMMIT. It commits only if body returns an OK.
+func (c *client) transaction(ctx context.Context, body func() formats.Event) formats.Event {
+	if _, err := c.query(ctx, c.sql.begin, nil); err != nil {
+		return c.outcome(err, beforeCommit)
+	}
+	outcome := body()
+	if outcome.Phase != formats.OK {
+		c.rollBack()
+		return outcome
+	}
+	switch tag, err := c.query(ctx, "COMMIT", nil); {
+	case err != nil:
+		return c.outcome(err, commitSent)
+	case tag.String() == "ROLLBACK":
+		return c.outcome(errRolledBack, beforeCommit)
+	}
+	return outcome
+}
+
+func attemptCall(op formats.Op, action Action) formats.Event {
+	return formats.Event{Op: op, Detail: &formats.Detail{Text: string(action)}}
+}
+
+func (c *client) update() {
+	c.perform(attemptCall(formats.Increment, Update), func(ctx context.Context) formats.Event {
+		a, err := c.oneRow(ctx, c.sql.increment(counterRow), c.sql.returning)
+		if err != nil {
+			return c.outcome(err, commitSent)
+		}
+		return a.outcome()
+	})
+}
+
+func (c *client) selectUpdate() {
+	c.perform(attemptCall(formats.Increment, SelectUpdate), func(ctx context.Context) formats.Event {
+		return c.transaction(ctx, func() formats.Event {
+			read, err := c.oneRow(ctx, c.sql.read(counterRow), true)
+			if err != nil {
+				return c.outcome(err, beforeCommit)
+			} else if read.oddTag != "" {
+				return formats.Event{Phase: formats.Fail, Detail: &formats.Detail{Data: read.oddTag}}
+			}
+			stored, err := c.oneRow(ctx, c.sql.store(counterRow, read.value+1), false)
+			if err != nil {
+				return c.outcome(err, beforeCommit)
+			}
+			stored.value, stored.hasValue = read.value+1, true
+			return stored.outcome()
+		})
+	})
+}
+
+// insertSelect states its level in a transaction of its own, because its rule
+// depends on the level, and a connection pooler can drop a session's setting.
+func (c *client) insertSelect(generation, attempt int64) {
+	call := attemptCall(formats.Insert, InsertSelect)
+	call.Block, call.Value, call.Flags = uint64(generation), uint64(attempt), formats.HasValue
+	c.perform(call, func(ctx context.Context) formats.Event {
+		return c.transaction(ctx, func() formats.Event {
+			a, err := c.oneRow(ctx, c.sql.insert(generation, attempt), c.sql.returning)
+			if err != nil {
+				return c.outcome(err, beforeCommit)
+			}
+			return a.outcome()
+		})
+	})
+}
+
+func (c *client) read() (err error) {
+	c.perform(formats.Event{Op: formats.Read}, func(ctx context.Context) formats.Event {
+		var a answer
+		if a, err = c.oneRow(ctx, c.sql.read(counterRow), true); err != nil {
+			return c.outcome(err, beforeCommit)
+		}
+		return a.outcome()
+	})
+	return err
+}
+
+func (c *client) scan(generation int64) (err error) {
+	c.perform(formats.Event{Op: formats.Scan, Block: uint64(generation)}, func(ctx context.Context) formats.Event {
+		var values []int64
+		if values, _, err = c.numbers(ctx, c.sql.scan(generation), 2); err != nil {
+			return c.outcome(err, beforeCommit)
+		}
+		outcome := formats.Event{Phase: formats.OK}
+		for row := range slices.Chunk(values, 2) {
+			outcome.Seen = append(outcome.Seen, formats.Run{Value: uint64(row[0]), Other: uint64(row[1]), Count: 1})
+		}
+		return outcome
+	})
+	return err
+}

@@ -1,0 +1,98 @@
+package sql
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/stampede/stampede/formats"
+)
+
+// The SQLSTATEs that the recorder acts on.
+const (
+	uniqueViolation      = "23505"
+	readOnlyTransaction  = "25006"
+	serializationFailure = "40001"
+	deadlockDetected     = "40P01"
+	undefinedObject      = "42704"
+	noPrivilege          = "42501"
+)
+
+// maxMessageBytes bounds what is kept of one error's text.
+const maxMessageBytes = 1000
+
+// stage says how far an operation had got when it met an error.
+type stage bool
+
+const (
+	beforeCommit stage = false
+	// commitSent is also the stage of every autocommit write.
+	commitSent stage = true
+)
+
+// classifier turns errors into outcomes.
+type classifier struct {
+	notCommitted []string
+	password     secret
+}
+
+// outcome is Unknown unless the error proves that nothing committed. The class
+// of a SQLSTATE proves nothing: 40003 is "statement completion unknown", and a
+// cancelled statement or terminated backend may already have committed.
+func (c classifier) outcome(err error, reached stage) formats.Event {
+	e := formats.Event{Phase: formats.Unknown, Detail: &formats.Detail{}}
+	if reply, ok := errors.AsType[*pgconn.PgError](err); ok {
+		e.Flags = formats.Replied
+		e.Detail.Code, e.Detail.Text, e.Detail.Expect = c.clean(reply.Code), c.clean(reply.Message), c.clean(c.declared(reply))
+	} else {
+		e.Detail.Text = c.clean(err.Error())
+	}
+	if code := sqlstate(err); reached == beforeCommit || code == serializationFailure || code == deadlockDetected || e.Detail.Expect != "" {
+		e.Phase, e.Flags = formats.Fail, 0
+	}
+	return e
+}
+
+// codeWithDigit tells a SQLSTATE from a short word, so that it is not looked for among the numbers in a message.
+var codeWithDigit = regexp.MustCompile(`^[[:alpha:]]*[0-9][[:alnum:]]*$`)
+
+// declared returns the user's entry that matches reply, if any.
+func (c classifier) declared(reply *pgconn.PgError) string {
+	for _, entry := range c.notCommitted {
+		entry = strings.TrimSpace(entry)
+		isCode := len(entry) == 5 && codeWithDigit.MatchString(entry)
+		if strings.EqualFold(entry, reply.Code) || !isCode && strings.Contains(strings.ToLower(reply.Message), strings.ToLower(entry)) {
+			return entry
+		}
+	}
+	return ""
+}
+
+// lasting says whether the same statement would meet err again, however long one waited.
+func (c classifier) lasting(err error) bool {
+	reply, ok := errors.AsType[*pgconn.PgError](err)
+	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting || !ok || c.declared(reply) != "" {
+		return false
+	}
+	// Unsupported, read-only, no schema, bad syntax or privilege or name, internal.
+	return slices.ContainsFunc([]string{"0A", "25", "3F", "42", "XX"}, func(class string) bool { return strings.HasPrefix(reply.Code, class) })
+}
+
+// clean makes a text from the server or the driver fit for a log or a terminal.
+func (c classifier) clean(text string) string {
+	text = c.password.mask(text)
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsGraphic(r) }), " ")
+	return strings.ToValidUTF8(text[:min(len(text), maxMessageBytes)], "")
+}
+
+// sqlstate is empty for an error that did not come from the server.
+func sqlstate(err error) string {
+	if reply, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return reply.Code
+	}
+	return ""
+}

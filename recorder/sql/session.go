@@ -1,0 +1,151 @@
+package sql
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// retryEvery paces the tries at a server that is down.
+const retryEvery = 50 * time.Millisecond
+
+// server is what all the sessions of a run share.
+type server struct {
+	classifier
+	config  *pgconn.Config
+	timeout time.Duration
+}
+
+func newServer(o Options) (*server, error) {
+	config, err := parseDSN(o.DSN)
+	if err != nil {
+		return nil, err
+	}
+	if o.Isolation != "" {
+		config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+			return conn.Exec(ctx, "SET SESSION CHARACTERISTICS AS TRANSACTION "+o.Isolation.clause()).Close()
+		}
+	}
+	return &server{classifier{o.NotCommitted, secret(config.Password)}, config, o.IOTimeout}, nil
+}
+
+// deadline bounds one operation. The end of the run does not cut it short, which would make its outcome unknown.
+func (s *server) deadline() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), s.timeout)
+}
+
+// session is one client's connection. It speaks the simple query protocol
+// through pgconn, which sends each statement once and prepares nothing.
+type session struct {
+	*server
+	conn *pgconn.PgConn
+}
+
+func (s *session) connected() bool { return s.conn != nil && !s.conn.IsClosed() }
+
+// connect does nothing to a session that is connected.
+func (s *session) connect(ctx context.Context) (err error) {
+	if !s.connected() {
+		ctx, cancel := context.WithTimeout(ctx, s.timeout)
+		defer cancel()
+		s.conn, err = pgconn.ConnectConfig(ctx, s.config)
+	}
+	return err
+}
+
+func (s *session) close() {
+	if s.connected() {
+		ctx, cancel := s.deadline()
+		defer cancel()
+		_ = s.conn.Close(ctx) // The socket is closed either way.
+	}
+}
+
+// query sends one statement, and gives each row to visit, if there is one. It
+// returns only when the server is ready again, since an autocommit statement
+// can still fail after its rows.
+func (s *session) query(ctx context.Context, statement string, visit func(row [][]byte)) (tag pgconn.CommandTag, err error) {
+	results := s.conn.Exec(ctx, statement)
+	for err == nil && results.NextResult() {
+		result := results.ResultReader()
+		for result.NextRow() {
+			if visit != nil {
+				visit(result.Values())
+			}
+		}
+		tag, err = result.Close()
+	}
+	if closeErr := results.Close(); err == nil {
+		err = closeErr
+	}
+	return tag, err
+}
+
+// numbers is query for a statement whose rows hold width whole numbers each. It returns them all in one list.
+func (s *session) numbers(ctx context.Context, statement string, width int) (list []int64, tag pgconn.CommandTag, err error) {
+	// No honest answer is nearly as long.
+	const maxNumbers = 1 << 16
+	var malformed error
+	tag, err = s.query(ctx, statement, func(row [][]byte) {
+		if len(row) != width || len(list) >= maxNumbers {
+			malformed = fmt.Errorf("the server sent too many rows, or a row without its %d columns", width)
+			return
+		}
+		for _, text := range row {
+			n, err := strconv.ParseInt(string(text), 10, 64)
+			if err != nil {
+				malformed = fmt.Errorf("the server sent %q where a whole number was due", text)
+			}
+			list = append(list, n)
+		}
+	})
+	if err == nil {
+		err = malformed
+	}
+	return list, tag, err
+}
+
+// exec sends a statement that returns no rows, under a deadline of its own.
+func (s *session) exec(statement string) error {
+	ctx, cancel := s.deadline()
+	defer cancel()
+	_, err := s.query(ctx, statement, nil)
+	return err
+}
+
+// rollBack ends a transaction for certain, so that no later COMMIT can take it along.
+func (s *session) rollBack() {
+	if s.connected() && (s.exec("ROLLBACK") != nil || s.inTransaction()) {
+		s.close()
+	}
+}
+
+func (s *session) inTransaction() bool { return s.connected() && s.conn.TxStatus() != 'I' }
+
+// persist repeats step, connecting as needed, until it succeeds or meets a
+// lasting error, patience runs out or ctx ends. It tries at least once. It is
+// for steps that may be repeated safely: no attempt to write is one of them.
+func (s *session) persist(ctx context.Context, patience time.Duration, step func() error) error {
+	for end := time.Now().Add(patience); ; {
+		err := s.connect(context.WithoutCancel(ctx))
+		if err == nil {
+			err = step()
+		}
+		if err == nil || s.lasting(err) || time.Now().After(end) || !pause(ctx) {
+			return err
+		}
+	}
+}
+
+// pause waits for the next try, and reports false if ctx ends first.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(retryEvery):
+		return true
+	}
+}
