@@ -76,6 +76,23 @@ func buildPrograms() (err error) {
 	return os.Setenv("PATH", binDir+string(os.PathListSeparator)+os.Getenv("PATH"))
 }
 
+// writeFile makes a private file, which may be a script.
+func writeFile(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o700); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
 // command prepares a program to run in dir. It is killed when the test ends.
 func command(t *testing.T, dir, program string, args ...string) *exec.Cmd {
 	t.Helper()
