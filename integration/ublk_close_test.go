@@ -112,27 +112,40 @@ func TestUblkProcessDiesDuringItsOwnIO(t *testing.T) {
 	if ranInGuest(t) {
 		return
 	}
-	for death, exit := range map[string]int{"kill": -1, "panic": 2} {
+	die := func(death string) ran {
 		cmd := command(t, "", guestTestProgram, "-test.run=^"+t.Name()+"$")
 		cmd.Env = append(os.Environ(), deathVariable+"="+death)
-		start(t, cmd)().want(t, exit)
-		if len(ublkDevices()) == 0 {
-			t.Fatal("the dead process left no device, so nothing was tested")
-		}
-		t.Run("after-"+death, func(t *testing.T) {
-			ublkServe(t, &ublkMemory{data: make([]byte, 4096)}, ublk.Options{SizeBytes: 4096})
-		})
+		return start(t, cmd)()
 	}
+	die("panic").want(t, 2, "panic: the backend has a bug", "(*ublkMemory).WriteAt")
+	ublkWantNoDevice(t)
+
+	// Package ublk promises the end of a killed process for this kernel alone.
+	death := "kill-idle"
+	if release, _ := os.ReadFile("/proc/sys/kernel/osrelease"); strings.HasPrefix(string(release), "6.12.") {
+		death = "kill"
+	}
+	die(death).want(t, -1)
+	if len(ublkDevices()) == 0 {
+		t.Fatal("the killed process left no device for the next server to remove")
+	}
+	ublkServe(t, &ublkMemory{data: make([]byte, 4096)}, ublk.Options{SizeBytes: 4096})
 }
 
 func ublkDieDuringIO(t *testing.T, death string) {
 	backend := &ublkMemory{data: make([]byte, 1<<20)}
 	d := ublkServe(t, backend, ublk.Options{SizeBytes: 1 << 20})
-	backend.intercept(func(ublkCall) error {
-		if death == "kill" {
-			return unix.Kill(os.Getpid(), unix.SIGKILL)
+	die := func(ublkCall) error {
+		if death == "panic" {
+			panic("the backend has a bug")
 		}
-		panic("the backend has a bug")
-	})
-	t.Fatal("the process outlived its write:", d.issue(ublkCall{"write", 0, 4096}, ublkBuffer(4096)))
+		_ = unix.Kill(os.Getpid(), unix.SIGKILL)
+		select {}
+	}
+	if death == "kill-idle" {
+		_ = die(ublkCall{})
+	}
+	backend.intercept(die)
+	_ = d.issue(ublkCall{"write", 0, 4096}, ublkBuffer(4096))
+	select {}
 }

@@ -28,6 +28,8 @@ type queue struct {
 	id      uint16
 	charFD  int
 	handler handler
+	// collapse removes the device, before a backend's panic ends the process.
+	collapse func()
 	// table is the kernel's array of requests, indexed by tag.
 	table []byte
 	// buffers holds bufferBytes for each slot, and once more as a spare.
@@ -54,9 +56,9 @@ type slot struct {
 }
 
 // startQueue returns once the kernel has a fetch for every slot.
-func startQueue(charFD int, id uint16, h handler, o Options) (*queue, error) {
+func (s *server) startQueue(id uint16, h handler, o Options) (*queue, error) {
 	q := &queue{
-		id: id, charFD: charFD, handler: h, bufferBytes: o.MaxIOBytes,
+		id: id, charFD: s.charFD, handler: h, collapse: s.collapse, bufferBytes: o.MaxIOBytes,
 		slots: make([]slot, o.Depth), openSlots: o.Depth, done: make(chan struct{}),
 	}
 	started := make(chan error)
@@ -167,16 +169,27 @@ func (q *queue) dispatch(tag uint16) {
 	}
 	s := &q.slots[tag]
 	if s.requests == nil {
-		requests, buffer := make(chan abi.Request, 1), q.buffer(tag)
-		s.requests = requests
-		q.workers.Go(func() {
-			for r := range requests {
-				q.mailbox.post(reply{tag, q.handler.handle(r, buffer)})
-			}
-		})
+		s.requests = make(chan abi.Request, 1)
+		q.workers.Add(1)
+		go q.work(tag, s.requests)
 	}
 	s.inBackend = true
 	s.requests <- *(*abi.Request)(unsafe.Pointer(&q.table[uintptr(tag)*unsafe.Sizeof(abi.Request{})]))
+}
+
+// work is the goroutine of one slot.
+func (q *queue) work(tag uint16, requests <-chan abi.Request) {
+	defer q.workers.Done()
+	panicking := true
+	defer func() {
+		if panicking {
+			q.collapse()
+		}
+	}()
+	for r := range requests {
+		q.mailbox.post(reply{tag, q.handler.handle(r, q.buffer(tag))})
+	}
+	panicking = false
 }
 
 // commit answers a request, unless it has been answered already.
@@ -187,7 +200,7 @@ func (q *queue) commit(r reply, buffer []byte) {
 	}
 }
 
-var errBackendStuck = fmt.Errorf("a backend call had not returned after %v, and its request was failed", closeGrace)
+var errBackendStuck = errors.New("a backend call had not returned, and its request was failed")
 
 // failUnanswered moves the slots to the spare buffer as it fails them. A stuck
 // write that wakes up later must not find another request's data in its own.

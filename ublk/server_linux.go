@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/stampede/stampede/ublk/internal/abi"
@@ -18,6 +19,8 @@ type server struct {
 	// charFD is /dev/ublkcN, through which requests come, or -1.
 	charFD int
 	queues []*queue
+	// close runs stop once.
+	close func() error
 }
 
 func serve(b Backend, o Options) (path string, stop func() error, err error) {
@@ -35,10 +38,11 @@ func serve(b Backend, o Options) (path string, stop func() error, err error) {
 	}
 	o.Queues = int(info.Queues)
 	s := &server{device: info.Device, charFD: -1}
+	s.close = sync.OnceValue(s.stop)
 	if err := s.start(newHandler(b), o); err != nil {
-		return "", nil, errors.Join(fmt.Errorf("start %s: %w", blockPath(s.device), err), s.stop())
+		return "", nil, errors.Join(fmt.Errorf("start %s: %w", blockPath(s.device), err), s.close())
 	}
-	return blockPath(s.device), s.stop, nil
+	return blockPath(s.device), s.close, nil
 }
 
 func (s *server) start(h handler, o Options) (err error) {
@@ -50,7 +54,7 @@ func (s *server) start(h handler, o Options) (err error) {
 		return err
 	}
 	for id := range o.Queues {
-		q, err := startQueue(s.charFD, uint16(id), h, o)
+		q, err := s.startQueue(uint16(id), h, o)
 		if err != nil {
 			return fmt.Errorf("queue %d: %w", id, err)
 		}
@@ -59,14 +63,22 @@ func (s *server) start(h handler, o Options) (err error) {
 	return control(abi.StartDevice, abi.ControlCommand{Device: s.device, Data: uint64(os.Getpid())}, controlTimeout)
 }
 
+func (s *server) abandon() {
+	for _, q := range s.queues {
+		q.abandon()
+	}
+}
+
+// collapse is a close that does not wait for the backend.
+func (s *server) collapse() {
+	s.abandon()
+	_ = s.close() // Device.Close returns the same error.
+}
+
 // stop goes in the one order that cannot hang. The queues serve until the
 // kernel has drained the disk, and our descriptors close before the deletion.
 func (s *server) stop() error {
-	impatience := time.AfterFunc(closeGrace, func() {
-		for _, q := range s.queues {
-			q.abandon()
-		}
-	})
+	impatience := time.AfterFunc(closeGrace, s.abandon)
 	defer impatience.Stop()
 	command := abi.ControlCommand{Device: s.device}
 	if err := control(abi.StopDevice, command, controlTimeout); err != nil {

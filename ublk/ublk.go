@@ -8,16 +8,20 @@
 // write-zeroes exactly when the Backend has the interface for them. The slices
 // given to a Backend are page-aligned, and valid only during the call.
 //
-// A process may do blocking I/O on the device that it serves, but must not map
-// it into memory: a page fault stops the garbage collector, and with it the
-// server. The package handles no signals, so close the Device before exiting.
-// What a killed process leaves behind is removed by the next Serve.
+// The package handles no signals, so close the Device before exiting. A panic
+// in the Backend removes the device and then takes its course. What a killed
+// process leaves behind is removed by the next Serve.
+//
+// A process may do blocking I/O on the device that it serves, with two limits.
+// It must not map the device into memory: a page fault holds up the garbage
+// collector, and with it the server. And it should not be killed during that
+// I/O: Linux 6.12 ends such a process, but later kernels may keep it until the
+// next boot, because they fail its requests only once it is gone.
 package ublk
 
 import (
 	"errors"
 	"fmt"
-	"sync"
 )
 
 var (
@@ -51,7 +55,7 @@ func Serve(b Backend, o Options) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Device{path: path, close: sync.OnceValue(stop)}, nil
+	return &Device{path: path, close: stop}, nil
 }
 
 // Path names the block device, such as /dev/ublkb0.

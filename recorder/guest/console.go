@@ -37,9 +37,14 @@ func (c *console) Write(p []byte) (int, error) {
 // freeze sets lastWords, once QEMU is gone.
 func (c *console) freeze() {
 	defer c.file.Close()
+	c.lastWords = quote("QEMU said", c.messages) + c.tail()
+}
+
+// tail quotes the end of the serial console, or is empty.
+func (c *console) tail() string {
 	sizeBytes, _ := c.file.Seek(0, io.SeekEnd)
-	tail, _ := io.ReadAll(io.NewSectionReader(c.file, max(sizeBytes-shownBytes, 0), shownBytes))
-	c.lastWords = quote("QEMU said", c.messages) + quote("The guest's console ends with", tail)
+	text, _ := io.ReadAll(io.NewSectionReader(c.file, max(sizeBytes-shownBytes, 0), shownBytes))
+	return quote("The guest's console ends with", text)
 }
 
 // quote indents the last lines of text, without anything that a terminal would obey.

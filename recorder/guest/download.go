@@ -9,9 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -52,26 +50,22 @@ func download(ctx context.Context, home string, arch architecture, notices io.Wr
 	}
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
-	packages, err := kernelPackages(ctx, arch)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(notices, "Downloading %s for the guest, once, into %s.\n", strings.Join(packages, " and "), home)
+	fmt.Fprintf(notices, "Downloading a kernel for the guest with apt, once, into %s.\n", home)
 	scratch, err := os.MkdirTemp(filepath.Dir(home), "download-")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	if _, err := output(ctx, scratch, "apt-get", append([]string{"download"}, packages...)...); err != nil {
-		return fmt.Errorf("%w\nIf apt's lists are old, run: sudo apt-get update", err)
+	if err := fetchKernelPackages(ctx, scratch, arch); err != nil {
+		return err
 	}
-	archives, err := os.ReadDir(scratch)
+	archives, err := fs.Glob(os.DirFS(scratch), "*.deb")
 	if err != nil {
 		return err
 	}
 	unpacked := filepath.Join(scratch, "unpacked")
 	for _, archive := range archives {
-		if _, err := output(ctx, scratch, "dpkg", "-x", archive.Name(), unpacked); err != nil {
+		if _, err := output(ctx, scratch, "dpkg", "-x", archive, unpacked); err != nil {
 			return err
 		}
 	}
@@ -97,35 +91,6 @@ func pruneModules(root string) error {
 		}
 		return err
 	})
-}
-
-// kernelPackages asks apt which packages hold its current kernel with ublk.
-func kernelPackages(ctx context.Context, arch architecture) ([]string, error) {
-	for _, metapackage := range []string{
-		"linux-image-cloud-" + arch.name,      // Debian 13 and later
-		"linux-image-6.12-cloud-" + arch.name, // Debian 12
-		"linux-image-generic",                 // Ubuntu 24.04 and later
-		"linux-image-generic-hwe-22.04",
-	} {
-		if packages := kernelDependencies(ctx, metapackage, nil); len(packages) > 0 {
-			return packages, nil
-		}
-	}
-	return nil, errors.New("apt knows no such kernel; if its lists are empty, run: sudo apt-get update")
-}
-
-var kernelDependency = regexp.MustCompile(`(?m)^\s*Depends: (linux-(?:image|binary|modules|modules-extra)-\d\S*)$`)
-
-// kernelDependencies adds to found the images and modules that name depends on.
-func kernelDependencies(ctx context.Context, name string, found []string) []string {
-	// A package that this distribution lacks is an error to apt, and lists nothing.
-	listing, _ := output(ctx, "", "apt-cache", "-o", "APT::Cmd::Pattern-Only=true", "depends", "--important", name)
-	for _, match := range kernelDependency.FindAllStringSubmatch(listing, -1) {
-		if p := match[1]; recentEnough(p) && !slices.Contains(found, p) {
-			found = kernelDependencies(ctx, p, append(found, p))
-		}
-	}
-	return found
 }
 
 // output runs a host's tool in dir, in the language whose output we can parse.

@@ -59,6 +59,8 @@ const (
 	silenceTimeout = 60 * time.Second
 	// interruptTimeout leaves the recorder time to give up on hung I/O.
 	interruptTimeout = 90 * time.Second
+	// exitKilled is the exit code after SIGKILL.
+	exitKilled = 128 + 9
 )
 
 // Guest is a running guest.
@@ -154,7 +156,12 @@ func (g *Guest) Run(ctx context.Context, c Command) (exitCode int, err error) {
 				return 0, m.fail(fmt.Errorf("the guest stopped while it ran %s", c.Args[0]))
 			}
 			if f.Kind == wire.Exit {
-				return int(f.Payload[0]), writeErr
+				exitCode = int(f.Payload[0])
+				// Only the console says that the kernel did it, for lack of memory.
+				if exitCode == exitKilled && c.Stderr != nil {
+					fmt.Fprintf(c.Stderr, "%s was killed in the guest.%s\n", c.Args[0], m.console.tail())
+				}
+				return exitCode, writeErr
 			}
 			if w := outputs[f.Kind]; w != nil {
 				if _, err := w.Write(f.Payload); err != nil {

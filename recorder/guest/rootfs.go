@@ -27,6 +27,8 @@ const maxCopiedBytes = 1 << 30
 type rootFS struct {
 	entries     map[string]entry
 	copiedBytes int64
+	// clash is the last attempt to put a file in a folder's place, or the reverse.
+	clash error
 }
 
 type entry struct {
@@ -38,6 +40,13 @@ type entry struct {
 func (r *rootFS) put(name string, e entry) {
 	if r.entries == nil {
 		r.entries = map[string]entry{}
+	}
+	if old, ok := r.entries[name]; ok && old.kind != e.kind {
+		if old.kind == cpio.TypeDir {
+			r.clash = fmt.Errorf("%s is a folder there: end it with a slash to copy into it", name)
+		} else if e.kind == cpio.TypeDir {
+			r.clash = fmt.Errorf("%s is a file there", name)
+		}
 	}
 	r.entries[name] = e
 	if parent := path.Dir(name); parent != "/" {
@@ -58,7 +67,7 @@ func (r *rootFS) addProgramAndFiles(ctx context.Context, init string, files []st
 		if err == nil {
 			err = r.copy(ctx, source, destination)
 		}
-		if err != nil {
+		if err = errors.Join(err, r.clash); err != nil {
 			return fmt.Errorf("copy %s into the guest: %w", file, err)
 		}
 	}

@@ -1,0 +1,134 @@
+//go:build linux
+
+package guest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stampede/stampede/recorder/guest/internal/wire"
+)
+
+func TestMain(m *testing.M) {
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "qemu-system-") {
+		mockQEMU()
+	}
+	os.Exit(m.Run())
+}
+
+// mockQEMU is this program under QEMU's name. Its kernel's name and its
+// commands say how it behaves.
+func mockQEMU() {
+	option := func(name string) string { return os.Args[slices.Index(os.Args, name)+1] }
+	_, consolePath, _ := strings.Cut(option("-chardev"), "path=")
+	console, _ := os.OpenFile(consolePath, os.O_WRONLY, 0)
+	switch kernel := filepath.Base(option("-kernel")); {
+	case kernel == "panics":
+		fmt.Fprint(console, "\x1b[2JKernel panic\r\n")
+		os.Exit(0)
+	case kernel == "hangs", option("-accel") == "kvm":
+		fmt.Fprintln(os.Stderr, "KVM internal error. Suberror: 1")
+		time.Sleep(time.Hour)
+	}
+	host := wire.NewSender(os.Stdout)
+	_ = host.Send(wire.Alive, nil)
+	for {
+		f, err := wire.Receive(os.Stdin)
+		if err != nil {
+			os.Exit(0)
+		}
+		var c wire.Command
+		if json.Unmarshal(f.Payload, &c) != nil {
+			_ = host.Send(wire.Stdout, []byte(", closed"))
+			_ = host.Send(wire.Exit, []byte{3})
+			continue
+		}
+		_ = host.Send(wire.Stdout, []byte("log"))
+		switch c.Args[0] {
+		case "oops":
+			fmt.Fprintln(console, "BUG: in the driver")
+			os.Exit(0)
+		case "hog":
+			fmt.Fprintln(console, "Out of memory")
+			_ = host.Send(wire.Exit, []byte{exitKilled})
+		}
+	}
+}
+
+func mockBoot(t *testing.T, kernel, accel string) (*Guest, error) {
+	t.Helper()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := tree(t, map[string]string{kernel: ""})
+	for _, arch := range architectures {
+		if err := os.Symlink(self, filepath.Join(dir, arch.qemu)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	t.Setenv("XDG_CACHE_HOME", dir)
+	g, err := Boot(t.Context(), Options{Init: self, Kernel: filepath.Join(dir, kernel), Accel: accel})
+	if err == nil {
+		t.Cleanup(func() { _ = g.Close() })
+	}
+	return g, err
+}
+
+func TestAFailedBootIsExplained(t *testing.T) {
+	for _, c := range []struct{ kernel, accel, want string }{
+		{"panics", "tcg", "console ends with:\n  [2JKernel panic"},
+		{"hangs", " KVM", "QEMU said:\n  KVM internal error"},
+		{"works", "xen", "use auto, kvm or tcg"},
+	} {
+		if _, err := mockBoot(t, c.kernel, c.accel); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("a kernel that %s under %s: got %v, want %q", c.kernel, c.accel, err, c.want)
+		}
+	}
+}
+
+func TestMissingQEMUIsNamed(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	if _, err := Boot(t.Context(), Options{Init: "/proc/self/exe"}); !errors.Is(err, ErrNoQEMU) {
+		t.Errorf("got %v, want ErrNoQEMU", err)
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("the disk is full") }
+
+func TestRun(t *testing.T) {
+	// The mock's KVM never works, so this also falls back wherever /dev/kvm opens.
+	g, err := mockBoot(t, "works", "auto")
+	if err != nil {
+		t.Fatal(err)
+	}
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	var out bytes.Buffer
+	if code, err := g.Run(cancelled, Command{Args: []string{"record"}, Stdout: &out}); code != 3 || err != nil || out.String() != "log, closed" {
+		t.Errorf("an interrupted command gave %q, exit %d and %v, want all of its output and exit 3", &out, code, err)
+	}
+	if _, err := g.Run(t.Context(), Command{Args: []string{"record"}, Stdout: fullDisk{}}); err == nil || !strings.Contains(err.Error(), "is full") {
+		t.Errorf("a failing writer gave %v", err)
+	}
+	if _, err := g.Run(t.Context(), Command{Args: []string{"hog"}, Stderr: &out}); err != nil || !strings.Contains(out.String(), "Out of memory") {
+		t.Errorf("a killed command gave %q and %v, want the console", &out, err)
+	}
+	for range 2 {
+		if _, err := g.Run(t.Context(), Command{Args: []string{"oops"}}); err == nil || !strings.Contains(err.Error(), "BUG: in the driver") {
+			t.Errorf("a dead guest gave %v, want the console", err)
+		}
+	}
+}
