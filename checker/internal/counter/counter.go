@@ -24,11 +24,7 @@ import (
 // Decide checks a log of the counter model.
 func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 	found := &breaches{onFirst: job.OnViolation}
-	p := pass{
-		bounds:  newBounds(found),
-		inserts: newInserts(found, job.Log.Header()),
-		tallies: newTallies(found),
-	}
+	p := newPass(found, job.Log.Header())
 	if err := eachEvent(ctx, job.Log, p.add); err != nil {
 		return result.Result{}, err
 	}
@@ -53,6 +49,10 @@ type pass struct {
 	bounds  *bounds
 	inserts *inserts
 	tallies *tallies
+}
+
+func newPass(found *breaches, h formats.Header) pass {
+	return pass{newBounds(found), newInserts(found, h), newTallies(found)}
 }
 
 func (p pass) add(e *formats.Event, _ uint64) (err error) {
