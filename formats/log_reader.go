@@ -89,6 +89,8 @@ func damage(err error) error {
 }
 
 func (r *logReader) readAhead(in *bufio.Reader) {
+	// A decoder keeps several copies of its largest frame, so the first to meet a large one goes on alone.
+	var alone *batchDecoder
 	for {
 		var d *batchDecoder
 		select {
@@ -96,7 +98,12 @@ func (r *logReader) readAhead(in *bufio.Reader) {
 		case <-r.stop:
 			return
 		}
-		d.stored, d.err = frame.Read(in, d.stored)
+		if alone != nil && d != alone {
+			continue
+		}
+		if d.stored, d.err = frame.Read(in, d.stored); frame.Large(d.stored) {
+			alone = d
+		}
 		failed := d.err != nil
 		r.ordered <- d
 		if failed {

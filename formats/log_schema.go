@@ -97,7 +97,7 @@ func schemaHeader(schema *arrow.Schema) (h Header, err error) {
 	}
 	text, _ = schema.Metadata().GetValue(headerKey)
 	if err := json.Unmarshal([]byte(text), &h); err != nil {
-		return h, fmt.Errorf("its header is malformed: %w", err)
+		return h, fmt.Errorf("its header is malformed: %.200s", err.Error())
 	}
 	return h, nil
 }

@@ -60,6 +60,12 @@ func Read(r *bufio.Reader, buf []byte) ([]byte, error) {
 	return s.frame, s.err
 }
 
+// Large reports whether a frame may take more than a quarter of MaxBytes, stored or decompressed.
+func Large(frame []byte) bool {
+	var h zstd.Header
+	return h.Decode(frame) != nil || !h.HasFCS || max(h.FrameContentSize, uint64(len(frame))) > MaxBytes/4
+}
+
 // headerBytes is the length of the frame header after its descriptor.
 func headerBytes(descriptor byte) int {
 	dictionary := [...]int{0, 1, 2, 4}[descriptor&3]
@@ -79,7 +85,10 @@ type scanner struct {
 // take reads n more bytes, which are meaningless once err is set.
 func (s *scanner) take(n int) []byte {
 	at := len(s.frame)
-	s.frame = slices.Grow(s.frame, n)[:at+n]
+	if at+n > cap(s.frame) {
+		s.frame = slices.Grow(s.frame, max(n, min(at, MaxBytes-at)))
+	}
+	s.frame = s.frame[:at+n]
 	switch {
 	case s.err != nil:
 	case len(s.frame) > MaxBytes:
