@@ -29,7 +29,14 @@ type jsonLines struct {
 func newJSONLines(t *textInput) *jsonLines {
 	l := &jsonLines{scanner: bufio.NewScanner(t), number: t.start.Line - 1}
 	l.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
+	// A long line arrives in many pieces, and searched is how much of it is known to have no newline.
+	searched := 0
 	l.scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
 		n, line, err := bufio.ScanLines(data, atEOF)
 		l.ended = n > 0 && data[n-1] == '\n'
 		return n, line, err
@@ -113,7 +120,7 @@ func (h *headerLine) decode(line []byte, r *edn.Record) error {
 		return fmt.Errorf("it has format version %d, and this Stampede reads up to version %d: upgrade it", version, Version)
 	}
 	if err := json.Unmarshal(line, h); err != nil {
-		return fmt.Errorf("the header is malformed: %w", err)
+		return fmt.Errorf("the header is malformed: %.200s", err.Error())
 	}
 	if form := r.Get("form"); form.Given() {
 		forms := []string{"short", longForm}

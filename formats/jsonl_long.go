@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"unicode/utf8"
 
 	"github.com/stampede/stampede/formats/internal/edn"
 )
@@ -54,7 +55,8 @@ func encodeRow(e *Event) *rowLine {
 		if e.Block != 0 || e.Count != 0 {
 			row.Block = &e.Block
 		}
-		if e.Count > 1 || e.Count == 1 && e.Phase == Note {
+		// Only a call that could have a range has a count of 1 by default.
+		if mayRange := e.Phase == Call && e.Op <= Discard; row.Block != nil && (mayRange && e.Count != 1 || !mayRange && e.Count != 0) {
 			row.Count = &e.Count
 		}
 	}
@@ -94,7 +96,7 @@ func decodeRow(r *edn.Record, ranged bool) (e Event) {
 	if r.Bool("has_value", hasValueByDefault(&e, value.Given())) {
 		e.Flags |= HasValue
 	}
-	e.Seen = decodeSeen(r, r.Get("seen"))
+	e.Seen = decodeSeen(r, r.Peek("seen"))
 	e.Detail = detailOf(Detail{
 		Key: r.Get("key").Text(), Data: r.Peek("data").Text(), Expect: r.Get("expect").Text(),
 		Code: r.Peek("code").Text(), Text: r.Peek("text").Text(),
@@ -123,8 +125,11 @@ func NewJSONWriter(w io.Writer, h Header) (Writer, error) {
 func (w *rowWriter) Write(events []Event) error {
 	const flushBytes = 256 << 10
 	for i := 0; i < len(events) && w.err == nil; i++ {
-		start := w.buffer.Len()
-		if w.err = encodeLine(&w.buffer, encodeRow(&events[i])); w.err == nil {
+		start, row := w.buffer.Len(), encodeRow(&events[i])
+		// JSON would replace the stray bytes, and so could make two values one.
+		if !utf8.ValidString(row.Key) || !utf8.ValidString(row.Data) || !utf8.ValidString(row.Expect) {
+			w.err = fmt.Errorf("event %d has a key or value that is not UTF-8, which JSON Lines cannot hold", w.rows)
+		} else if w.err = encodeLine(&w.buffer, row); w.err == nil {
 			w.err = readable(w.buffer.Bytes()[start:])
 		}
 		if w.rows++; w.buffer.Len() > flushBytes {

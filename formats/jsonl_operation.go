@@ -64,7 +64,8 @@ func (o *Operation) UnmarshalJSON(text []byte) error {
 		var row edn.Record
 		for i, e := range []*Event{&o.Call, &o.Outcome}[:min(len(exact), 2)] {
 			row.Reset(exact[i])
-			if *e = decodeRow(&row, row.Peek("block") != nil); row.Err() != nil {
+			ranged := row.Peek("block") != nil && row.Uint("count", 1, maxCount) != 0
+			if *e = decodeRow(&row, ranged); row.Err() != nil {
 				return row.Err()
 			}
 		}

@@ -158,6 +158,9 @@ func (v Value) Canonical() string {
 // Brief is Canonical cut to a length that suits a message.
 func (v Value) Brief() string {
 	const maxBytes = 40
+	if len(v) > maxBytes {
+		return map[Kind]string{List: "[...]", Set: "#{...}", Map: "{...}"}[v.Kind()]
+	}
 	text := v.Canonical()
 	if len(text) > maxBytes {
 		text = text[:maxBytes] + "..."
@@ -171,7 +174,7 @@ func (v Value) Brief() string {
 }
 
 // number bounds digits and exponent, since big.Rat would expand them in full.
-var number = regexp.MustCompile(`^[+-]?(0[xX][[:xdigit:]]{1,40}|\d{1,80}(\.\d{0,80})?([eE][+-]?\d{1,2})?)[NM]?$`)
+var number = regexp.MustCompile(`^[+-]?(0[xX][[:xdigit:]]{1,40}|\d{1,80}(\.\d{0,80})?([eE][+-]?[0-2]?\d)?)[NM]?$`)
 
 // canonicalAtom makes 1, 1N and 1.0 equal: a value that went through JSON or a
 // database may come back as any of them, and that is no fault of the system's.
