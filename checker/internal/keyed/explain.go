@@ -65,7 +65,7 @@ func (e *explanation) sentence() string {
 	})
 	slices.SortFunc(suspects, func(a, b *operation) int { return cmp.Compare(b.ret, a.ret) })
 	const maxSuspects = 8
-	for _, reason := range []func(*operation) string{e.withoutSource, e.outOfReach} {
+	for _, reason := range []func(*operation) string{e.withoutSource, e.replacedTwice, e.outOfReach} {
 		for _, o := range suspects[:min(len(suspects), maxSuspects)] {
 			if text := reason(o); text != "" {
 				return text
@@ -121,6 +121,31 @@ func (e *explanation) withoutSource(o *operation) string {
 
 func (e *explanation) noteInitial(text string) {
 	e.notes = append(e.notes, fmt.Sprintf("The first value is taken to be %s. If it is %s, open the history with a write of that.", brief(e.witness.initial), brief(text)))
+}
+
+// replacedTwice explains a lost update: two compare-and-sets that both took away one write's value.
+func (e *explanation) replacedTwice(o *operation) string {
+	k := e.witness
+	old := k.content(o.expect)
+	if k.appends || o.kind != formats.CAS || k.content(o.data) == old {
+		return ""
+	}
+	var rival *operation
+	writes := 0
+	if k.content(k.initial) == old {
+		writes++
+	}
+	for _, other := range k.ops {
+		if other.mutates() && k.content(other.data) == old {
+			writes++
+		} else if other != o && other.kind == formats.CAS && other.ok() && k.content(other.expect) == old {
+			rival = other
+		}
+	}
+	if rival == nil || writes != 1 {
+		return ""
+	}
+	return fmt.Sprintf("clients %d and %d both succeeded with a compare-and-set from %s, but that value was there only once", rival.client, o.client, brief(o.expect))
 }
 
 // outOfReach explains an operation by the values that the rest of the witness can offer it.

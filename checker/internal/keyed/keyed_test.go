@@ -85,7 +85,7 @@ func TestViolationsAreExplained(t *testing.T) {
 		{`0 :append "a"; 0 :append "b"; 0 :append "c"; 1 :get "ac"`,
 			`Client 1 read "ac", but by then the other operations shown can leave only "abc".`, []uint64{0, 1, 2, 3}},
 		{"0 :write 1; 1 :invoke :cas [1 2]; 2 :invoke :cas [1 3]; 1 :ok :cas [1 2]; 2 :ok :cas [1 3]",
-			"No order of these 3 operations both respects their times and explains what they found.", []uint64{0, 1, 2}},
+			"Clients 1 and 2 both succeeded with a compare-and-set from 1, but that value was there only once.", []uint64{0, 1, 2}},
 	} {
 		r := decide(t, jobFor(textLog(t, c.entries, formats.ReadOptions{})))
 		if len(r.Findings) != 1 {

@@ -124,7 +124,7 @@ func (s *sources) closed(ctx context.Context, roots []*operation) []*operation {
 		for _, w := range found {
 			keep(w, until)
 		}
-		if len(found) == 0 && hint != nil && o.ok() {
+		if len(found) == 0 && hint != nil {
 			keep(hint, hint.call)
 		}
 	}
