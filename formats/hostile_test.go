@@ -15,10 +15,10 @@ import (
 	"github.com/stampede/stampede/formats/internal/frame"
 )
 
-// A refusal may take 256 MiB. The collector lets the heap grow to twice what is
-// live, and the bound on all that was ever allocated catches a passing giant.
+// A refusal may take 256 MiB. The bound on what is live at its end leaves room for
+// garbage, and the bound on all that was ever allocated catches a passing giant.
 const (
-	refusalLiveBytes  = 128 << 20
+	refusalLiveBytes  = 160 << 20
 	refusalTotalBytes = 768 << 20
 )
 
