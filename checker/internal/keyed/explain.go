@@ -18,15 +18,19 @@ import (
 
 const rule = "not-linearizable"
 
-// A witness has time of its own, since an undecided key may have used up that of the searches.
+// Shrinking and confirming get what time the searches left, within these
+// bounds. There is a least, since an undecided key leaves none.
 const (
-	shrinkTimeout  = 10 * time.Second
-	confirmTimeout = 200 * time.Millisecond
+	leastTime       = 300 * time.Millisecond
+	mostShrinkTime  = 10 * time.Second
+	mostConfirmTime = 2 * time.Second
 )
 
-// explain finds the witness of an illegal key, whose search stuck at the row frontier.
-func explain(ctx context.Context, job result.Job, k *key, frontier int64, timeLeft time.Duration) result.Finding {
-	shrinking, cancel := context.WithTimeout(ctx, min(max(timeLeft, 2*confirmTimeout), shrinkTimeout))
+// explain finds the witness of an illegal key, whose search stuck at the row
+// frontier. It reports false if the plain model accepts the witness after all.
+func explain(ctx context.Context, job result.Job, k *key, frontier int64, timeLeft time.Duration) (result.Finding, bool) {
+	timeLeft = max(timeLeft, leastTime)
+	shrinking, cancel := context.WithTimeout(ctx, min(timeLeft, mostShrinkTime))
 	defer cancel()
 	s := newSources(k)
 	witness := k.with(s.shrink(shrinking, search.NewBudget(shrinking, 0, job.MemoryBytes), frontier))
@@ -35,9 +39,14 @@ func explain(ctx context.Context, job result.Job, k *key, frontier int64, timeLe
 	if shrinking.Err() != nil {
 		f.Notes = append(f.Notes, "Shrinking ran out of time, so fewer operations may prove this.")
 	}
-	budget := search.NewBudget(ctx, confirmTimeout, job.MemoryBytes)
-	if budget.Check(witness.plainModel(), witness.plainHistory()) == search.Illegal {
+	budget := search.NewBudget(ctx, min(timeLeft, mostConfirmTime), job.MemoryBytes)
+	switch budget.Check(witness.plainModel(), witness.plainHistory()) {
+	case search.Legal:
+		return f, false
+	case search.Illegal:
 		f.Page = search.Picture(witness.plainModel(), witness.plainHistory())
+	default:
+		f.Notes = append(f.Notes, "The witness has too many orders for a second, plain search to confirm and draw it.")
 	}
 	e := &explanation{sources: s, witness: witness, budget: budget}
 	f.Summary = e.sentence()
@@ -48,7 +57,7 @@ func explain(ctx context.Context, job result.Job, k *key, frontier int64, timeLe
 	for _, o := range witness.ops {
 		f.Witness = append(f.Witness, k.logged(o))
 	}
-	return f
+	return f, true
 }
 
 type explanation struct {

@@ -59,7 +59,11 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 		}
 		return r, nil
 	}
-	finding := explain(ctx, job, h.keys[first], searches[first].frontier, budget.Left())
+	finding, confirmed := explain(ctx, job, h.keys[first], searches[first].frontier, budget.Left())
+	if !confirmed {
+		r.Reasons = append(r.Reasons, "two searches disagree about "+h.keys[first].title()+": please report this as a bug in Stampede, with the history")
+		return r, nil
+	}
 	finding.Count = uint64(len(ended[search.Illegal]))
 	if others := slices.DeleteFunc(ended[search.Illegal], func(k *key) bool { return k == h.keys[first] }); len(others) > 0 {
 		finding.Notes = append(finding.Notes, "Also not linearizable: "+names(others)+".")
