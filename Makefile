@@ -24,8 +24,7 @@ demo: build ## Check a correct device and a faulty one
 	@scripts/demo.sh
 
 demo-sql: build ## Check a private PostgreSQL: a pass and a lost update
-	@scripts/need.sh postgresql
-	@scripts/postgres-demo.sh
+	@scripts/postgres-demo.sh bin/stampede
 
 test: lint test-unit test-integration ## Run all that CI runs, installing what is missing
 

@@ -29,7 +29,7 @@ func readOptions(o checker.Options) formats.ReadOptions {
 
 // bindSearch adds the flags that choose how a log is decided, and within which limits.
 func bindSearch(cmd *cobra.Command, o *checker.Options) {
-	o.Engine, o.Timeout = checker.Auto, 30*time.Second
+	o.Engine, o.Timeout = checker.Auto, checker.DefaultTimeout
 	bindChoice(cmd, &o.Engine, "engine", "what decides linearizability", checker.Auto, checker.Porcupine)
 	flags := cmd.Flags()
 	flags.BoolVar(&o.AllowUnstable, "allow-unstable", false, "under the regular contract, let reads at rest disagree, as RAID 1 may")

@@ -26,8 +26,21 @@ type liveFlags struct {
 	keepGoing bool
 }
 
+const outputUsage = "write the log to this new `file` (default a temporary one, removed after a pass)"
+
 func (l *liveFlags) bind(flags *pflag.FlagSet) {
-	flags.StringVarP(&l.output, "output", "o", "", "write the log to this new `file` (default a temporary one, removed after a pass)")
+	flags.StringVarP(&l.output, "output", "o", "", outputUsage)
+	l.bindReports(flags)
+}
+
+// bindBlock is bind for a command whose recording flags already hold -o.
+func (l *liveFlags) bindBlock(cmd *cobra.Command) {
+	cmd.Flags().Lookup("output").Usage = outputUsage
+	l.bindReports(cmd.Flags())
+	bindSearch(cmd, &l.options)
+}
+
+func (l *liveFlags) bindReports(flags *pflag.FlagSet) {
 	flags.BoolVar(&l.keepGoing, "keep-going", false, "record to the end, instead of stopping soon after the first violation")
 	l.reports.bind(flags)
 	l.reports.bindKeep(flags)
@@ -81,8 +94,14 @@ func (l *liveFlags) runOnce(ctx context.Context, r *reporter, path string, recor
 		return errors.Join(recordErr, os.Remove(log.Name()))
 	}
 	r.add(checked{Result: result, path: log.Name(), options: l.options})
-	r.try("the run failed", recordErr)
-	if path == "" && result.Verdict == checker.Pass && recordErr == nil {
+	switch {
+	case recordErr != nil && result.Verdict == checker.Pass:
+		r.try("the run failed", recordErr)
+	case recordErr != nil:
+		// A hung device or a dead server must not turn green.
+		r.allowInconclusive = false
+		complain(r.cmd, recordErr)
+	case path == "" && result.Verdict == checker.Pass:
 		r.try("remove the temporary log", os.Remove(log.Name()))
 	}
 	return nil

@@ -40,10 +40,11 @@ Exit codes: 0 pass, 1 violation, 2 invalid input or set-up, 3 inconclusive.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	cobra.EnableCommandSorting = false
 	root.SetVersionTemplate("stampede {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
 	root.AddGroup(&cobra.Group{ID: groupTest, Title: "Test a system:"}, &cobra.Group{ID: groupLogs, Title: "Work with logs:"})
-	root.AddCommand(sqlCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
+	root.AddCommand(runCommand(), sqlCommand(), replayCommand(), serveCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
 	return root
 }
 

@@ -53,6 +53,8 @@ type reporter struct {
 	cmd *cobra.Command
 	// several logs get a tally, and an index of their pages.
 	several bool
+	// brief leaves the findings out of the text.
+	brief   bool
 	results []checker.Result
 	pages   []string
 	// failed says that some report could not be written.
@@ -115,8 +117,8 @@ func (r *reporter) print(c checked) error {
 		}
 		return json.NewEncoder(out).Encode(c)
 	}
-	if r.several && c.Verdict == checker.Pass {
-		c.Evidence, c.Linearizable = nil, ""
+	if r.brief || r.several && c.Verdict == checker.Pass {
+		c.Findings, c.Evidence, c.Linearizable = nil, nil, ""
 	}
 	return checker.WriteText(out, c.Result)
 }

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stampede/stampede/recorder/guest"
+)
+
+// vmFlags move a recording into a throwaway guest.
+type vmFlags struct {
+	enabled bool
+	options guest.Options
+}
+
+func (v *vmFlags) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&v.enabled, "vm", false, "record in a throwaway QEMU guest that has ublk; needs no root")
+	flags.StringVar(&v.options.Kernel, "kernel", "", "the guest's kernel: an image, or an unpacked package's `path` (default find or download one)")
+	flags.StringArrayVar(&v.options.Files, "copy", nil, "copy `SOURCE[:DESTINATION]` into the guest, a program with its libraries; may be repeated")
+	v.options.Accel = "auto"
+	bindChoice(cmd, &v.options.Accel, "accel", "how the guest runs", "auto", "kvm", "tcg")
+}
+
+// wanted takes any of the guest's flags for --vm. Ignoring them would aim at
+// the host a run that was meant for a guest's device of the same name.
+func (v *vmFlags) wanted(cmd *cobra.Command) bool {
+	return v.enabled || slices.ContainsFunc([]string{"kernel", "copy", "accel"}, cmd.Flags().Changed)
+}
+
+// recorder boots a guest for each log, so that no run inherits a stuck device.
+func (v *vmFlags) recorder(cmd *cobra.Command, args []string) recordFunc {
+	return func(ctx context.Context, log io.Writer) error {
+		o := v.options
+		o.Notices = cmd.ErrOrStderr()
+		g, err := guest.Boot(ctx, o)
+		if err != nil {
+			return err
+		}
+		exitCode, err := g.Run(ctx, guest.Command{Args: slices.Concat([]string{"stampede-record", "-o", "-"}, args), Stdout: log, Stderr: cmd.ErrOrStderr()})
+		if err == nil && exitCode != 0 {
+			err = fmt.Errorf("the recorder in the guest ended with exit code %d", exitCode)
+		}
+		return errors.Join(err, g.Close())
+	}
+}
