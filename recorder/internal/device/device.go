@@ -3,6 +3,7 @@ package device
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/stampede/stampede/formats"
 )
@@ -16,6 +17,8 @@ type Info struct {
 	// MaxZeroBytes and MaxDiscardBytes are 0 where the command is not offered.
 	MaxZeroBytes    int64
 	MaxDiscardBytes int64
+	// ZeroAlwaysUnmaps says that Request.NoUnmap is not offered.
+	ZeroAlwaysUnmaps bool
 	// WriteCache says that acknowledged writes may be volatile.
 	WriteCache bool
 	Flush      bool
@@ -34,6 +37,14 @@ type Request struct {
 	// FUA is only set on a Write.
 	FUA     bool
 	NoUnmap bool
+}
+
+// Transferred returns the error of a read or write that moved n bytes. A short one has failed.
+func (r Request) Transferred(n int, err error) error {
+	if err == nil && n != len(r.Data) {
+		return fmt.Errorf("only %d of %d bytes were transferred", n, len(r.Data))
+	}
+	return err
 }
 
 // ErrNoReply is wrapped by the error of a request that the target never

@@ -1,0 +1,5 @@
+package drive
+
+import "syscall"
+
+func errnoName(errno syscall.Errno) string { return errno.Error() }

@@ -1,0 +1,64 @@
+package drive
+
+import "github.com/stampede/stampede/formats"
+
+// MaxIOBytes bounds one read or write, whatever the target allows.
+const MaxIOBytes = 32 << 20
+
+// Span is a range of blocks.
+type Span struct{ Block, Count int64 }
+
+// Between returns the blocks from start up to end.
+func Between(start, end int64) Span { return Span{start, max(end-start, 0)} }
+
+// End is the first block after s.
+func (s Span) End() int64 { return s.Block + s.Count }
+
+// Within returns the part of s that lies in bounds, which may be empty.
+func (s Span) Within(bounds Span) Span {
+	return Between(max(s.Block, bounds.Block), min(s.End(), bounds.End()))
+}
+
+// Holds reports whether inner is a part of s, and not empty.
+func (s Span) Holds(inner Span) bool {
+	return inner.Count > 0 && inner.Block >= s.Block && inner.Block <= s.End()-inner.Count
+}
+
+// Widened returns s with a margin on both sides.
+func (s Span) Widened(margin int64) Span { return Span{s.Block - margin, s.Count + 2*margin} }
+
+// Op is one operation: a Read, Write, Zero, Discard or Flush.
+type Op struct {
+	Span
+	Kind  formats.Op
+	Flags formats.Flags
+	// ThenCrash crashes the target the moment that the operation has returned.
+	ThenCrash bool
+}
+
+// MaxBlocks is the longest range that one operation of a kind may have, and 0
+// if the target does not offer that kind.
+func (e *Engine) MaxBlocks(kind formats.Op) int64 {
+	limitBytes := e.info.MaxIOBytes
+	switch kind {
+	case formats.Zero:
+		limitBytes = e.info.MaxZeroBytes
+	case formats.Discard:
+		limitBytes = e.info.MaxDiscardBytes
+	default:
+		return min(limitBytes, MaxIOBytes) / e.config.BlockBytes
+	}
+	// These carry no data, so they can be longer.
+	return min(limitBytes, 4*MaxIOBytes) / e.config.BlockBytes
+}
+
+// OfferedFlags drops the flags that the target does not take on a kind of operation.
+func (e *Engine) OfferedFlags(kind formats.Op, flags formats.Flags) formats.Flags {
+	switch {
+	case kind == formats.Write && e.info.FUA:
+		return flags & formats.FUA
+	case kind == formats.Zero && !e.info.ZeroAlwaysUnmaps:
+		return flags & formats.NoUnmap
+	}
+	return 0
+}

@@ -1,0 +1,152 @@
+// Package stamp makes the data that a run writes, and says what a read found.
+//
+// Every 512 bytes are 64 little-endian words:
+//
+//	0      the write's stamp, from one counter that starts at 1
+//	1      the run id
+//	2      the address of these 512 bytes on the device
+//	3..63  mix(stamp + mix(run id + address)) XOR a constant for the position
+//
+// mix is invertible, so one word of the body names its write, while a damaged
+// word or one from elsewhere names a stamp far beyond any that was issued.
+// The first four words together identify data of any run at any address.
+package stamp
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+)
+
+// SectorBytes is the period of the pattern. Offsets and lengths are multiples of it.
+const SectorBytes = 512
+
+const (
+	wordBytes   = 8
+	sectorWords = SectorBytes / wordBytes
+	headWords   = 3
+	headBytes   = headWords * wordBytes
+	// recentWrites is how many writes' ranges are remembered, to name a scrap too short to name itself.
+	recentWrites = 1 << 12
+)
+
+type sector = [SectorBytes]byte
+
+var le = binary.LittleEndian
+
+var positionKeys = func() (keys [sectorWords]uint64) {
+	for i := range keys {
+		keys[i] = mix(uint64(i) + 1)
+	}
+	return keys
+}()
+
+// Source issues the stamps of one run. It is safe for concurrent use.
+type Source struct {
+	runID  uint64
+	poison [8 * SectorBytes]byte
+	issued atomic.Uint64
+	recent [recentWrites]struct{ startBytes, endBytes atomic.Int64 }
+}
+
+// NewSource starts a run. Its id must be random, so that no earlier run on the device shares it.
+func NewSource(runID uint64) *Source {
+	s := &Source{runID: runID}
+	for i := 0; i < len(s.poison); i += wordBytes {
+		le.PutUint64(s.poison[i:], mix(^runID))
+	}
+	return s
+}
+
+// Fill takes the next stamp and fills p with its data for the given offset.
+func (s *Source) Fill(p []byte, offsetBytes int64) uint64 {
+	stamp := s.issued.Add(1)
+	slot := &s.recent[stamp%recentWrites]
+	slot.startBytes.Store(offsetBytes)
+	slot.endBytes.Store(offsetBytes + int64(len(p)))
+	s.render(p, stamp, uint64(offsetBytes))
+	return stamp
+}
+
+// Poison prepares p for a read, so that bytes which the target leaves alone show.
+func (s *Source) Poison(p []byte) {
+	for len(p) > 0 {
+		p = p[copy(p, s.poison[:]):]
+	}
+}
+
+func (s *Source) render(p []byte, stamp, address uint64) {
+	for ; len(p) > 0; p, address = p[SectorBytes:], address+SectorBytes {
+		out := (*sector)(p)
+		key := bodyKey(stamp, s.runID, address)
+		le.PutUint64(out[0:], stamp)
+		le.PutUint64(out[8:], s.runID)
+		le.PutUint64(out[16:], address)
+		le.PutUint64(out[24:], key^positionKeys[3])
+		for i := 4; i <= sectorWords-4; i += 4 {
+			words, keys := (*[32]byte)(out[i*wordBytes:]), (*[4]uint64)(positionKeys[i:])
+			le.PutUint64(words[0:], key^keys[0])
+			le.PutUint64(words[8:], key^keys[1])
+			le.PutUint64(words[16:], key^keys[2])
+			le.PutUint64(words[24:], key^keys[3])
+		}
+	}
+}
+
+// holds reports whether p is exactly what render would make.
+func (s *Source) holds(p []byte, stamp, address uint64) bool {
+	var diff uint64
+	for ; len(p) > 0 && diff == 0; p, address = p[SectorBytes:], address+SectorBytes {
+		in := (*sector)(p)
+		key := bodyKey(stamp, s.runID, address)
+		diff = (le.Uint64(in[0:]) ^ stamp) | (le.Uint64(in[8:]) ^ s.runID) |
+			(le.Uint64(in[16:]) ^ address) | (le.Uint64(in[24:]) ^ key ^ positionKeys[3])
+		for i := 4; i <= sectorWords-4; i += 4 {
+			words, keys := (*[32]byte)(in[i*wordBytes:]), (*[4]uint64)(positionKeys[i:])
+			diff |= (le.Uint64(words[0:]) ^ key ^ keys[0]) | (le.Uint64(words[8:]) ^ key ^ keys[1]) |
+				(le.Uint64(words[16:]) ^ key ^ keys[2]) | (le.Uint64(words[24:]) ^ key ^ keys[3])
+		}
+	}
+	return diff == 0
+}
+
+func (s *Source) wasIssued(stamp uint64) bool { return stamp != 0 && stamp <= s.issued.Load() }
+
+// wroteAt reports whether a write covered address, if it is recent enough to be known.
+func (s *Source) wroteAt(stamp, address uint64) (covered, known bool) {
+	slot := &s.recent[stamp%recentWrites]
+	covered = slot.startBytes.Load() <= int64(address) && int64(address) < slot.endBytes.Load()
+	known = s.issued.Load()-stamp < recentWrites
+	return covered && known, known
+}
+
+// head is the start of a sector, from any run.
+type head struct{ stamp, runID, address uint64 }
+
+// parseHead reads a head at the start of p, and checks it against the first word of the body.
+func parseHead(p []byte) (head, bool) {
+	if len(p) < headBytes+wordBytes {
+		return head{}, false
+	}
+	h := head{le.Uint64(p), le.Uint64(p[8:]), le.Uint64(p[16:])}
+	return h, le.Uint64(p[headBytes:]) == bodyKey(h.stamp, h.runID, h.address)^positionKeys[headWords]
+}
+
+func bodyKey(stamp, runID, address uint64) uint64 { return mix(stamp + mix(runID+address)) }
+
+// The multipliers of SplitMix64's finalizer, and their inverses modulo 2^64.
+const (
+	multiplier1, inverse1 = 0xbf58476d1ce4e5b9, 0x96de1b173f119089
+	multiplier2, inverse2 = 0x94d049bb133111eb, 0x319642b2d24d8ec3
+)
+
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * multiplier1
+	x = (x ^ x>>27) * multiplier2
+	return x ^ x>>31
+}
+
+func unmix(x uint64) uint64 {
+	x = (x ^ x>>31 ^ x>>62) * inverse2
+	x = (x ^ x>>27 ^ x>>54) * inverse1
+	return x ^ x>>30 ^ x>>60
+}

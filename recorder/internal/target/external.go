@@ -1,0 +1,146 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/stampede/stampede/recorder/internal/device"
+	"github.com/stampede/stampede/recorder/internal/file"
+	"github.com/stampede/stampede/recorder/internal/nbd"
+	"github.com/stampede/stampede/recorder/internal/server"
+	"github.com/stampede/stampede/ublk"
+)
+
+const (
+	retryEvery = 10 * time.Millisecond
+	// probeTimeout bounds the look at whether a killed server still answers.
+	probeTimeout = time.Second
+)
+
+// External is a block device, a file or an NBD export, perhaps with a server that the run starts.
+type External struct {
+	// Address is a path or an NBD URI.
+	Address     string
+	Connections int
+	// Log is the file that the run writes, if it is one.
+	Log                                         fs.FileInfo
+	ServerCommand, CrashCommand, RecoverCommand string
+	// Timeout bounds each command, and each wait for the target.
+	Timeout time.Duration
+	// OnExit is told if the server ends of its own accord.
+	OnExit func(error)
+
+	server  *server.Process
+	crashed bool
+}
+
+// Open runs what is needed to bring the target up, and waits for it.
+func (x *External) Open(ctx context.Context) (device.Device, error) {
+	if x.ServerCommand == "" && !x.crashed {
+		return x.connect(ctx)
+	}
+	if x.crashed && x.RecoverCommand != "" {
+		if err := server.Run(ctx, x.RecoverCommand, x.Timeout); err != nil {
+			return nil, err
+		}
+	}
+	if x.ServerCommand != "" && (x.server == nil || !x.server.Alive()) {
+		err := x.clearRemains()
+		if err != nil {
+			return nil, err
+		}
+		if x.server, err = server.Start(x.ServerCommand); err != nil {
+			return nil, err
+		}
+	}
+	d, err := x.await(ctx)
+	if err == nil && x.server != nil {
+		x.server.Watch(x.OnExit)
+	}
+	return d, err
+}
+
+func (x *External) connect(ctx context.Context) (device.Device, error) {
+	if !nbd.IsURI(x.Address) {
+		return file.Open(x.Address, x.Log)
+	}
+	client, err := nbd.Dial(ctx, x.Address, x.Connections)
+	if err != nil {
+		return nil, err
+	}
+	return client, nil
+}
+
+func (x *External) await(ctx context.Context) (device.Device, error) {
+	ctx, cancel := context.WithTimeout(ctx, x.Timeout)
+	defer cancel()
+	var last error
+	for ; ctx.Err() == nil; time.Sleep(retryEvery) {
+		d, err := x.connect(ctx)
+		switch {
+		case err == nil || errors.Is(err, nbd.ErrUnusable) || errors.Is(err, file.ErrRefused):
+			return d, err
+		case x.server != nil && !x.server.Alive():
+			return nil, fmt.Errorf("%s never opened: %w", x.Address, x.server.Ended())
+		case last == nil || ctx.Err() == nil:
+			last = err
+		}
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return nil, context.Cause(ctx)
+	}
+	return nil, x.Explain(fmt.Errorf("%s did not open within %v (--start-timeout): %w", x.Address, x.Timeout, last))
+}
+
+// clearRemains removes the socket or the ublk device of a dead server, which would keep the next from starting.
+func (x *External) clearRemains() error {
+	if !nbd.IsURI(x.Address) {
+		_, err := ublk.RemoveDead(x.Address)
+		return err
+	}
+	return nbd.RemoveDeadSocket(x.Address)
+}
+
+// Crash runs the user's command, or else kills the server.
+func (x *External) Crash(ctx context.Context) (fenced bool, err error) {
+	x.crashed = true
+	if x.server != nil {
+		x.server.Unwatch()
+	}
+	if x.CrashCommand != "" {
+		if err := server.Run(ctx, x.CrashCommand, x.Timeout); err != nil {
+			return false, err
+		}
+		return x.server != nil && x.server.AwaitEnd(probeTimeout), nil
+	}
+	fenced = x.server.Kill()
+	if nbd.IsURI(x.Address) {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		if survivor, err := nbd.Dial(ctx, x.Address, 1); err == nil {
+			return false, errors.Join(fmt.Errorf("%s still answers after SIGKILL to the server's process group, so nothing crashed; "+
+				"keep the server in the foreground, or give --crash-cmd", x.Address), survivor.Close())
+		}
+	}
+	return fenced, nil
+}
+
+// Explain adds the server's last output to an error that lacks it.
+func (x *External) Explain(err error) error {
+	if x.server == nil {
+		return err
+	}
+	return x.server.Explain(err)
+}
+
+// Close stops the server, if the run started one.
+func (x *External) Close() error {
+	if x.server == nil {
+		return nil
+	}
+	x.server.Stop()
+	return x.clearRemains()
+}

@@ -1,0 +1,181 @@
+package workload
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/stampede/stampede/recorder/internal/drive"
+)
+
+// Mixed plays short episodes, each built to provoke one kind of bug and then
+// to look for its damage. An episode is a series of stages: the operations of
+// one stage go out together, and the next stage begins when all have returned.
+// So races are made on purpose, and the reads that follow them are at rest,
+// where a contract leaves a device no freedom.
+//
+// Several episodes run side by side. The seed fixes the episodes, apart from
+// the pace at which fresh ground is used, but not how they interleave.
+func Mixed(e *drive.Engine, s Schedule) error {
+	m := &mixed{engine: e, planner: newPlanner(e, s), random: rand.New(rand.NewPCG(s.Seed, 1))}
+	m.wake.L = &m.mu
+	m.atStake, m.touched = newFootprint(e), m.planner.ground.touched
+	for client := range e.Workers() {
+		m.idleClients = append(m.idleClients, client)
+	}
+	return s.run(e, m)
+}
+
+// mixed hands the episodes' operations to the workers.
+type mixed struct {
+	engine *drive.Engine
+
+	mu               sync.Mutex
+	wake             sync.Cond
+	planner          *planner
+	random           *rand.Rand
+	touched, atStake *footprint
+	// ready holds the episodes with operations to send, oldest stage first.
+	ready   []*episode
+	spare   []*episode
+	playing int
+	// A request goes out as any idle client, so that a read often takes
+	// another connection than the write before it.
+	idleClients []int
+	// ending says that the episode which crashes the target has begun.
+	ending, over bool
+}
+
+func (m *mixed) play(s *segment) error {
+	m.ending, m.over = false, false
+	m.planner.enter(s)
+	if s.afterPause {
+		m.begin(m.planner.burst)
+	}
+	err := m.engine.Each(func(int) { m.work(s) })
+	if err == nil && s.aim != noCrash {
+		// The reads after the crash do what was left of these episodes.
+		m.ready, m.playing = m.ready[:0], 0
+	}
+	return err
+}
+
+func (m *mixed) work(s *segment) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for {
+		ep, op := m.take(s)
+		if ep == nil {
+			m.wake.Broadcast()
+			return
+		}
+		last := len(m.idleClients) - 1
+		i := m.random.IntN(last + 1)
+		client := m.idleClients[i]
+		m.idleClients[i], m.idleClients = m.idleClients[last], m.idleClients[:last]
+
+		m.mu.Unlock()
+		more := m.engine.Do(client, op)
+		m.mu.Lock()
+
+		m.idleClients = append(m.idleClients, client)
+		m.over = m.over || !more
+		m.returned(ep)
+	}
+}
+
+// take waits for an operation to send. Its episode is nil when the segment is over.
+func (m *mixed) take(s *segment) (*episode, drive.Op) {
+	for !m.over && len(m.ready) == 0 {
+		if m.playing < m.planner.mood.episodes {
+			m.begin(m.planner.anything)
+		} else {
+			m.wake.Wait()
+		}
+	}
+	if !m.over && !m.ending && !s.take() {
+		if m.over = s.aim == noCrash; !m.over {
+			m.ending = true
+			m.begin(m.planner.finale)
+		}
+	}
+	if m.over {
+		return nil, drive.Op{}
+	}
+	ep := m.ready[0]
+	op, more := ep.take()
+	if !more {
+		m.ready = append(m.ready[:0], m.ready[1:]...)
+	}
+	if len(m.ready) > 0 || m.playing < m.planner.mood.episodes {
+		m.wake.Signal()
+	}
+	m.touched.add(op.Span)
+	m.atStake.add(op.Span)
+	return ep, op
+}
+
+// begin plans an episode, and puts it ahead of the others.
+func (m *mixed) begin(plan func()) {
+	var ep *episode
+	if last := len(m.spare) - 1; last >= 0 {
+		ep, m.spare = m.spare[last], m.spare[:last]
+	} else {
+		ep = new(episode)
+	}
+	if m.planner.write(ep, plan); ep.finished() {
+		m.spare = append(m.spare, ep)
+		return
+	}
+	m.playing++
+	m.ready = slices.Insert(m.ready, 0, ep)
+}
+
+func (m *mixed) returned(ep *episode) {
+	switch {
+	case !ep.returned():
+	case ep.finished():
+		m.playing--
+		m.spare = append(m.spare, ep)
+	default:
+		m.ready = append(m.ready, ep)
+	}
+}
+
+func (m *mixed) readAtStake() error {
+	spans := m.atStake.spans()
+	m.atStake = newFootprint(m.engine)
+	return m.read(spans)
+}
+
+func (m *mixed) sweep() error { return m.read(m.touched.spans()) }
+
+func (m *mixed) read(spans []drive.Span) error {
+	return readAll(m.engine, int64(len(spans)), func(i int64) drive.Span { return spans[i] })
+}
+
+// episode is a series of stages, none of them empty.
+type episode struct {
+	ops []drive.Op
+	// ends holds the end of each stage in ops.
+	ends                  []int
+	stage, sent, inFlight int
+}
+
+func (e *episode) finished() bool { return e.stage == len(e.ends) }
+
+// take returns the next operation, and whether its stage has more.
+func (e *episode) take() (op drive.Op, more bool) {
+	e.sent++
+	e.inFlight++
+	return e.ops[e.sent-1], e.sent < e.ends[e.stage]
+}
+
+// returned notes that an operation has returned, and reports whether that ended its stage.
+func (e *episode) returned() bool {
+	if e.inFlight--; e.inFlight > 0 || e.sent < e.ends[e.stage] {
+		return false
+	}
+	e.stage++
+	return true
+}

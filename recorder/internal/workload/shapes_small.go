@@ -1,0 +1,215 @@
+package workload
+
+// Episodes that fit into one cell. Requests that are neighbours by a few
+// sectors share a chunk of any size, so these need no scale.
+
+import (
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/drive"
+)
+
+func smallShapes() []shape {
+	small := func(plan func(*planner), share float64) shape {
+		return shape{plan: func(p *planner, _ int64) { plan(p) }, share: share}
+	}
+	return []shape{
+		small((*planner).firstTouch, 0.22),
+		small((*planner).neighbours, 0.22),
+		small((*planner).overlap, 0.08),
+		small((*planner).storm, 0.02),
+		small((*planner).echo, 0.08),
+		small((*planner).aliases, 0.02),
+		small((*planner).reread, 0.03),
+	}
+}
+
+// revisit returns a cell that has been in use. It is read first, so that
+// damage which came late is seen before it is overwritten. That also loads it
+// into any read cache.
+func (p *planner) revisit() drive.Span {
+	cell := p.ground.used()
+	if p.chance(0.3) {
+		cell = p.ground.boundary()
+	}
+	p.verify(cell)
+	return cell
+}
+
+// coldCell returns fresh ground, or failing that a cell that the episode unmaps first.
+func (p *planner) coldCell() drive.Span {
+	cell, ok := p.fresh()
+	if !ok {
+		cell = p.ground.used()
+		p.verify(cell)
+		p.unmap(cell)
+		p.then()
+	}
+	return cell
+}
+
+// middle returns at least least blocks around the middle of a cell, where a boundary's cell has its boundary.
+func (p *planner) middle(cell drive.Span, least int64) drive.Span {
+	count := min(max(logUniform(p.random, 2*cell.Count), least), cell.Count)
+	return drive.Span{Block: cell.Block + cell.Count/2 - p.between(0, count), Count: count}.Within(cell.Widened(cell.Count / 2))
+}
+
+// firstTouch lets a few requests be the first to reach a chunk, all at once.
+func (p *planner) firstTouch() {
+	cell := p.coldCell()
+	n := p.between(2, 4)
+	room := drive.Span{Count: min(max(logUniform(p.random, cell.Count), n), cell.Count)}
+	room.Block = max(roundDown(p.between(cell.Block, cell.End()-room.Count), floorPower(room.Count)), cell.Block)
+	for _, piece := range p.cut(room, n) {
+		p.store(piece)
+	}
+	switch {
+	case p.chance(0.4):
+		// The read leads, since only the very first request finds the chunk cold.
+		p.read(p.part(cell, cell.Count))
+		ops := p.stage()
+		ops[0], ops[len(ops)-1] = ops[len(ops)-1], ops[0]
+		p.then()
+	case p.chance(p.mood.zero) && room.End() < cell.End():
+		p.erase(drive.Between(room.End(), cell.End()))
+		p.race()
+	default:
+		p.race()
+	}
+	p.verify(cell)
+}
+
+// neighbours changes adjacent pieces at once. None overlaps another, so every one must be there afterwards.
+func (p *planner) neighbours() {
+	cell := p.revisit()
+	for range p.between(1, 4) {
+		n := p.between(2, 12)
+		room := p.middle(cell, n).Within(cell)
+		for _, piece := range p.cut(room, n) {
+			p.change(piece)
+		}
+		for p.chance(0.3) {
+			p.read(p.part(room, room.Count))
+		}
+		p.race()
+		p.verify(cell)
+	}
+}
+
+// overlap races a few changes and reads over the same blocks, then reads twice: either change may win, but only one.
+func (p *planner) overlap() {
+	cell := p.revisit()
+	for range p.between(1, 3) {
+		hot := p.part(cell, 8)
+		for range p.between(1, 3) {
+			p.change(p.around(hot, cell))
+		}
+		for range p.between(0, 2) {
+			p.read(p.around(hot, cell))
+		}
+		p.race()
+		p.verify(cell)
+		p.verify(hot)
+	}
+}
+
+// around returns s, as often as not with more of the cell on either side.
+func (p *planner) around(s, cell drive.Span) drive.Span {
+	if p.chance(0.5) {
+		return s
+	}
+	return drive.Between(s.Block-p.between(0, 8), s.End()+p.between(0, 8)).Within(cell)
+}
+
+// storm has every worker on a few blocks.
+func (p *planner) storm() {
+	cell := p.revisit()
+	hot := p.part(cell, 8)
+	for range p.between(8, 48) {
+		if p.chance(0.5) {
+			p.read(p.part(hot, hot.Count))
+		} else {
+			p.change(p.part(hot, hot.Count))
+		}
+	}
+	p.race()
+	p.verify(cell)
+	p.verify(hot)
+}
+
+// echo reads each change as soon as it is acknowledged, with nothing else in
+// its chunk that could put a stale cache right.
+func (p *planner) echo() {
+	cell := p.revisit()
+	s := p.part(cell, cell.Count)
+	for range p.between(2, 8) {
+		if p.chance(0.3) {
+			s = p.part(cell, cell.Count)
+		}
+		p.change(s)
+		p.then()
+		p.verify(s.Widened(1).Within(cell))
+	}
+}
+
+// aliases writes to two places whose addresses agree in their low bits.
+func (p *planner) aliases() {
+	cell, ok := p.fresh()
+	if !ok {
+		cell = p.ground.boundary()
+	}
+	s := p.part(cell, cell.Count)
+	alias := p.ground.alias(s)
+	p.store(s)
+	p.then()
+	p.change(alias)
+	p.then()
+	p.read(s)
+	p.verify(alias)
+}
+
+// reread looks again at cells that have been left alone for a while.
+func (p *planner) reread() {
+	for range 4 {
+		p.read(p.ground.old())
+	}
+}
+
+// burst ends a pause: every worker writes at once, each to a place of its own.
+func (p *planner) burst() {
+	p.pieces = p.pieces[:0]
+	for range 2 * p.engine.Workers() {
+		cell := p.ground.used()
+		p.pieces = append(p.pieces, cell)
+		p.store(p.part(cell, cell.Count))
+	}
+	p.then()
+	for _, cell := range p.pieces {
+		p.read(cell)
+	}
+}
+
+// finale makes promises, and crashes the target the moment that the last of them is given.
+func (p *planner) finale() {
+	fua := p.segment.aim == afterFUA && p.engine.Info().FUA
+	var flags formats.Flags
+	if fua {
+		flags = formats.FUA
+	}
+	scatter := func(flags formats.Flags) {
+		for range max(p.engine.Workers()/2, 1) {
+			cell, ok := p.fresh()
+			if !ok || p.chance(0.5) {
+				cell = p.ground.used()
+			}
+			p.add(formats.Write, flags, p.part(cell, cell.Count))
+		}
+	}
+	scatter(flags)
+	p.then()
+	scatter(flags)
+	if !fua && p.segment.aim != afterAnything {
+		p.flush()
+	}
+	p.episode.ops[len(p.episode.ops)-1].ThenCrash = true
+	scatter(0)
+}

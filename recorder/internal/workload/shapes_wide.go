@@ -1,0 +1,170 @@
+package workload
+
+// Episodes that must cover a whole chunk of the target. Each is played for
+// every power of two that could be its size.
+
+import (
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/drive"
+)
+
+const (
+	// freshWideBytes is the longest episode that may use up fresh ground.
+	freshWideBytes = 256 << 10
+	// spots is the number of places in a chunk at which short requests go.
+	// Keeping to them spares the checker finely divided ground under long ones.
+	spots = 16
+)
+
+func (p *planner) wideShapes() []shape {
+	var shapes []shape
+	g := p.ground
+	for chunk := g.blocks(4 << 10); chunk <= min(g.blocks(drive.MaxIOBytes), max(g.arena.Count/2, 1)); chunk *= 2 {
+		shapes = append(shapes, shape{plan: (*planner).layers, chunk: chunk, share: 0.01})
+		if chunk > g.cellBlocks && chunk <= g.blocks(2<<20) {
+			shapes = append(shapes, shape{plan: (*planner).tiles, chunk: chunk, share: 0.005})
+		}
+		if p.offers(formats.Zero) || p.offers(formats.Discard) {
+			shapes = append(shapes, shape{plan: (*planner).hole, chunk: chunk, share: 0.005})
+			if chunk <= g.arena.Count/4 {
+				shapes = append(shapes, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.008})
+			}
+		}
+	}
+	return shapes
+}
+
+// chunks returns n whole chunks: in the arena, or if they are small beside the range, sometimes on fresh ground.
+func (p *planner) chunks(n, chunk int64) drive.Span {
+	if count := n * chunk; count <= min(p.ground.blocks(freshWideBytes), p.ground.all.Count>>12) && p.chance(0.3) {
+		if cell, ok := p.fresh(); ok {
+			return p.ground.fit(drive.Span{Block: roundDown(cell.Block, chunk), Count: count})
+		}
+	}
+	return p.ground.wide(n*chunk, chunk)
+}
+
+// spot returns a few blocks of s.
+func (p *planner) spot(s drive.Span) drive.Span {
+	step := max(s.Count/spots, 1)
+	room := drive.Span{Block: s.Block + step*p.random.Int64N(s.Count/step), Count: min(step, p.ground.cellBlocks/2)}
+	return p.part(room, room.Count)
+}
+
+// ragged returns s, mostly with a little more at one end or both.
+func (p *planner) ragged(s drive.Span) drive.Span {
+	extra := func() int64 {
+		if p.chance(0.3) {
+			return 0
+		}
+		return logUniform(p.random, p.ground.cellBlocks/2)
+	}
+	return drive.Between(s.Block-extra(), s.End()+extra())
+}
+
+// layers races a write of a whole chunk with short requests inside it, which a
+// server may send down another path, under another lock.
+func (p *planner) layers(chunk int64) {
+	s := p.chunks(1, chunk)
+	weight := s.Count * p.engine.BlockBytes() / costBytes
+	if p.chance(0.2) {
+		p.unmap(s)
+		p.then()
+	}
+	for range p.between(1, 3-weight) {
+		whole := p.ragged(s)
+		p.store(whole)
+		// There are enough short requests to last as long as the long one.
+		for range p.between(1, 2) + min(weight, 64) {
+			if p.chance(0.2) {
+				p.read(p.spot(s))
+			} else {
+				p.change(p.spot(s))
+			}
+		}
+		if weight > 8 {
+			p.then()
+		} else {
+			p.race()
+		}
+		p.verify(whole.Widened(1))
+	}
+}
+
+// tiles is neighbours with long requests of uneven sizes, which are read back in other pieces.
+func (p *planner) tiles(chunk int64) {
+	s := p.ragged(p.chunks(2, chunk))
+	for _, piece := range p.cut(s, p.between(2, 6)) {
+		p.change(piece)
+	}
+	p.race()
+	for _, piece := range p.cut(s.Widened(1), p.between(1, 4)) {
+		p.read(piece)
+	}
+}
+
+// hole erases a range with data across both of its edges and inside it, and
+// then writes into it again. Only those places are read, so any size is cheap.
+func (p *planner) hole(chunk int64) {
+	s := p.chunks(p.between(1, min(2, p.ground.arena.Count/chunk/2)), chunk)
+	hole := p.ragged(s)
+	margin := p.ground.cellBlocks / 4
+	inner := p.spot(s)
+	marks := [...]drive.Span{drive.Span{Block: hole.Block}.Widened(margin), drive.Span{Block: hole.End()}.Widened(margin), inner}
+	if hole.Count <= 2*p.ground.cellBlocks {
+		marks = [...]drive.Span{hole.Widened(margin), {}, {}}
+	}
+	each := func(do func(drive.Span)) {
+		for _, mark := range marks {
+			do(mark)
+		}
+		p.then()
+	}
+	each(p.store)
+	each(p.read)
+	p.erase(hole)
+	if p.chance(0.3) {
+		p.store(drive.Span{Block: hole.Block - 1, Count: 1})
+		p.store(drive.Span{Block: hole.End(), Count: 1})
+	}
+	p.race()
+	each(p.read)
+	if p.chance(0.5) {
+		// Allocating the chunk again must not bring back what it held.
+		p.store(p.part(inner, inner.Count/2))
+		p.then()
+		p.verify(inner.Widened(margin))
+	}
+}
+
+// unmapRace races short writes with commands that free their chunk. A mapping
+// to freed space does no harm until that space is given out again, so the
+// episode goes on to mark the raced chunks, allocate others, and read both.
+func (p *planner) unmapRace(chunk int64) {
+	room := p.ground.arena.Count / chunk / 2
+	raced := p.between(1, min(4, room/2))
+	s := p.chunks(p.between(2*raced, min(3*raced+2, room)), chunk)
+	nth := func(n int64) drive.Span { return drive.Span{Block: s.Block + n*chunk, Count: chunk} }
+	mark := p.spot(drive.Span{Count: chunk})
+	markOf := func(n int64) drive.Span { return drive.Span{Block: nth(n).Block + mark.Block, Count: mark.Count} }
+
+	p.unmap(drive.Between(nth(raced).Block, s.End()))
+	p.then()
+	for range raced * (1 + logUniform(p.random, 16)) {
+		if one := nth(p.random.Int64N(raced)); p.chance(0.5) {
+			p.erase(one)
+		} else {
+			p.store(p.spot(one))
+		}
+	}
+	p.race()
+	for n := range s.Count / chunk {
+		if p.store(markOf(n)); n == raced-1 {
+			p.then()
+		}
+	}
+	p.then()
+	for n := range s.Count / chunk {
+		p.read(markOf(n))
+	}
+}

@@ -1,0 +1,51 @@
+package recorder
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/stampede/stampede/recorder/internal/nbd"
+	"github.com/stampede/stampede/recorder/internal/target"
+	"github.com/stampede/stampede/ublk"
+)
+
+// Serve offers the built-in disk to other programs until ctx is cancelled. Of
+// o it uses Target, which is "ublk" or an NBD URI, and SizeBytes, SectorBytes,
+// WriteCache, Fault and Seed. It calls ready with the device's path or the URI.
+//
+// If file is not empty, the disk keeps its durable data there. Killing the
+// process then loses the write cache, and serving the same file is the
+// recovery.
+func Serve(ctx context.Context, o Options, file string, ready func(address string)) error {
+	o = o.withTargetDefaults()
+	if o.Target != targetUblk && !nbd.IsURI(o.Target) {
+		return fmt.Errorf("cannot serve on %q: the target is ublk or an NBD URI, such as nbd+unix:///?socket=disk.sock", o.Target)
+	}
+	export := nbd.Export{SizeBytes: cmp.Or(o.SizeBytes, mixedSizeBytes), SectorBytes: o.SectorBytes}
+	d, err := newDisk(o, export.SizeBytes, export.SectorBytes, file)
+	if err != nil {
+		return err
+	}
+	export.Backend = d.Backend()
+	if o.Target == targetUblk {
+		return errors.Join(serveUblk(ctx, export.Backend, export.SizeBytes, export.SectorBytes, ready), d.Close())
+	}
+	l, err := nbd.Listen(o.Target)
+	if err == nil {
+		ready(o.Target)
+		err = nbd.Serve(ctx, l, export)
+	}
+	return errors.Join(err, d.Close())
+}
+
+func serveUblk(ctx context.Context, b ublk.Backend, sizeBytes, sectorBytes int64, ready func(string)) error {
+	served, err := target.ServeUblk(b, sizeBytes, sectorBytes)
+	if err != nil {
+		return err
+	}
+	ready(served.Path())
+	<-ctx.Done()
+	return served.Close()
+}
