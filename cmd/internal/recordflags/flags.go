@@ -82,8 +82,8 @@ func (f *Flags) target() {
 	o := &f.options
 	f.set.StringVar(&o.Target, "target", "", "what to test: ublk (the default) or mem for the built-in disk, a block device, a file or an NBD URI")
 	f.set.BoolVar(&o.Overwrite, "overwrite", false, "allow the data on your target to be destroyed")
-	f.set.Var((*size)(&o.OffsetBytes), "offset", "touch nothing before this offset, such as 1GiB")
-	f.set.Var((*size)(&o.LengthBytes), "length", "touch no more than this from the offset (default: all the rest)")
+	f.set.Var((*Size)(&o.OffsetBytes), "offset", "touch nothing before this offset, such as 1GiB")
+	f.set.Var((*Size)(&o.LengthBytes), "length", "touch no more than this from the offset (default: all the rest)")
 	f.set.StringVar((*string)(&o.Contract), "contract", "", "linearizable (the default for the built-in disk) or regular (for your target)")
 	f.set.Var((*count)(&o.Connections), "connections", "most NBD connections, where the server allows several (default 4)")
 	f.set.StringVar(&o.Server, "server", "", "start this `COMMAND`, wait for the target, and stop it at the end")
@@ -108,8 +108,8 @@ func (f *Flags) disk() {
 	o := &f.options
 	f.set.Uint64Var(&o.Seed, "seed", 0, "seed `N` of the workload and the fault (default: random)")
 	f.set.StringVar(&o.Fault, "fault", "", "give the built-in disk the fault `NAME`[:KEY=VALUE,...]; --fault list shows them")
-	f.set.Var((*size)(&o.SizeBytes), "size", "size of the built-in disk, which is sparse (default 256GiB; for basic, its blocks)")
-	f.set.Var((*size)(&o.SectorBytes), "sector", "sector size of the built-in disk (default 512)")
+	f.set.Var((*Size)(&o.SizeBytes), "size", "size of the built-in disk, which is sparse (default 256GiB; for basic, its blocks)")
+	f.set.Var((*Size)(&o.SectorBytes), "sector", "sector size of the built-in disk (default 512)")
 	f.set.BoolVar(&o.WriteCache, "write-cache", false, "give the built-in disk a volatile write cache")
 }
 

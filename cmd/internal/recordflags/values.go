@@ -62,19 +62,23 @@ func (p *period) Set(text string) error {
 	return nil
 }
 
-type size int64
+// Size is a flag that holds a number of bytes, such as 4096, 64MiB or 64M.
+type Size int64
 
-func (s *size) Type() string   { return "SIZE" }
-func (s *size) String() string { return strconv.FormatInt(int64(*s), 10) }
+// Type names the value in help text.
+func (s *Size) Type() string { return "SIZE" }
+
+func (s *Size) String() string { return strconv.FormatInt(int64(*s), 10) }
 
 // "MB" is refused: tools disagree on what it means, and the wrong guess would overwrite the wrong bytes.
 var sizePattern = regexp.MustCompile(`^(\d+) ?(?:b?|([kmgtp])(?:ib)?)$`)
 
-func (s *size) Set(text string) error {
+// Set reads a size in any letter case.
+func (s *Size) Set(text string) error {
 	if match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); match != nil {
 		shift := 10 * strings.Index(" kmgtp", match[2])
 		if n, err := strconv.ParseInt(match[1], 10, 64); err == nil && n <= math.MaxInt64>>shift {
-			*s = size(n << shift)
+			*s = Size(n << shift)
 			return nil
 		}
 	}
