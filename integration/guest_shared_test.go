@@ -7,7 +7,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 
@@ -62,11 +61,14 @@ func ranInGuest(t *testing.T) bool {
 	if os.Getenv(guestVariable) != "" {
 		return false
 	}
-	r := guestRun(t.Context(), t, guest.Command{
-		Args: []string{guestTestProgram, "-test.v", "-test.run=^" + t.Name() + "$", "-test.timeout=" + (commandDeadline / 2).String()},
-		Env:  []string{guestVariable + "=1"},
-	})
-	r.want(t, 0, "--- PASS: "+t.Name())
-	t.Log(strings.TrimSpace(r.Stdout))
+	guestRunTest(t, t.Name())
 	return true
+}
+
+func guestRunTest(t *testing.T, name string) {
+	t.Helper()
+	guestRun(t.Context(), t, guest.Command{
+		Args: []string{guestTestProgram, "-test.v", "-test.run=^" + name + "$", "-test.timeout=" + (commandDeadline / 2).String()},
+		Env:  []string{guestVariable + "=1"},
+	}).want(t, 0, "--- PASS: "+name)
 }

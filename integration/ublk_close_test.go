@@ -16,6 +16,12 @@ import (
 	"github.com/stampede/stampede/ublk"
 )
 
+func TestUblkNoDeviceIsLeft(t *testing.T) {
+	if !ranInGuest(t) {
+		ublkWantNoDevice(t)
+	}
+}
+
 func TestUblkFiftyDevicesCloseUnderLoad(t *testing.T) {
 	if ranInGuest(t) {
 		return

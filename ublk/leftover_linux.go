@@ -53,7 +53,7 @@ func removeDead(path string) (bool, error) {
 			return false, nil
 		case err != nil:
 			return false, fmt.Errorf("look up %s: %w", path, err)
-		case info.Features&abi.FeatureUserRecovery != 0, info.State == abi.StateLive && processExists(int(info.ServerPID)):
+		case info.Features&abi.FeatureUserRecovery != 0:
 			return false, nil
 		}
 		if removed, err := deleteIfUnserved(device, controlTimeout); !errors.Is(err, unix.EBUSY) {

@@ -72,6 +72,6 @@ func (d *Device) Close() error { return d.close() }
 // device at path, so that a restarted server gets the same path. Close every
 // descriptor on the device first.
 //
-// It does nothing if path is not /dev/ublkbN, if the server still runs, or if
-// the device was made to be recovered by its next server.
+// It does nothing if path is not /dev/ublkbN, if the device was made to be
+// recovered by its next server, or if a server still holds it after five seconds.
 func RemoveDead(path string) (removed bool, err error) { return removeDead(path) }

@@ -34,7 +34,7 @@ func cachedKernel(ctx context.Context, arch architecture, notices io.Writer) (ke
 	home := filepath.Join(cache, "kernel-"+arch.name)
 	if _, err := os.Stat(home); errors.Is(err, fs.ErrNotExist) {
 		if err := download(ctx, home, arch, notices); err != nil {
-			return kernel{}, fmt.Errorf("no installed kernel has ublk and can be read, and none could be downloaded; name one of Linux 6.5 or later with --kernel: %w", err)
+			return kernel{}, fmt.Errorf("the guest needs a kernel with ublk, and none could be downloaded; name one of Linux 6.5 or later with --kernel: %w", err)
 		}
 	}
 	k, err := kernelUnder(home)

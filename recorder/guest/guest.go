@@ -31,7 +31,7 @@ type Options struct {
 	Init string
 	// Kernel is a kernel image, or a folder that holds an unpacked kernel
 	// package. By default an installed kernel with ublk is used, or else one is
-	// downloaded with apt into the user's cache.
+	// downloaded with apt into the user's cache. "download" always takes that one.
 	Kernel string
 	// Accel is "kvm", "tcg" (emulation) or "auto", the default, which tries KVM
 	// under a deadline and remembers if it failed.

@@ -21,6 +21,9 @@ type kernel struct {
 }
 
 func findKernel(ctx context.Context, chosen string, arch architecture, notices io.Writer) (kernel, error) {
+	if strings.EqualFold(chosen, "download") {
+		return cachedKernel(ctx, arch, notices)
+	}
 	if chosen != "" {
 		k, err := openKernel(chosen)
 		if err != nil {

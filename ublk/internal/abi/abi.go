@@ -50,7 +50,6 @@ const (
 
 // Values in DeviceInfo.
 const (
-	StateLive           = 1
 	FeatureUserRecovery = 1 << 3
 	FeatureIoctlEncode  = 1 << 6
 )
@@ -93,12 +92,10 @@ type DeviceInfo struct {
 	_          structs.HostLayout
 	Queues     uint16
 	Depth      uint16
-	State      uint16
-	_          uint16
+	_          uint32
 	MaxIOBytes uint32
 	Device     uint32
-	ServerPID  int32
-	_          uint32
+	_          uint64
 	Features   uint64
 	// ServerData is the server's own: the driver only stores it.
 	ServerData uint64
