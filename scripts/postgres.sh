@@ -53,9 +53,7 @@ install() {
 	find_programs && return
 	command -v apt-get >/dev/null || fail "install PostgreSQL, and put the folder of its initdb in PATH"
 	if [ "$(id -u)" = 0 ]; then
-		echo "Installing Debian's PostgreSQL." >&2
-		apt-get -qq update >&2
-		DEBIAN_FRONTEND=noninteractive apt-get -qq install --yes --no-install-recommends postgresql >&2
+		"$(dirname "$0")/need.sh" postgresql
 	else
 		(unpack)
 	fi

@@ -19,6 +19,7 @@ import (
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/journal"
+	"github.com/stampede/stampede/recorder/internal/progress"
 )
 
 // Record runs the workload and writes its log to w. When ctx ends, it stops
@@ -94,6 +95,7 @@ func drive(ctx context.Context, clients []*client, o Options) (abortReason strin
 		}
 	}()
 
+	defer progress.Show(o.Progress, o.Ops, o.Duration, w.attempts.Load)()
 	workers, working := errgroup.WithContext(running)
 	for _, c := range clients {
 		workers.Go(func() error { return w.work(working, c) })

@@ -1,0 +1,115 @@
+package sql
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+// withoutPGVariables keeps the user's own settings out of a test. These tests only parse, and connect to nothing.
+func withoutPGVariables(t testing.TB) {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PG") {
+			t.Setenv(name, "")
+		}
+	}
+	t.Setenv("PGSSLCERTMODE", "allow")
+	t.Setenv("PGPASSFILE", os.DevNull)
+}
+
+func TestUsualDSNsGiveTheirPasswordAndHideIt(t *testing.T) {
+	withoutPGVariables(t)
+	const target = "host=db port=5433 user=me dbname=shop"
+	for dsn, password := range map[string]string{
+		"postgres://me:kumquat@db:5433/shop":                         "kumquat",
+		"\ufeff postgres://me:kumquat@db:5433/shop\r\n":              "kumquat",
+		"postgresql://me:kum%40q%2Fuat@db:5433/shop?sslmode=require": "kum@q/uat",
+		"postgres://me:kum:q?uat@db:5433,db2:5433/shop":              "kum:q?uat",
+		"postgres://db:5433/shop?user=me&password=kum@quat":          "kum@quat",
+		`host=db port=5433 user=me dbname=shop password = 'k\' @:/'`: "k' @:/",
+		target + " options='-c statement_timeout=5s'":                "",
+	} {
+		config, err := parseDSN(dsn)
+		if err != nil {
+			t.Errorf("%s: %v", dsn, err)
+		} else if got := describeTarget(config); got != target || config.Password != password {
+			t.Errorf("%s gives %q and the password %q", dsn, got, config.Password)
+		}
+	}
+}
+
+func TestMistypedDSNsAreRefusedWithoutAQuote(t *testing.T) {
+	withoutPGVariables(t)
+	for _, dsn := range []string{
+		"postgres://me:kumquat@zebra@db/shop",
+		"postgres://me:kumquat@zebra/walrus@db/shop",
+		"postgres://me:kumquat/zebra@db/shop",
+		"postgres://me:4242/zebra@db/shop",
+		"postgres://me:4242/kumquat?zebra=walrus@db",
+		"postgres://me:kumquat%zebra@db/shop",
+		"postgres://me:kumquat",
+		"postgres://db:5432?password=kumquat@zebra",
+		"postgres://db/shop&password=kumquat",
+		"postgres://db/shop?password=kumquat&zebra",
+		"postgres://me:kumquat@[db/shop",
+		"postgres://me:kumquat@db/shop?sslmode=zebra",
+		"postgres:/me:kumquat@db/shop",
+		"POSTGRES://me:kumquat@db/shop?sslmode=disable",
+		"jdbc:postgresql://db/shop?user=me&password=kumquat",
+		"me:kumquat@db",
+		"host=me:kumquat@db",
+		"dbname=postgres://me:kumquat@db",
+		"host=db;user=me;password=kumquat",
+		"host=db,password=kumquat",
+		"Host=db;Pwd=kumquat",
+		"host=db Password=kumquat",
+		"user= password=kumquat",
+		"connect_timeout= password=kumquat",
+		"target_session_attrs= password=kumquat",
+		"application_name= password=kumquat",
+		"password=kumquat zebra host=db",
+		"password='kumquat zebra",
+		"password='kumquat'zebra' host=db",
+	} {
+		_, err := parseDSN(dsn)
+		if err == nil {
+			t.Errorf("%s is accepted", dsn)
+			continue
+		}
+		for _, part := range []string{"kumquat", "zebra", "walrus", "4242"} {
+			if strings.Contains(err.Error(), part) {
+				t.Errorf("%s gives: %v", dsn, err)
+			}
+		}
+	}
+}
+
+func TestADSNInAVariableIsRefused(t *testing.T) {
+	withoutPGVariables(t)
+	t.Setenv("PGDATABASE", "postgres://me:kumquat@db/shop")
+	if _, err := parseDSN(""); err == nil || strings.Contains(err.Error(), "kumquat") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// FuzzDSN puts any text in a URL's password, unescaped, between two marks that must never be shown.
+func FuzzDSN(f *testing.F) {
+	withoutPGVariables(f)
+	for _, seed := range []string{"", "@", "/", "?", "#", "%", "@/", ":1/?a=", "@db/?user=", " "} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, middle string) {
+		if strings.Contains(middle, "@") && strings.Contains(middle, "user=") {
+			return // That is a well-formed URL with another password.
+		}
+		var shown string
+		if config, err := parseDSN("postgres://me:kumquat" + middle + "zebra@db/shop"); err != nil {
+			shown = err.Error()
+		} else {
+			shown = describeTarget(config)
+		}
+		if strings.Contains(shown, "kumquat") || strings.Contains(shown, "zebra") {
+			t.Errorf("%q shows: %s", middle, shown)
+		}
+	})
+}
