@@ -1,0 +1,200 @@
+package checker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/stampede/stampede/checker/internal/block"
+	"github.com/stampede/stampede/checker/internal/counter"
+	"github.com/stampede/stampede/checker/internal/keyed"
+	"github.com/stampede/stampede/checker/internal/result"
+	"github.com/stampede/stampede/formats"
+)
+
+type (
+	// Result is all that was learned from one log. It encodes as a line of `stampede check --json`.
+	Result = result.Result
+	// Finding is one kind of violation, with the proof of its first occurrence.
+	Finding = result.Finding
+	// Figure is one measured count that a verdict rests on.
+	Figure = result.Figure
+	// Verdict is the answer for one log. The zero Verdict is not a pass.
+	Verdict = result.Verdict
+	// Engine chooses how linearizability is decided.
+	Engine = result.Engine
+)
+
+// The verdicts.
+const (
+	Pass         = result.Pass
+	Violation    = result.Violation
+	Invalid      = result.Invalid
+	Inconclusive = result.Inconclusive
+)
+
+// The engines.
+const (
+	// Auto searches small logs with porcupine, and orders long ones by their stamps.
+	Auto = result.Auto
+	// Porcupine searches every log.
+	Porcupine = result.Porcupine
+)
+
+// The limits on searches that apply where Options sets none.
+const (
+	DefaultTimeout           = 30 * time.Second
+	DefaultMemoryBytes int64 = 1 << 30
+)
+
+// Options adjust a check. The zero value checks what the log's header asks for.
+type Options struct {
+	// Contract overrides the header of a block log.
+	Contract formats.Contract
+	Engine   Engine
+	// Model and IndependentKeys describe a text history that has no header.
+	Model           formats.Model
+	IndependentKeys bool
+	// AllowUnstable waives the regular contract's rule that reads at rest agree.
+	AllowUnstable bool
+	// Timeout and MemoryBytes bound all the searches of one log together.
+	Timeout     time.Duration
+	MemoryBytes int64
+	// Jobs is the number of cores to use, by default all.
+	Jobs int
+	// OnViolation is called once, from any goroutine, as soon as a violation is certain.
+	OnViolation func()
+}
+
+// Check decides the log at path, which may be in any form that formats reads.
+func Check(ctx context.Context, path string, o Options) Result {
+	f, err := os.Open(path)
+	if err != nil {
+		return refusal(path, err)
+	}
+	defer f.Close()
+	return CheckStream(ctx, path, f, o)
+}
+
+// CheckStream decides a log while it is still being written. A witness takes a
+// second reading, so r is copied to a temporary file unless it is a regular
+// file or some other io.ReaderAt that has the log from offset 0.
+func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Result {
+	if err := o.validate(); err != nil {
+		return refusal(name, err)
+	}
+	in, err := newInput(r, formats.ReadOptions{Model: o.Model, IndependentKeys: o.IndependentKeys})
+	if err != nil {
+		return refusal(name, err)
+	}
+	defer in.Close()
+	log, err := in.open()
+	if err != nil {
+		return refusal(name, err)
+	}
+	defer log.Close()
+
+	header := log.Header()
+	job := o.job(header)
+	job.Log = log
+	job.Reopen = func() (formats.Reader, error) { return in.reopen(log.events) }
+	res, err := decider(header.Model)(ctx, job)
+	res.Log, res.Header, res.Model, res.Contract, res.Ops = name, header, header.Model, job.Contract, log.calls
+	if res.Findings == nil {
+		res.Findings = []Finding{}
+	}
+	if len(res.Findings) > 0 {
+		job.OnViolation()
+	}
+	conclude(&res, log, err)
+	return res
+}
+
+func (o Options) validate() error {
+	switch {
+	case o.Contract != "" && o.Contract != formats.Linearizable && o.Contract != formats.Regular:
+		return fmt.Errorf("there is no contract %.40q: choose linearizable or regular", o.Contract)
+	case o.Engine != "" && o.Engine != Auto && o.Engine != Porcupine:
+		return fmt.Errorf("there is no engine %.40q: choose auto or porcupine", o.Engine)
+	case o.Timeout < 0 || o.MemoryBytes < 0 || o.Jobs < 0:
+		return errors.New("the timeout, the memory and the number of jobs cannot be negative")
+	}
+	return nil
+}
+
+func (o Options) job(h formats.Header) result.Job {
+	job := result.Job{
+		Contract:      formats.Linearizable,
+		Engine:        cmp.Or(o.Engine, Auto),
+		AllowUnstable: o.AllowUnstable,
+		Timeout:       cmp.Or(o.Timeout, DefaultTimeout),
+		MemoryBytes:   cmp.Or(o.MemoryBytes, DefaultMemoryBytes),
+		Jobs:          cmp.Or(o.Jobs, runtime.GOMAXPROCS(0)),
+		OnViolation:   func() {},
+	}
+	if h.Model == formats.ModelBlock {
+		job.Contract = cmp.Or(o.Contract, h.Contract, job.Contract)
+	}
+	if o.OnViolation != nil {
+		job.OnViolation = sync.OnceFunc(o.OnViolation)
+	}
+	return job
+}
+
+func decider(m formats.Model) func(context.Context, result.Job) (Result, error) {
+	switch m {
+	case formats.ModelBlock:
+		return block.Decide
+	case formats.ModelCounter:
+		return counter.Decide
+	default:
+		return keyed.Decide
+	}
+}
+
+const cutReason = "the log is cut off, so its end was not checked: its recorder was killed or is still running, or the copy is incomplete"
+
+// conclude derives the verdict from what the decider said and how the log ended.
+func conclude(res *Result, log *tracked, deciderErr error) {
+	var invalid bool
+	reasons := log.aborts
+	switch {
+	case errors.Is(deciderErr, context.Canceled), errors.Is(deciderErr, context.DeadlineExceeded):
+		reasons = append(reasons, "the check was interrupted")
+	case deciderErr != nil:
+		invalid, reasons = true, append(reasons, deciderErr.Error())
+	case errors.Is(log.end, formats.ErrCut):
+		reasons = append(reasons, cutReason)
+	case log.end == nil:
+		reasons = append(reasons, "the check ended before the log did")
+	case !errors.Is(log.end, io.EOF):
+		// That a damaged log also proves little is not worth saying.
+		invalid, reasons, res.Reasons = true, append(reasons, log.end.Error()), nil
+	}
+	res.Reasons = append(reasons, res.Reasons...)
+	switch {
+	case len(res.Findings) > 0:
+		res.Verdict = Violation
+	case invalid:
+		res.Verdict = Invalid
+	case len(res.Reasons) > 0:
+		res.Verdict = Inconclusive
+	default:
+		res.Verdict = Pass
+	}
+}
+
+// refusal is the Result of a log of which not even the header could be read.
+func refusal(name string, err error) Result {
+	res := Result{Log: name, Verdict: Invalid, Findings: []Finding{}, Reasons: []string{err.Error()}}
+	if errors.Is(err, formats.ErrCut) {
+		res.Verdict = Inconclusive
+	}
+	return res
+}

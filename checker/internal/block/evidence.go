@@ -1,0 +1,55 @@
+package block
+
+import (
+	"fmt"
+
+	"github.com/stampede/stampede/checker/internal/result"
+	"github.com/stampede/stampede/formats"
+)
+
+// evidence lists what the verdict rests on. The figures that every run should have are there even if they are 0.
+func (d *decider) evidence() (figures []result.Figure) {
+	always := func(name, label string, count, of int64) {
+		figures = append(figures, result.Figure{Name: name, Label: label, Count: count, Of: of})
+	}
+	ifAny := func(name, label string, count, of int64) {
+		if count > 0 {
+			always(name, label, count, of)
+		}
+	}
+	n := &d.commands
+	changes := n[formats.Write] + n[formats.Zero] + n[formats.Discard]
+	always("reads", "reads", n[formats.Read], 0)
+	always("writes", "writes", n[formats.Write], 0)
+	ifAny("fua_writes", "of them with FUA", d.fua, 0)
+	ifAny("zeroes", "write-zeroes", n[formats.Zero], 0)
+	ifAny("discards", "discards", n[formats.Discard], 0)
+	ifAny("flushes", "flushes", n[formats.Flush], 0)
+	ifAny("crashes", "crashes", n[formats.Crash], 0)
+	ifAny("failed_reads", "reads did not succeed", n[formats.Read]-d.reads, n[formats.Read])
+	ifAny("unknown_writes", "writes may or may not have taken effect", d.unknown, changes)
+	always("racing_reads", "reads raced a write", d.racingReads, d.reads)
+	always("racing_writes", "writes raced another", d.racingWrites, changes)
+	always("blocks_read_back", "blocks written were read back", d.blocksReadBack, d.blocksWritten)
+	ifAny("blocks_unconstrained", "blocks read could have held anything", d.blocksUnconstrained, d.blocksRead)
+	ifAny("tears", "blocks read were torn in a race, which the contract allows", d.tears, 0)
+	if d.terms.header.Crashes > 0 {
+		always("durable_writes_verified", "durable writes were verified across a crash", d.verified.size(), 0)
+	}
+	return figures
+}
+
+// gaps are the reasons why a log without a violation still proves nothing.
+func (d *decider) gaps() []string {
+	switch {
+	case d.outOfRoom:
+		return []string{fmt.Sprintf("the log touches too many blocks for the memory limit of %d MiB, so only its start was checked; raise --memory", d.job.MemoryBytes>>20)}
+	case d.reads == 0:
+		return []string{"no read succeeded, so nothing was tested"}
+	case d.terms.recorded() && d.blocksReadBack == 0:
+		return []string{"no write was read back, so nothing was tested; see whether the writes failed, or run more operations"}
+	case d.terms.header.Crashes > 0 && len(d.verified) == 0:
+		return []string{"no durable write was read after a crash and a recovery, so durability was not tested; run longer between crashes"}
+	}
+	return nil
+}

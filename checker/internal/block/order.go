@@ -1,0 +1,131 @@
+package block
+
+import (
+	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/formats"
+)
+
+// placed is the group of a write that went straight into the cell's state.
+const placed register.Ref = 1
+
+// alone reports whether an operation that has just ended overlapped no other,
+// with the order before it settled. Then it needs no Orderer.
+func (f *flight) alone() bool { return !f.ordering && f.live == 0 }
+
+func (c *cell) orderer(now int64) *register.Orderer {
+	f := c.busy
+	if !f.ordering {
+		f.ordering = true
+		f.order.Reset(c.state, now)
+	}
+	return &f.order
+}
+
+func (c *cell) orderWrite(r *request, src *source, returned int64) {
+	op := register.Op{Kind: register.Write, Value: r.value, Call: r.call, Return: returned}
+	if r.op == formats.Discard {
+		op.Kind = register.Discard
+	}
+	switch {
+	case r.value == 0:
+		c.orderChange(&op)
+	case src.group == 0 && returned != register.Never:
+		src.group = c.orderChange(&op)
+	}
+}
+
+func (c *cell) orderChange(op *register.Op) register.Ref {
+	switch {
+	case op.Return == register.Never:
+		return c.orderer(c.lastChange).AddWrite(op)
+	case !c.busy.alone():
+		return c.orderer(op.Return).AddWrite(op)
+	}
+	_, c.state = register.Step(c.state, op)
+	c.guessed = op.Kind != register.Write
+	return placed
+}
+
+func (c *cell) orderRead(s *shard, r *request, saw *sight, src *source) {
+	op := register.Op{Kind: register.Read, Call: r.call, Return: s.now, ID: r.id, Foreign: saw.Content != formats.Stamped}
+	if !op.Foreign {
+		op.Value = saw.Value
+	}
+	var group register.Ref
+	if op.Value != 0 && src != nil {
+		if src.group == 0 {
+			src.group = c.orderer(s.now).AddWrite(&register.Op{Kind: register.Write, Value: op.Value, Call: src.call, Return: s.now})
+		}
+		group = src.group
+	}
+	if !c.busy.alone() {
+		c.orderer(s.now).AddRead(&op, group)
+	} else if legal, _ := register.Step(c.state, &op); !legal {
+		c.leftOver(s, &op)
+	}
+}
+
+// advance moves the order on, and retires the Orderer once it has nothing left to choose.
+func (c *cell) advance(s *shard) {
+	f := c.busy
+	if !f.ordering {
+		return
+	}
+	if oldest := f.oldest(); oldest != nil {
+		f.order.Advance(oldest.call)
+	} else if f.order.Advance(register.Never); f.order.Settled() {
+		c.retire(s)
+	}
+	c.collect(s)
+}
+
+func (c *cell) retire(s *shard) {
+	var confirmed bool
+	if c.state, confirmed = c.busy.order.Finish(); !confirmed {
+		s.unconfirmed++
+		c.giveUp(s)
+	}
+	c.busy.ordering = false
+}
+
+func (c *cell) collect(s *shard) {
+	o := &c.busy.order
+	for i := range o.LeftOver {
+		c.leftOver(s, &o.LeftOver[i])
+	}
+	o.LeftOver = o.LeftOver[:0]
+}
+
+// finish treats the writes still in flight as unknown, and places everything.
+func (c *cell) finish(s *shard) {
+	f := c.busy
+	if !f.ordering {
+		return
+	}
+	for i := range f.requests {
+		if r := &f.requests[i]; !r.over && r.op != formats.Read {
+			c.orderWrite(r, c.sourceOf(r), register.Never)
+		}
+	}
+	c.retire(s)
+	c.collect(s)
+}
+
+// leftOver notes a read that the order has no place for. It proves a violation
+// only if nothing was guessed, and even then the verdict waits for a witness.
+func (c *cell) leftOver(s *shard, read *register.Op) {
+	certain := !c.guessed && s.terms.recorded()
+	s.disorder.add(suspect{block: s.at.start, read: read.ID, row: s.now})
+	if s.disorderCertain = s.disorderCertain || certain; certain && s.terms.atomic {
+		s.terms.onViolation()
+	}
+	c.giveUp(s)
+}
+
+// giveUp leaves the extent's order to a closer look.
+func (c *cell) giveUp(s *shard) {
+	if !c.disordered {
+		c.disordered = true
+		s.unordered = append(s.unordered, s.at)
+	}
+}

@@ -1,0 +1,106 @@
+package block
+
+import (
+	"slices"
+
+	"github.com/stampede/stampede/checker/internal/register"
+)
+
+// source sums up a cell's writes of one value, or its discards.
+type source struct {
+	value uint64
+	// call is that of the last write, and until the latest time at which one is known to have been over.
+	call, until int64
+	// group is where the Orderer has the last write, or 0 if it has not been told of it.
+	group register.Ref
+	// flying counts the writes in flight, and open those that ended unknown and may still take effect.
+	flying, open int32
+	// The rest is about the last write: it had an error reply, a read saw it,
+	// and a read saw it that could have seen nothing else.
+	replied, seen, proven bool
+}
+
+// valid reports whether a read may see the source, given the latest call of a write that was over before it began.
+func (s *source) valid(floor int64) bool {
+	return s != nil && (s.until > floor || s.flying > 0 || s.open > 0)
+}
+
+// table holds the sources that some read may still see.
+type table struct {
+	sources []source
+	// index exists while there are more than scanSources.
+	index map[uint64]int32
+	// kept is the length after the last pruning.
+	kept int
+}
+
+const scanSources = 16
+
+func (t *table) find(value uint64) *source {
+	if t.index != nil {
+		if i, found := t.index[value]; found {
+			return &t.sources[i]
+		}
+		return nil
+	}
+	for i := len(t.sources) - 1; i >= 0; i-- {
+		if t.sources[i].value == value {
+			return &t.sources[i]
+		}
+	}
+	return nil
+}
+
+func (t *table) add(value uint64) *source {
+	t.sources = append(t.sources, source{value: value})
+	last := len(t.sources) - 1
+	if t.index != nil {
+		t.index[value] = int32(last)
+	} else {
+		t.reindex()
+	}
+	return &t.sources[last]
+}
+
+func (t *table) reindex() {
+	if len(t.sources) <= scanSources {
+		t.index = nil
+		return
+	}
+	if clear(t.index); t.index == nil {
+		t.index = make(map[uint64]int32, len(t.sources))
+	}
+	for i := range t.sources {
+		t.index[t.sources[i].value] = int32(i)
+	}
+}
+
+// prune drops what no read can see any more. A long table waits until that pays.
+func (t *table) prune(floor int64) {
+	if t.index != nil && len(t.sources) < 4*t.kept {
+		return
+	}
+	kept := 0
+	for i := range t.sources {
+		if t.sources[i].valid(floor) {
+			t.sources[kept] = t.sources[i]
+			kept++
+		}
+	}
+	if t.sources, t.kept = t.sources[:kept], kept; t.index != nil {
+		t.reindex()
+	}
+}
+
+func (t *table) copyFrom(other *table) {
+	t.sources, t.index, t.kept = append(t.sources[:0], other.sources...), nil, other.kept
+	t.reindex()
+}
+
+// alike compares the tables of cells that have no Orderer, so that only the presence of a group matters.
+func (t *table) alike(other *table) bool {
+	return slices.EqualFunc(t.sources, other.sources, func(a, b source) bool {
+		a.group, b.group = min(a.group, 1), min(b.group, 1)
+		return a == b
+	})
+}

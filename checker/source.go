@@ -1,0 +1,111 @@
+package checker
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+
+	"github.com/stampede/stampede/formats"
+)
+
+// input is the bytes of a log, read once as they come and again from the start.
+type input struct {
+	stream  io.Reader
+	stored  io.ReaderAt
+	spool   *os.File
+	options formats.ReadOptions
+}
+
+func newInput(r io.Reader, options formats.ReadOptions) (*input, error) {
+	stored, ok := r.(io.ReaderAt)
+	if f, isFile := r.(*os.File); isFile {
+		// A pipe has ReadAt too, and a redirected file may not be at its start.
+		position, err := f.Seek(0, io.SeekCurrent)
+		ok = err == nil && position == 0
+	}
+	if ok {
+		return &input{stream: r, stored: stored, options: options}, nil
+	}
+	spool, err := os.CreateTemp("", "stampede-log-")
+	if err != nil {
+		return nil, fmt.Errorf("keeping a copy of the stream: %w", err)
+	}
+	return &input{stream: io.TeeReader(r, spool), stored: spool, spool: spool, options: options}, nil
+}
+
+func (in *input) Close() error {
+	if in.spool == nil {
+		return nil
+	}
+	return errors.Join(in.spool.Close(), os.Remove(in.spool.Name()))
+}
+
+func (in *input) open() (*tracked, error) {
+	r, err := formats.NewReader(in.stream, in.options)
+	if err != nil {
+		return nil, err
+	}
+	return &tracked{Reader: r}, nil
+}
+
+// reopen stops after the events of the first reading, since the log may have grown.
+func (in *input) reopen(events uint64) (formats.Reader, error) {
+	r, err := formats.NewReader(io.NewSectionReader(in.stored, 0, math.MaxInt64), in.options)
+	if err != nil {
+		return nil, err
+	}
+	return &prefix{Reader: r, left: events}, nil
+}
+
+// tracked shows a decider the good events of a log as if they were all of it, and remembers how it really ended.
+type tracked struct {
+	formats.Reader
+	events, calls uint64
+	aborts        []string
+	end           error
+}
+
+func (t *tracked) Next() ([]formats.Event, error) {
+	const maxAborts = 4
+	events, err := t.Reader.Next()
+	if err != nil {
+		t.end = err
+		return nil, io.EOF
+	}
+	t.events += uint64(len(events))
+	for i := range events {
+		e := &events[i]
+		if e.Phase == formats.Call {
+			t.calls++
+		}
+		if e.Flags&formats.Aborted != 0 && e.Phase == formats.Note && len(t.aborts) < maxAborts {
+			reason := "the run ended early"
+			if e.Detail != nil {
+				reason += ": " + e.Detail.Text
+			}
+			t.aborts = append(t.aborts, reason)
+		}
+	}
+	return events, nil
+}
+
+// prefix is the first events of a log.
+type prefix struct {
+	formats.Reader
+	left uint64
+}
+
+func (p *prefix) Next() ([]formats.Event, error) {
+	if p.left == 0 {
+		return nil, io.EOF
+	}
+	events, err := p.Reader.Next()
+	if err != nil {
+		return nil, errors.New("the log changed while it was being checked")
+	}
+	events = events[:min(uint64(len(events)), p.left)]
+	p.left -= uint64(len(events))
+	return events, nil
+}
