@@ -63,10 +63,10 @@ verdict: 1 violation, 2 invalid, 3 inconclusive, 0 pass.`,
 			return r.finish()
 		},
 	}
+	cmd.Flags().Var(&part, "shard", "check only part `K/N` of the logs, K from 1; merge joins the parts' --json output")
 	bindChecking(cmd, &options)
 	reports.bind(cmd.Flags())
 	reports.bindKeep(cmd.Flags())
-	cmd.Flags().Var(&part, "shard", "check only part `K/N` of the logs, K from 1; merge joins the parts' --json output")
 	return cmd
 }
 

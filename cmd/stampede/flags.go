@@ -33,9 +33,9 @@ func bindSearch(cmd *cobra.Command, o *checker.Options) {
 	bindChoice(cmd, &o.Engine, "engine", "what decides linearizability", checker.Auto, checker.Porcupine)
 	flags := cmd.Flags()
 	flags.BoolVar(&o.AllowUnstable, "allow-unstable", false, "under the regular contract, let reads at rest disagree, as RAID 1 may")
-	flags.Var(positive[time.Duration]{&o.Timeout, time.ParseDuration}, "timeout", "the `duration` allowed for the searches of one log")
-	flags.Var(positive[int64]{&o.MemoryBytes, parseBytes}, "memory", "the `size` allowed for the searches of one log, such as 4GiB (default 1GiB)")
-	flags.Var(positive[int]{&o.Jobs, strconv.Atoi}, "jobs", "the `number` of cores to check with (default all)")
+	flags.Var(positive[time.Duration]{&o.Timeout, time.ParseDuration}, "timeout", "the `TIME` allowed for the searches of one log")
+	flags.Var(positive[int64]{&o.MemoryBytes, parseBytes}, "memory", "the `SIZE` of memory allowed for the searches of one log, such as 4GiB (default 1GiB)")
+	flags.Var(positive[int]{&o.Jobs, strconv.Atoi}, "jobs", "check with `N` cores (default all)")
 }
 
 // bindChecking adds every flag that bears on the verdict of a stored log.
@@ -60,7 +60,7 @@ type choice[T ~string] struct {
 	words []string
 }
 
-func (c choice[T]) Type() string   { return "name" }
+func (c choice[T]) Type() string   { return "NAME" }
 func (c choice[T]) String() string { return string(*c.value) }
 
 func (c choice[T]) Set(text string) error {
@@ -79,7 +79,7 @@ type positive[T ~int | ~int64] struct {
 
 var _ pflag.Value = positive[int]{}
 
-func (p positive[T]) Type() string   { return "number" }
+func (p positive[T]) Type() string   { return "N" }
 func (p positive[T]) String() string { return fmt.Sprint(*p.value) }
 
 func (p positive[T]) Set(text string) (err error) {

@@ -26,7 +26,7 @@ type liveFlags struct {
 	keepGoing bool
 }
 
-const outputUsage = "write the log to this new `file` (default a temporary one, removed after a pass)"
+const outputUsage = "write the log to this new `FILE` (default a temporary one, removed after a pass)"
 
 func (l *liveFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVarP(&l.output, "output", "o", "", outputUsage)
@@ -41,9 +41,9 @@ func (l *liveFlags) bindBlock(cmd *cobra.Command) {
 }
 
 func (l *liveFlags) bindReports(flags *pflag.FlagSet) {
-	flags.BoolVar(&l.keepGoing, "keep-going", false, "record to the end, instead of stopping soon after the first violation")
 	l.reports.bind(flags)
 	l.reports.bindKeep(flags)
+	flags.BoolVar(&l.keepGoing, "keep-going", false, "record to the end, instead of stopping soon after the first violation")
 }
 
 // recordAndCheck does one run, and returns the error that sets the exit code.
@@ -93,6 +93,10 @@ func (l *liveFlags) runOnce(ctx context.Context, r *reporter, path string, recor
 	if info.Size() == 0 && recordErr != nil {
 		return errors.Join(recordErr, os.Remove(log.Name()))
 	}
+	disposable := path == "" && result.Verdict == checker.Pass && recordErr == nil
+	if disposable {
+		result.Log = r.cmd.Name()
+	}
 	r.add(checked{Result: result, path: log.Name(), options: l.options})
 	switch {
 	case recordErr != nil && result.Verdict == checker.Pass:
@@ -101,7 +105,7 @@ func (l *liveFlags) runOnce(ctx context.Context, r *reporter, path string, recor
 		// A hung device or a dead server must not turn green.
 		r.allowInconclusive = false
 		complain(r.cmd, recordErr)
-	case path == "" && result.Verdict == checker.Pass:
+	case disposable:
 		r.try("remove the temporary log", os.Remove(log.Name()))
 	}
 	return nil

@@ -56,6 +56,6 @@ func writeLog(cmd *cobra.Command, path string, log formats.Reader) error {
 }
 
 func bindOutput(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVarP(path, "output", "o", "", "the new `file`: NAME.arrows.zst, NAME.jsonl, or - for JSON Lines on standard output")
+	cmd.Flags().StringVarP(path, "output", "o", "", "the new `FILE`: NAME.arrows.zst, NAME.jsonl, or - for JSON Lines on standard output")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
 }

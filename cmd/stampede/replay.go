@@ -38,10 +38,10 @@ comes back. The target, the fault and the server come from the flags, never from
 		vm     vmFlags
 		repeat = 1
 	)
+	cmd.Flags().Var(positive[int]{&repeat, strconv.Atoi}, "repeat", "replay `N` times, and count the failures")
 	recording := recordflags.BindTarget(cmd)
 	live.bindBlock(cmd)
 	vm.bind(cmd)
-	cmd.Flags().Var(positive[int]{&repeat, strconv.Atoi}, "repeat", "replay this `number` of times, and count the failures")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		o, err := recording.Options()
 		if err != nil {

@@ -27,13 +27,13 @@ type reportFlags struct {
 
 func (f *reportFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.json, "json", false, "print one line of JSON for each log")
-	flags.StringVar(&f.htmlDir, "html", "", "write a self-contained report to index.html in this `folder`")
-	flags.StringVar(&f.junitFile, "junit", "", "write JUnit XML to this `file`")
+	flags.StringVar(&f.htmlDir, "html", "", "write a self-contained report to index.html in this `FOLDER`")
+	flags.StringVar(&f.junitFile, "junit", "", "write JUnit XML to this `FILE`")
 	flags.BoolVar(&f.allowInconclusive, "allow-inconclusive", false, "turn exit code 3 into a warning and 0")
 }
 
 func (f *reportFlags) bindKeep(flags *pflag.FlagSet) {
-	flags.StringVar(&f.keepDir, "keep", "", "store each failing log in this `folder`, beside its expected verdict")
+	flags.StringVar(&f.keepDir, "keep", "", "store each failing log in this `FOLDER`, beside its expected verdict")
 	flags.BoolVar(&f.keepAll, "keep-all", false, "with --keep, store logs of every verdict")
 }
 
@@ -158,7 +158,7 @@ func (r *reporter) writePage(c checked) error {
 	name := indexPage
 	if r.several {
 		label := unsafeInName.ReplaceAllString(filepath.Base(c.Log), "-")
-		name = fmt.Sprintf("%.60s-%.6x.html", label, sha256.Sum256([]byte(c.Log)))
+		name = fmt.Sprintf("%.60s-%d.html", label, len(r.pages)+1)
 	}
 	r.pages = append(r.pages, name)
 	// A log that cannot be opened still gets a page, which says why.

@@ -55,7 +55,7 @@ The exit code is 0 once it is written, and 2 if the log shows no violation.`,
 	}
 	bindOutput(cmd, &output)
 	bindChecking(cmd, &options)
-	cmd.Flags().StringVar(&rule, "rule", "", "the `name` of the finding to shrink (default the first)")
+	cmd.Flags().StringVar(&rule, "rule", "", "the `NAME` of the finding to shrink (default the first)")
 	return cmd
 }
 

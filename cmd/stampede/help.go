@@ -1,0 +1,45 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// flagHeadings holds the heading of each group of flags, under the flag that opens it.
+var flagHeadings = map[string]string{
+	"target": "Target", "workload": "Workload", "fault": "Built-in disk", "json": "Reports", "engine": "Checking", "vm": "Guest",
+}
+
+// groupFlags lists each command's flags in the order of their binding, and a long list under headings.
+func groupFlags(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		cmd.Flags().SortFlags = false
+	}
+	cobra.AddTemplateFunc("grouped", groupedUsages)
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "grouped .LocalFlags", 1))
+}
+
+func groupedUsages(flags *pflag.FlagSet) string {
+	const shortList = 12
+	var all []*pflag.Flag
+	flags.VisitAll(func(f *pflag.Flag) {
+		if f.Name != "help" {
+			all = append(all, f)
+		}
+	})
+	if len(all) <= shortList {
+		return flags.FlagUsages()
+	}
+	var text strings.Builder
+	group := &pflag.FlagSet{}
+	for _, f := range all {
+		if heading, opens := flagHeadings[f.Name]; opens {
+			text.WriteString(group.FlagUsages() + "\n" + heading + ":\n")
+			group = &pflag.FlagSet{}
+		}
+		group.AddFlag(f)
+	}
+	return text.String() + group.FlagUsages()
+}
