@@ -23,7 +23,7 @@ const rule = "not-linearizable"
 const (
 	leastTime       = 300 * time.Millisecond
 	mostShrinkTime  = 10 * time.Second
-	mostConfirmTime = 2 * time.Second
+	mostConfirmTime = time.Second
 )
 
 // explain finds the witness of an illegal key, whose search stuck at the row
@@ -74,7 +74,7 @@ func (e *explanation) sentence() string {
 	})
 	slices.SortFunc(suspects, func(a, b *operation) int { return cmp.Compare(b.ret, a.ret) })
 	const maxSuspects = 8
-	for _, reason := range []func(*operation) string{e.withoutSource, e.replacedTwice, e.outOfReach} {
+	for _, reason := range []func(*operation) string{e.withoutSource, e.replacedTwice, e.missedChange, e.outOfReach} {
 		for _, o := range suspects[:min(len(suspects), maxSuspects)] {
 			if text := reason(o); text != "" {
 				return text
@@ -155,6 +155,30 @@ func (e *explanation) replacedTwice(o *operation) string {
 		return ""
 	}
 	return fmt.Sprintf("clients %d and %d both succeeded with a compare-and-set from %s, but that value was there only once", rival.client, o.client, brief(o.expect))
+}
+
+// missedChange explains a text that shows nothing of an append or a write that was over before it was read.
+func (e *explanation) missedChange(o *operation) string {
+	k := e.sources.key
+	if !k.appends {
+		return ""
+	}
+	text, _ := o.observed()
+	seen := k.content(text)
+	for _, change := range slices.Backward(e.witness.ops) {
+		if !change.mutates() || change.end() > o.call || change.kind == formats.Append && strings.Contains(seen, k.content(change.data)) {
+			continue
+		}
+		excused := slices.ContainsFunc(e.sources.pieces, func(w *operation) bool {
+			return w.kind != formats.Append && w.end() > change.call && w.call < o.ret && strings.HasPrefix(seen, k.content(w.data))
+		})
+		if !excused && change.kind == formats.Append {
+			return fmt.Sprintf("%s, which client %d had finished appending", claim(o, "a text without "+brief(change.data)), change.client)
+		} else if !excused {
+			return fmt.Sprintf("%s after client %d had finished writing %s", claim(o, brief(text)), change.client, brief(change.data))
+		}
+	}
+	return ""
 }
 
 // outOfReach explains an operation by the values that the rest of the witness can offer it.

@@ -26,10 +26,11 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 	if err != nil {
 		return result.Result{}, err
 	}
-	budget := search.NewBudget(ctx, job.Timeout, job.MemoryBytes-min(h.heldBytes, job.MemoryBytes/2))
+	budget := search.NewBudget(ctx, job.Timeout, job.MemoryBytes)
+	budget.Reserve(min(h.heldBytes, job.MemoryBytes/2))
 	searches := make([]progress, len(h.keys))
 	outcomes := budget.Each(len(h.keys), job.Jobs, func(i int, b *search.Budget) search.Outcome {
-		outcome := searches[i].resume(h.keys[i], b)
+		outcome := searches[i].decide(ctx, h.keys[i], b)
 		if outcome == search.Illegal {
 			job.OnViolation()
 		}

@@ -83,7 +83,10 @@ func TestViolationsAreExplained(t *testing.T) {
 		{"0 :write 1; 1 :invoke :write 2; 2 :read 2; 3 :read 1",
 			"Client 3 read 1, but by then the other operations shown can leave only 2.", []uint64{0, 1, 2, 3}},
 		{`0 :append "a"; 0 :append "b"; 0 :append "c"; 1 :get "ac"`,
-			`Client 1 read "ac", but by then the other operations shown can leave only "abc".`, []uint64{0, 1, 2, 3}},
+			`Client 1 read a text without "b", which client 0 had finished appending.`, []uint64{0, 1, 2, 3}},
+		{`0 :append "a"; 0 :put "b"; 1 :get "a"`, `Client 1 read "a" after client 0 had finished writing "b".`, []uint64{0, 1, 2}},
+		{`0 :append "a"; 0 :append "b"; 1 :get "ba"`,
+			`Client 1 read "ba", but by then the other operations shown can leave only "ab".`, []uint64{0, 1, 2}},
 		{"0 :write 1; 1 :invoke :cas [1 2]; 2 :invoke :cas [1 3]; 1 :ok :cas [1 2]; 2 :ok :cas [1 3]",
 			"Clients 1 and 2 both succeeded with a compare-and-set from 1, but that value was there only once.", []uint64{0, 1, 2}},
 	} {
@@ -126,14 +129,41 @@ func TestKeysAreDecidedApart(t *testing.T) {
 	}
 }
 
-// hopeless is a key that no search can finish: many writes and their reads race, and then a read finds something else.
-func hopeless(name string) string {
+// race has 40 writes of distinct values at once. To reject what follows it, a search would try 2^40 orders.
+func race(name string) string {
 	var calls, returns strings.Builder
 	for i := range 40 {
 		fmt.Fprintf(&calls, "%d :invoke :write [%s %[1]d]; %[3]d :invoke :read [%[2]s nil];", i, name, 100+i)
 		fmt.Fprintf(&returns, "%d :ok :write [%s %[1]d]; %[3]d :ok :read [%[2]s %[1]d];", i, name, 100+i)
 	}
-	return calls.String() + returns.String() + fmt.Sprintf("0 :read [%s 1]; 0 :read [%[1]s 2];", name)
+	return calls.String() + returns.String()
+}
+
+// hopeless is illegal only as a whole: each of 30 values is read three times in turn, but written twice.
+func hopeless(name string) string {
+	var text strings.Builder
+	for i := range 60 {
+		fmt.Fprintf(&text, "%d :invoke :write [%s %d];", i, name, i/2)
+	}
+	for i := range 90 {
+		fmt.Fprintf(&text, "100 :read [%s %d];", name, i%30)
+	}
+	for i := range 60 {
+		fmt.Fprintf(&text, "%d :ok :write [%s %d];", i, name, i/2)
+	}
+	return text.String()
+}
+
+func TestFaultAfterARaceBeyondAnySearchIsFound(t *testing.T) {
+	for name, fault := range map[string]string{
+		"no source": "0 :write [:k 50]; 0 :write [:k 51]; 0 :read [:k 50]",
+		"flicker":   "0 :write [:k 50]; 1 :invoke :write [:k 51]; 0 :read [:k 51]; 0 :read [:k 50]; 1 :ok :write [:k 51]",
+	} {
+		r := decide(t, jobFor(textLog(t, race(":k")+fault, formats.ReadOptions{IndependentKeys: true})))
+		if len(r.Findings) != 1 || len(r.Findings[0].Witness) > 4 {
+			t.Errorf("%s: %d findings, and %q", name, len(r.Findings), r.Reasons)
+		}
+	}
 }
 
 func TestHopelessKeysAreNamedAndOthersDecided(t *testing.T) {

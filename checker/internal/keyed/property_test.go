@@ -25,7 +25,7 @@ func randomKey(rng *rand.Rand, lies bool) *key {
 	k := &key{initial: "nil", appends: rng.IntN(3) == 0}
 	k.blank = k.appends
 	kinds := []formats.Op{formats.Read, formats.Read, formats.Write, formats.CAS}
-	pool := strings.Fields("1 2 3 4 5 6 7 8 9")[:2+rng.IntN(8)]
+	pool := strings.Fields("1 2 3 4 5 6 7 8 9 a b c d e f g h nil")[rng.IntN(17):]
 	if k.appends {
 		kinds, pool = append(kinds, formats.Append, formats.Append), []string{`"a"`, `"b"`, `"ab"`, `""`, `"c"`}
 	}
@@ -104,7 +104,7 @@ func eachRandomKey(t *testing.T, lies bool, visit func(k *key, rng *rand.Rand)) 
 
 func TestPrunedSearchAgreesWithPlainPorcupine(t *testing.T) {
 	budget, illegal := search.NewBudget(t.Context(), 0, 0), 0
-	eachRandomKey(t, true, func(k *key, _ *rand.Rand) {
+	eachRandomKey(t, true, func(k *key, rng *rand.Rand) {
 		want := search.Legal
 		if !legal(k) {
 			want = search.Illegal
@@ -114,6 +114,9 @@ func TestPrunedSearchAgreesWithPlainPorcupine(t *testing.T) {
 			if got := (&progress{minMoves: minMoves}).resume(k, budget); got != want {
 				t.Fatalf("windows of %d: outcome %d, want %d: %v", minMoves, got, want, k)
 			}
+		}
+		if want == search.Legal && (newSources(k).firstOrphan() != nil || (&progress{frontier: rng.Int64N(40)}).probe(t.Context(), k, budget)) {
+			t.Fatalf("a probe accused %v", k)
 		}
 	})
 	if illegal < *histories/5 {

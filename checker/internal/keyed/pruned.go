@@ -47,6 +47,8 @@ type move struct {
 	call, until int64
 	// bit marks an optional move as made, and after is the bit of its earlier twin.
 	bit, after uint64
+	// turn is the debt at which it may be made, and debt is the one that it leaves.
+	turn, debt int32
 	// kind is 0 for the move that closes a window.
 	kind formats.Op
 	// optional says that it may never have taken effect.
@@ -61,19 +63,23 @@ type move struct {
 // The optional moves that are left over come after the closing one.
 type state struct {
 	// made follows from the set of moves made, so it adds no states.
-	made       uint64
-	held       value
+	made uint64
+	held value
+	// debt counts the operations that must find this value, and can find it only now.
+	debt       int32
 	unobserved bool
 	closed     bool
 }
 
 func (v vocabulary) step(s state, m *move) (bool, state) {
-	next := state{made: s.made | m.bit, held: m.data, unobserved: m.optional}
+	next := state{made: s.made | m.bit, held: m.data, debt: m.debt, unobserved: m.optional}
 	switch {
 	case s.closed:
 		return true, s
 	case m.kind == 0:
 		return !s.unobserved, state{closed: true}
+	case s.debt != m.turn:
+		return false, s
 	case m.kind == formats.Append:
 		next.held, next.unobserved = v.extend(s.held, m.tail), m.optional || s.unobserved
 	case m.kind == formats.Write && s.unobserved, m.kind != formats.Write && s.held != m.expect:
@@ -84,9 +90,9 @@ func (v vocabulary) step(s state, m *move) (bool, state) {
 }
 
 // model also keeps in frontier the latest call that the search has come to.
-func (v vocabulary) model(initial value, frontier *int64) porcupine.Model {
+func (v vocabulary) model(initial state, frontier *int64) porcupine.Model {
 	return porcupine.Model{
-		Init: func() any { return state{held: initial} },
+		Init: func() any { return initial },
 		Step: func(before, input, _ any) (bool, any) {
 			s, m := before.(state), input.(*move)
 			*frontier = max(*frontier, m.call)
@@ -120,4 +126,33 @@ func markTwins(moves []move) {
 		}
 		latest[same] = m
 	}
+}
+
+// markDebts orders the uses of each value that a window holds only once: its
+// reads in the order of their calls, then the compare-and-set that replaces it,
+// and no write before them. It returns the debt of the window's first value.
+func markDebts(moves []move, initial value) int32 {
+	writes, debts := map[value]int{initial: 1}, map[value]int32{}
+	for i := range moves {
+		if m := &moves[i]; m.kind != formats.Read {
+			writes[m.data]++
+		}
+	}
+	for i := range moves {
+		if m := &moves[i]; m.kind == formats.CAS && !m.optional && writes[m.expect] == 1 {
+			m.turn, debts[m.expect] = 1, 1
+		}
+	}
+	for i := range slices.Backward(moves) {
+		if m := &moves[i]; m.kind == formats.Read && writes[m.expect] == 1 {
+			m.turn, m.debt = debts[m.expect]+1, debts[m.expect]
+			debts[m.expect]++
+		}
+	}
+	for i := range moves {
+		if m := &moves[i]; m.kind != formats.Read {
+			m.debt = debts[m.data]
+		}
+	}
+	return debts[initial]
 }

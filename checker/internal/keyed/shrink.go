@@ -131,34 +131,29 @@ func (s *sources) closed(ctx context.Context, roots []*operation) []*operation {
 	return slices.SortedFunc(maps.Keys(neededUntil), func(a, b *operation) int { return cmp.Compare(a.call, b.call) })
 }
 
+// calledBy counts those of ops, which are in call order, that were called by a row.
+func calledBy(ops []*operation, row int64) int {
+	return sort.Search(len(ops), func(i int) bool { return ops[i].call > row })
+}
+
+func (s *sources) decide(part []*operation, b *search.Budget) search.Outcome {
+	return new(progress).resume(s.key.with(part), b)
+}
+
 // shrink returns a closed part of an illegal key that is still illegal. Unless
 // ctx ends first, no operation can be taken from it. frontier is the row where its search stuck.
 func (s *sources) shrink(ctx context.Context, b *search.Budget, frontier int64) []*operation {
 	closed := func(roots []*operation) []*operation { return s.closed(ctx, roots) }
-	illegal := func(part []*operation) bool {
-		return len(part) > 0 && new(progress).resume(s.key.with(part), b) == search.Illegal
-	}
 	best := s.key.ops
-	proves := func(roots []*operation) bool {
+	try := func(roots []*operation) search.Outcome {
 		part := closed(roots)
-		if !illegal(part) {
-			return false
+		outcome := s.decide(part, b)
+		if outcome == search.Illegal {
+			best = part
 		}
-		best = part
-		return true
+		return outcome
 	}
-	done := slices.DeleteFunc(slices.Clone(s.key.ops), func(o *operation) bool { return !o.ok() })
-	stuck := sort.Search(len(done), func(i int) bool { return done[i].call > frontier })
-	// The cause is seldom far from where the search stuck, so look there first.
-	for reach := 8; ctx.Err() == nil; reach *= 2 {
-		roots := done[max(stuck-reach, 0):min(stuck+reach/8-1, len(done))]
-		if proves(roots) {
-			// Roots go first, as operations that are each other's sources can only leave together.
-			search.ReduceWithin(ctx, roots, func(part []*operation) []*operation { return part }, proves)
-			break
-		} else if len(roots) == len(done) {
-			break
-		}
-	}
-	return search.ReduceWithin(ctx, best, closed, illegal)
+	// Roots go first, as operations that are each other's sources can only leave together.
+	search.ReduceWithin(ctx, s.near(ctx, frontier, try), slices.Clip, func(roots []*operation) bool { return try(roots) == search.Illegal })
+	return search.ReduceWithin(ctx, best, closed, func(part []*operation) bool { return s.decide(part, b) == search.Illegal })
 }

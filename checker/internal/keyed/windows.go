@@ -34,7 +34,11 @@ func (p *progress) resume(k *key, b *search.Budget) search.Outcome {
 	}
 	for len(p.moves) > 0 {
 		n, after := p.nextWindow()
-		if outcome := b.Check(p.words.model(p.held, &p.frontier), searchable(p.moves[:n])); outcome != search.Legal {
+		initial := state{held: p.held}
+		if !k.appends {
+			initial.debt = markDebts(p.moves[:n], p.held)
+		}
+		if outcome := b.Check(p.words.model(initial, &p.frontier), searchable(p.moves[:n])); outcome != search.Legal {
 			return outcome
 		}
 		p.moves, p.held = p.moves[n:], after

@@ -33,7 +33,7 @@ func (o Outcome) Decided() bool { return o == Legal || o == Illegal }
 // It is safe for concurrent use.
 type Budget struct {
 	*account
-	// turn is set on the Budget that Each lends to one partition.
+	// turn is set on a Budget that is Limited.
 	turn *turn
 }
 
@@ -41,7 +41,9 @@ type account struct {
 	done        <-chan struct{}
 	timeout     time.Duration
 	memoryBytes int64
-	heldBytes   atomic.Int64
+	// reservedBytes is the part of the user's limit that is not in memoryBytes.
+	reservedBytes int64
+	heldBytes     atomic.Int64
 
 	mu      sync.Mutex
 	running int64
@@ -64,6 +66,12 @@ func NewBudget(ctx context.Context, timeout time.Duration, memoryBytes int64) *B
 	return &Budget{account: &account{done: ctx.Done(), timeout: timeout, left: timeout, memoryBytes: memoryBytes}}
 }
 
+// Reserve takes memory that the caller holds out of the limit. Call it before any search.
+func (b *Budget) Reserve(bytes int64) {
+	b.memoryBytes -= bytes
+	b.reservedBytes += bytes
+}
+
 // Expired reports whether every further search would end as OutOfTime.
 func (b *Budget) Expired() bool { return b.Left() <= 0 || b.cancelled() }
 
@@ -82,7 +90,7 @@ func (b *Budget) Left() time.Duration {
 func (b *Budget) Advice(o Outcome) string {
 	switch {
 	case o == OutOfMemory:
-		return fmt.Sprintf("the search reached its memory limit of %d MiB; decrease the operations or workers, or raise --memory", b.memoryBytes>>20)
+		return fmt.Sprintf("the search reached its memory limit of %d MiB; decrease the operations or workers, or raise --memory", (b.memoryBytes+b.reservedBytes)>>20)
 	case b.cancelled():
 		return "the search was interrupted; check the log again"
 	default:

@@ -12,12 +12,22 @@ const (
 	turnGrowth = 8
 )
 
-// turn is a partition's allowance of steps in one round of Each.
-type turn struct{ stepsLeft atomic.Int64 }
+// turn is an allowance of steps, such as a partition's in one round of Each.
+type turn struct {
+	stepsLeft atomic.Int64
+	within    *turn
+}
 
 // spend reports whether the allowance is used up. A nil turn has no end.
 func (t *turn) spend(steps int64) bool {
-	return t != nil && t.stepsLeft.Add(-steps) < 0
+	return t != nil && (t.within.spend(steps) || t.stepsLeft.Add(-steps) < 0)
+}
+
+// Limited returns a part of b whose searches end as OutOfTime after so many steps in all.
+func (b *Budget) Limited(steps int64) *Budget {
+	part := &Budget{account: b.account, turn: &turn{within: b.turn}}
+	part.turn.stepsLeft.Store(steps)
+	return part
 }
 
 // Each decides partitions 0 to n-1, at most jobs at a time, and returns their outcomes.
@@ -41,10 +51,9 @@ func (b *Budget) Each(n, jobs int, decide func(partition int, b *Budget) Outcome
 		for range min(jobs, len(pending)) {
 			workers.Go(func() {
 				for i := next.Add(1) - 1; i < int64(len(pending)); i = next.Add(1) - 1 {
-					lent := &Budget{account: b.account}
+					lent := b
 					if crowded {
-						lent.turn = new(turn)
-						lent.turn.stepsLeft.Store(steps)
+						lent = b.Limited(steps)
 					}
 					outcomes[pending[i]] = decide(pending[i], lent)
 				}
