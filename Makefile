@@ -24,6 +24,7 @@ demo: build ## Check a correct device and a faulty one
 	@scripts/demo.sh
 
 demo-sql: build ## Check a private PostgreSQL: a pass and a lost update
+	@scripts/need.sh procps
 	@scripts/postgres-demo.sh bin/stampede
 
 test: lint test-unit test-integration ## Run all that CI runs, installing what is missing
@@ -43,6 +44,7 @@ test-unit: ## Run the unit tests under the race detector
 
 test-integration: ## Test against a real kernel, real servers and a browser
 	@scripts/need.sh tests
+	@scripts/postgres.sh install
 	$(INTEGRATION) ./integration
 
 test-linz: ## Run only the linearizability test on real ublk
@@ -53,7 +55,7 @@ fuzz: ## Run every fuzzer for FUZZTIME
 	scripts/fuzz.sh $(FUZZTIME)
 
 bench: build ## Measure speed beside each peer
-	@scripts/need.sh fio postgresql qemu
+	@scripts/need.sh fio procps qemu
 	@for benchmark in $(BENCHMARKS); do echo "== $$benchmark"; go run ./$$benchmark || failed="$$failed $$benchmark"; done; \
 		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 

@@ -17,9 +17,10 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd nbdkit postgresql chromium fleet make zstd ;;
+		tests) need qemu qemu-nbd nbdkit procps chromium fleet make zstd ;;
 		make | fio | chromium | zstd) want "$tool" "$tool" ;;
 		gcc) want gcc gcc libc6-dev ;;
+		procps) want pgrep procps ;;
 		qemu-nbd) want qemu-nbd qemu-utils ;;
 		nbdkit)
 			want nbdkit nbdkit

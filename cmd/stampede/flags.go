@@ -3,16 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/cmd/internal/recordflags"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -34,7 +33,7 @@ func bindSearch(cmd *cobra.Command, o *checker.Options) {
 	flags := cmd.Flags()
 	flags.BoolVar(&o.AllowUnstable, "allow-unstable", false, "under the regular contract, let reads at rest disagree, as RAID 1 may")
 	flags.Var(positive[time.Duration]{&o.Timeout, time.ParseDuration}, "timeout", "the `TIME` allowed for the searches of one log")
-	flags.Var(positive[int64]{&o.MemoryBytes, parseBytes}, "memory", "the `SIZE` of memory allowed for the searches of one log, such as 4GiB (default 1GiB)")
+	flags.Var((*recordflags.Size)(&o.MemoryBytes), "memory", "the `SIZE` of memory allowed for the searches of one log, such as 4GiB (default 1GiB)")
 	flags.Var(positive[int]{&o.Jobs, strconv.Atoi}, "jobs", "check with `N` cores (default all)")
 }
 
@@ -77,8 +76,6 @@ type positive[T ~int | ~int64] struct {
 	parse func(string) (T, error)
 }
 
-var _ pflag.Value = positive[int]{}
-
 func (p positive[T]) Type() string   { return "N" }
 func (p positive[T]) String() string { return fmt.Sprint(*p.value) }
 
@@ -87,19 +84,4 @@ func (p positive[T]) Set(text string) (err error) {
 		return errors.New("it must be above zero")
 	}
 	return err
-}
-
-// parseBytes reads sizes such as 512M, 4GiB and 1.5gb, all in powers of 1024.
-func parseBytes(text string) (int64, error) {
-	const units = "kmgt"
-	digits := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(text), "b"), "i")
-	shift := 0
-	if i := strings.IndexAny(digits, units); i >= 0 && i == len(digits)-1 {
-		digits, shift = digits[:i], 10*(1+strings.IndexByte(units, digits[i]))
-	}
-	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if n = math.Ldexp(n, shift); err != nil || !(math.Abs(n) < math.MaxInt64) {
-		return 0, errors.New("write a size such as 512MiB or 4GiB")
-	}
-	return int64(n), nil
 }

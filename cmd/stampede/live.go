@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -71,6 +73,10 @@ func (l *liveFlags) runOnce(ctx context.Context, r *reporter, path string, recor
 	if err != nil {
 		return errors.Join(err, log.Close())
 	}
+	// Dying of a closed standard error would leave a device or a server behind.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	ctx, stopRecording := context.WithCancel(ctx)
 	defer stopRecording()
 	var recordErr error

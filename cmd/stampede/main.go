@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/cmd/internal/version"
 )
 
 // The groups of commands in the help.
@@ -36,7 +37,7 @@ Exit codes: 0 pass, 1 violation, 2 invalid input or set-up, 3 inconclusive.`,
   stampede run --vm                                          a real ublk device, without root
   stampede run --target nbd://localhost/scratch --overwrite  your own server
   stampede check logs/ --html report/                        logs that were recorded elsewhere`,
-		Version:       version(),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

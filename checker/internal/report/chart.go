@@ -5,6 +5,8 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/stampede/stampede/checker/internal/result"
 )
 
 // The plot area of a chart, in the units of its view box in page.html.
@@ -133,7 +135,7 @@ func (p *plotter) band(class, label string, of func(*slot) span) {
 }
 
 // latencyChart returns nil if no operation ended.
-func latencyChart(s *survey, timed bool) *chart {
+func latencyChart(s *survey, timed bool, findings []result.Finding) *chart {
 	var decades span
 	for i := range s.usedSlots() {
 		if slot := &s.slots[i]; slot.ops > 0 {
@@ -156,6 +158,14 @@ func latencyChart(s *survey, timed bool) *chart {
 	p.line("slowest", "slowest", func(s *slot) float64 { return math.Log10(float64(s.slowestNs)) })
 	p.line("tail", "99th percentile", func(s *slot) float64 { return math.Log10(s.quantileNs(0.99)) })
 	p.line("median", "median", func(s *slot) float64 { return math.Log10(s.quantileNs(0.5)) })
+	var marks string
+	for _, f := range findings {
+		if len(f.Witness) > 0 {
+			i := min(uint64(f.Witness[len(f.Witness)-1].Call.TimeNs-s.firstNs)>>s.slotShift, uint64(len(p.slots)-1))
+			marks += fmt.Sprintf("M%.1f %.1fl-5 -10h10Z", p.x(int(i)), plotTop)
+		}
+	}
+	p.addLayer("witness", "a finding's witness", marks)
 	return &p.chart
 }
 

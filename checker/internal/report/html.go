@@ -94,7 +94,7 @@ func (p *page) addCharts(r result.Result, log formats.Reader) {
 	if r.Model == formats.ModelCounter {
 		p.Charts = counterCharts(s, timed)
 	}
-	if c := latencyChart(s, timed); c != nil {
+	if c := latencyChart(s, timed, r.Findings[:len(p.Findings)]); c != nil {
 		p.Charts = append(p.Charts, *c)
 	}
 	p.Partial = !whole && len(p.Charts) > 0
@@ -124,22 +124,46 @@ func (p *page) shed() bool {
 }
 
 func newPageFinding(r result.Result, f result.Finding) pageFinding {
-	const maxNotes, marginPixels, clientPixels = 8, 90, 45
-	clients := map[uint32]bool{}
-	for _, op := range f.Witness {
-		clients[op.Call.Client] = true
-	}
+	const maxNotes = 8
 	shown := pageFinding{
-		Rule: name(f.Rule), Summary: sentence(f.Summary), Blocks: otherBlocks(f), Timeline: newTimeline(r, f.Witness),
-		Picture: string(f.Page), PicturePixels: marginPixels + clientPixels*min(max(len(clients), 2), 10),
+		Rule: name(f.Rule), Summary: standalone(f.Summary), Blocks: otherBlocks(f), Timeline: newTimeline(r, f.Witness),
+		Picture: framed(f.Page), PicturePixels: pictureHeight(f.Witness),
 	}
 	if f.Count > 1 {
 		shown.Times = "first of " + number(f.Count)
 	}
 	for _, note := range f.Notes[:min(len(f.Notes), maxNotes)] {
-		shown.Notes = append(shown.Notes, sentence(note))
+		shown.Notes = append(shown.Notes, standalone(note))
 	}
 	return shown
+}
+
+// pictureHeight leaves room for a row for each number up to the highest
+// client's or, where that would be too many, for each operation.
+func pictureHeight(witness []formats.Operation) (pixels int) {
+	const marginPixels, rowPixels, maxRows = 70, 45, 12
+	rows := 2
+	for _, op := range witness {
+		rows = max(rows, int(op.Call.Client)+1)
+	}
+	if rows > maxRows {
+		rows = min(len(witness), maxRows)
+	}
+	return marginPixels + rowPixels*rows
+}
+
+// framed makes porcupine's page wait to be laid out. It sizes each box by
+// measuring its text, and a sandboxed frame starts with no size at all.
+func framed(picture []byte) string {
+	const (
+		draw    = "render(data)"
+		whenFit = "new ResizeObserver((_, o) => { if (innerWidth) { o.disconnect(); render(data) } }).observe(document.documentElement)"
+	)
+	last := bytes.LastIndex(picture, []byte(draw))
+	if last < 0 {
+		return string(picture)
+	}
+	return string(picture[:last]) + whenFit + string(picture[last+len(draw):])
 }
 
 // facts lists what a header says of its run.
@@ -157,7 +181,7 @@ func facts(h formats.Header) []pair {
 	add("Target", h.Target)
 	if d := h.Device; d.SizeBytes > 0 {
 		add("Device", fmt.Sprintf("%s in sectors of %d bytes, checked in blocks of %d", byteSize(float64(d.SizeBytes)), d.SectorBytes, d.BlockBytes))
-		add("Write cache", fmt.Sprint(d.WriteCache))
+		add("Write cache", map[bool]string{true: "volatile", false: "none advertised"}[d.WriteCache])
 		add("Connections", fmt.Sprint(d.Connections))
 	}
 	add("Injected fault", h.Fault)

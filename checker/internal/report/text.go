@@ -95,7 +95,7 @@ func writeLanes(b *bytes.Buffer, t timeline) {
 		if l.LeftOut > 0 {
 			fmt.Fprintf(columns, "...\v\v(%s more)\v\v\v\n", number(l.LeftOut))
 		}
-		fmt.Fprintf(columns, "client %d\v%s\v%s\v%s\v%s\v%s\n", l.Client, bar(l), l.What, l.Place, l.Called, l.Took)
+		fmt.Fprintf(columns, "%s\v%s\v%s\v%s\v%s\v%s\n", l.Client, bar(l), l.What, l.Place, l.Called, l.Took)
 	}
 	_ = columns.Flush() // A bytes.Buffer does not fail.
 	for line := range strings.Lines(table.String()) {

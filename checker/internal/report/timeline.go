@@ -31,7 +31,8 @@ type timeline struct {
 
 // A lane is one operation.
 type lane struct {
-	Client      uint32
+	// Client is empty for a crash or a recovery, which no client asks for.
+	Client      string
 	What, Place string
 	Called      string
 	Took        string
@@ -67,7 +68,10 @@ func newTimeline(r result.Result, witness []formats.Operation) timeline {
 		t.Place = places[0]
 	}
 	for _, op := range witness {
-		l := lane{Client: op.Call.Client, What: describe(r.Model, op), Kind: kind(op), To: len(rows)}
+		l := lane{What: describe(r.Model, op), Kind: kind(op), To: len(rows)}
+		if op.Call.Op != formats.Crash && op.Call.Op != formats.Recover {
+			l.Client = fmt.Sprint("client ", op.Call.Client)
+		}
 		l.Called, l.Took = times(r.Header, op)
 		l.From, _ = slices.BinarySearch(rows, op.CallRow)
 		if l.Open = op.Outcome.Phase != formats.OK && op.Outcome.Phase != formats.Fail; !l.Open {

@@ -44,6 +44,15 @@ func plain(text string, maxBytes int) string {
 func name(text string) string     { return plain(text, maxNameBytes) }
 func sentence(text string) string { return plain(text, maxSentenceBytes) }
 
+// standalone is a sentence that follows no label.
+func standalone(text string) string {
+	text = sentence(text)
+	if text != "" && 'a' <= text[0] && text[0] <= 'z' {
+		text = strings.ToUpper(text[:1]) + text[1:]
+	}
+	return strings.TrimSuffix(text, ".") + "."
+}
+
 // paragraph is a sentence that keeps its line breaks, such as a server's last output.
 func paragraph(text string) []string {
 	const maxLines = 30
@@ -89,7 +98,11 @@ func figureLabel(f result.Figure) string {
 	if f.Of <= 0 {
 		return name(f.Label)
 	}
-	return fmt.Sprintf("%s (%.1f%% of %s)", name(f.Label), 100*float64(f.Count)/float64(f.Of), number(f.Of))
+	share := fmt.Sprintf("%.1f%%", 100*float64(f.Count)/float64(f.Of))
+	if share == "0.0%" && f.Count > 0 {
+		share = "under 0.1%"
+	}
+	return fmt.Sprintf("%s (%s of %s)", name(f.Label), share, number(f.Of))
 }
 
 // scope says how much was checked, and against what.

@@ -1,0 +1,65 @@
+package checkertest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stampede/stampede/checker"
+)
+
+const corruptRead = `{"client":0,"op":"write","value":1,"call":1,"return":2}
+{"client":0,"op":"read","value":99999999,"call":3,"return":4}
+`
+
+func write(t *testing.T, path, content string) string {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestAFixtureFailsUnlessItGetsItsVerdictAndRules(t *testing.T) {
+	dir := t.TempDir()
+	log := write(t, filepath.Join(dir, "a.jsonl"), corruptRead)
+	if err := verify(t.Context(), log); err == nil || !strings.Contains(err.Error(), "no expected verdict") {
+		t.Errorf("without expectations: %v", err)
+	}
+	for expected, problem := range map[string]string{
+		"\ufeff{\"verdict\":\"violation\",\r\n\"rules\":[\"corrupt\"]}": "<nil>",
+		`{"verdict":"pass"}`:                       "want pass",
+		`{"verdict":"violation","rules":["torn"]}`: `rules ["torn"]`,
+		`{"verdict":"violation","rule":"corrupt"}`: `unknown field "rule"`,
+	} {
+		write(t, filepath.Join(dir, "a.expected.json"), expected)
+		if err := verify(t.Context(), log); !strings.Contains(fmt.Sprint(err), problem) {
+			t.Errorf("%s: got %v, want %s", expected, err, problem)
+		}
+	}
+}
+
+func TestALongLogIsKeptOnceAsItsWitness(t *testing.T) {
+	var long strings.Builder
+	long.WriteString(corruptRead)
+	for i := 10; long.Len() <= 1<<20; i += 2 {
+		fmt.Fprintf(&long, `{"client":1,"op":"write","block":%d,"value":%[1]d,"call":%[1]d,"return":%d}%200s`+"\n", i, i+1, "")
+	}
+	log, dir := write(t, filepath.Join(t.TempDir(), "long.jsonl"), long.String()), t.TempDir()
+	r := checker.Check(t.Context(), log, checker.Options{})
+	for range 2 {
+		kept, err := checker.Keep(t.Context(), dir, log, r, checker.Options{})
+		if err != nil || len(kept) != 1 {
+			t.Fatalf("kept %q: %v", kept, err)
+		}
+		if witness := checker.Check(t.Context(), kept[0], checker.Options{}); witness.Verdict != checker.Violation || witness.Ops > 6 {
+			t.Errorf("the kept log has %d operations and the verdict %s", witness.Ops, witness.Verdict)
+		}
+	}
+	if files, err := os.ReadDir(dir); err != nil || len(files) != 2 {
+		t.Errorf("want a log and its verdict, got %v: %v", files, err)
+	}
+	Dir(t, dir)
+}
