@@ -11,6 +11,7 @@ import (
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
+	"github.com/stampede/stampede/recorder/internal/progress"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/workload"
 )
@@ -72,9 +73,9 @@ func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits fun
 	log := journal.New(writer, header.Started)
 	e := drive.New(running, drive.Config{
 		Target: s, Device: d, Journal: log, Stamps: stamp.NewSource(runID), BlockBytes: g.blockBytes, Range: g.blocks,
-		Workers: o.Workers, IOTimeout: o.IOTimeout, InProcess: o.Target == targetMem,
+		Workers: o.Workers, IOTimeout: o.IOTimeout,
 	})
-	hide := showProgress(o, log)
+	hide := progress.Show(o.Progress, o.Ops, o.Duration+o.Idle, log.Calls)
 	err = play(e, log)
 	hide()
 	err = s.finish(ctx, o, log, err)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
-	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -54,9 +53,6 @@ func (e *Engine) Do(clientID int, op Op) bool {
 		e.Abort(fmt.Errorf("refused to touch %d blocks of %d bytes from block %d: the run must stay between offsets %d and %d",
 			op.Count, unit, op.Block, r.Block*unit, r.End()*unit))
 		return false
-	}
-	if e.config.InProcess {
-		runtime.Gosched()
 	}
 	c := e.clients[clientID]
 	switch size := op.Count * e.config.BlockBytes; {

@@ -44,8 +44,6 @@ type Config struct {
 	Range     Span
 	Workers   int
 	IOTimeout time.Duration
-	// InProcess says that requests never block, so that workers must take turns by themselves.
-	InProcess bool
 }
 
 // Engine is one run. Workers call Do and Strike; the rest is for the goroutine that made it.

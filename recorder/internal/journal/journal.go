@@ -136,10 +136,10 @@ func (b *batch) keep(seen []formats.Run) []formats.Run {
 }
 
 // Calls counts the calls logged so far.
-func (j *Journal) Calls() uint64 {
+func (j *Journal) Calls() int64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.calls
+	return int64(j.calls)
 }
 
 // Failed is closed when the log cannot be written. The run should then stop,

@@ -43,6 +43,11 @@ func (e *Examiner) dissect(p []byte, at int, address uint64) {
 	e.findByWords()
 	foreign := e.holdsOtherRun()
 	clean := !foreign && e.explainScraps()
+	if !clean {
+		e.findAtEdges()
+		// Unknown content may have zeros of its own.
+		e.parts = slices.DeleteFunc(e.parts, func(r formats.Run) bool { return r == zeroPart })
+	}
 
 	ours := slices.ContainsFunc(e.parts, func(r formats.Run) bool { return r != zeroPart })
 	rest := formats.Run{Content: formats.Garbage}
@@ -146,12 +151,12 @@ func (e *Examiner) holdsOtherRun() bool {
 func (e *Examiner) explainScraps() bool {
 	// A body of unknown origin comes first. Beside one, a small number in a head is no evidence.
 	for i := range e.explained {
-		if i%sectorWords >= headWords && !e.explainScrap(i) {
+		if i%sectorWords > headWords && !e.explainScrap(i) {
 			return false
 		}
 	}
 	for i := range e.explained {
-		if i%sectorWords < headWords && !e.explainScrap(i) {
+		if i%sectorWords <= headWords && !e.explainScrap(i) {
 			return false
 		}
 	}
@@ -234,6 +239,25 @@ func (e *Examiner) explainEdge(i int, missing uint8) bool {
 		}
 	}
 	return false
+}
+
+// findAtEdges names a write that has replaced only the first or last few bytes
+// of unknown content. It takes half a word: fewer bytes would match by chance
+// far more often than a device tears there.
+func (e *Examiner) findAtEdges() {
+	const evidenceBytes = wordBytes / 2
+	_, headIsWhole := parseHead(e.block)
+	last := e.address + uint64(e.blockBytes) - SectorBytes
+	for _, stamp := range e.latestWrites() {
+		part := formats.Run{Content: formats.Stamped, Value: stamp}
+		if covered, _ := e.source.wroteAt(stamp, e.address); !covered || slices.Contains(e.parts, part) {
+			continue
+		}
+		lastWord := bodyKey(stamp, e.source.runID, last) ^ positionKeys[sectorWords-1]
+		if !headIsWhole && le.Uint32(e.block) == uint32(stamp) || le.Uint32(e.block[e.blockBytes-evidenceBytes:]) == uint32(lastWord>>32) {
+			e.add(part)
+		}
+	}
 }
 
 // add records a part, and the words that it explains.

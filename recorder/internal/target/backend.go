@@ -3,6 +3,7 @@ package target
 import (
 	"errors"
 	"io"
+	"runtime"
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/device"
@@ -41,6 +42,9 @@ func (d *inProcess) Info() device.Info { return d.info }
 func (d *inProcess) Close() error { return nil }
 
 func (d *inProcess) Do(_ int, r device.Request) error {
+	// This stands for a device's queue. Without it a worker would keep its
+	// processor for thousands of requests, and hardly any would overlap.
+	runtime.Gosched()
 	var n int
 	var err error
 	switch {

@@ -1,0 +1,84 @@
+package recordflags
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stampede/stampede/recorder"
+)
+
+func parse(args ...string) (recorder.Options, []string, error) {
+	cmd := &cobra.Command{}
+	flags := Bind(cmd)
+	if err := cmd.ParseFlags(args); err != nil {
+		return recorder.Options{}, nil, err
+	}
+	o, err := flags.Options()
+	o.Command, o.Progress = nil, nil
+	return o, flags.Args(), err
+}
+
+func TestArgsCarryEveryOptionToAnotherRecorder(t *testing.T) {
+	t.Setenv("UBLK_LINZ_WORKERS", " 7 ")
+	want := recorder.Options{
+		Target: "disk.img", Overwrite: true, OffsetBytes: 1 << 30, LengthBytes: 64 << 20, Contract: "regular", Connections: 2,
+		Server: "serve 'a b'", CrashCommand: "off", RecoverCommand: "on", IOTimeout: time.Second, StartTimeout: time.Minute,
+		Workload: "mixed", Ops: 5, Duration: time.Hour, Workers: 7, Blocks: 9, Idle: time.Millisecond, Crashes: 3,
+		Seed: 11, Fault: "rmw-race:chunk=1MiB,rate=2", SizeBytes: 2 << 40, SectorBytes: 4096, WriteCache: true,
+	}
+	got, args, err := parse(append(strings.Fields(`-o - --target disk.img --overwrite --offset 1GiB --length 64m --contract regular --connections 2
+		--crash-cmd off --recover-cmd on --io-timeout 1S --start-timeout 1m --workload mixed --ops 5 --duration 1h --blocks 9 --idle 1ms
+		--crashes 3 --seed 11 --fault rmw-race:chunk=1MiB,rate=2 --size 2T --sector 4096 --write-cache`), "--server", want.Server)...)
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("%+v, %v", got, err)
+	}
+	t.Setenv("UBLK_LINZ_WORKERS", "")
+	if got, _, err := parse(args...); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%q gives %+v, %v", args, got, err)
+	}
+}
+
+func TestTheEnvironmentOnlySetsDefaults(t *testing.T) {
+	t.Setenv("UBLK_LINZ_OPS", "500")
+	for args, want := range map[string]int64{"": 500, "--ops 9": 9, "--duration 1s": 0} {
+		if o, _, err := parse(strings.Fields(args)...); err != nil || o.Ops != want {
+			t.Errorf("%q: %d operations, %v", args, o.Ops, err)
+		}
+	}
+	t.Setenv("UBLK_LINZ_OPS", "many")
+	if _, _, err := parse(); err == nil || !strings.Contains(err.Error(), "UBLK_LINZ_OPS") {
+		t.Error(err)
+	}
+}
+
+func TestDoubtfulValuesAreRefused(t *testing.T) {
+	for _, arg := range []string{"--ops=0", "--workers=-1", "--duration=10", "--duration=0s", "--offset=1MB", "--offset=-1", "--length=1.5G", "--length=9000P"} {
+		if _, _, err := parse(arg); err == nil || !strings.Contains(err.Error(), "give ") {
+			t.Errorf("%s: %v", arg, err)
+		}
+	}
+}
+
+func TestCreateLog(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "run.arrows.zst")
+	// The first log stays empty, so it is removed, and the second can have its name.
+	for _, content := range []string{"", "kept"} {
+		log, err := CreateLog(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := log.Write([]byte(content)); err != nil || log.Close() != nil {
+			t.Fatal(err)
+		}
+	}
+	_, err := CreateLog(path)
+	if content, _ := os.ReadFile(path); err == nil || string(content) != "kept" {
+		t.Errorf("%q, %v", content, err)
+	}
+}

@@ -1,0 +1,65 @@
+package recorder
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestBadOptionsAreRefusedBeforeAnythingIsWritten(t *testing.T) {
+	const path = "no-such-disk.img"
+	backend := &ram{data: make([]byte, 1<<20)}
+	for want, o := range map[string]Options{
+		"add --overwrite":             {Target: path},
+		"no workload":                 {Target: "mem", Workload: "fast"},
+		"no contract":                 {Target: "mem", Contract: "strict"},
+		"no fault":                    {Target: "mem", Fault: "gremlin"},
+		"not both":                    {Target: "mem", Ops: 1, Duration: time.Second},
+		"negative":                    {Target: "mem", Crashes: -1},
+		"--workers must be":           {Target: "mem", Workers: 5000},
+		"multiples of 4096":           {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 512},
+		"leaves no room":              {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 1 << 19, LengthBytes: 1 << 20},
+		"--blocks 1000 needs":         {Target: "mem", SizeBytes: 1 << 20, Blocks: 1000},
+		"apply to the built-in disk":  {Target: path, Overwrite: true, Fault: "lost-write"},
+		"give --offset and --length":  {Target: path, Overwrite: true, SizeBytes: 4096},
+		"give --server or":            {Target: path, Overwrite: true, Crashes: 1},
+		"need --crashes":              {Target: path, Overwrite: true, CrashCommand: "true"},
+		"need --target":               {Server: "true"},
+		"needs SizeBytes":             {Backend: backend},
+		"must be a Crasher":           {Backend: backend, SizeBytes: 1 << 20, Crashes: 1},
+		"Target is mem or ublk":       {Backend: backend, SizeBytes: 1 << 20, Target: path},
+		"target with sectors of 1000": {Backend: backend, SizeBytes: 1 << 20, SectorBytes: 1000},
+	} {
+		var log bytes.Buffer
+		err := Record(t.Context(), &log, o)
+		if err == nil || errors.Is(err, ErrAborted) || !strings.Contains(err.Error(), want) || log.Len() > 0 {
+			t.Errorf("want %q and no log, got %v and %d bytes", want, err, log.Len())
+		}
+	}
+}
+
+func TestNamesTakeAnyLetterCase(t *testing.T) {
+	h := recorded(t, Options{Target: "MEM", Workload: "Basic", Contract: "Regular", Ops: 2}).header
+	if h.Target != "mem" || h.Workload != "basic" || h.Contract != "regular" {
+		t.Errorf("%+v", h)
+	}
+}
+
+func TestPasswordsStayOutOfTheLog(t *testing.T) {
+	for text, want := range map[string]string{
+		"nbdkit -f -U s file disk.img":            "nbdkit -f -U s file disk.img",
+		"nbd://host:10809/export":                 "nbd://host:10809/export",
+		"nbdkit ssh host=h password=hunter2 /f":   "nbdkit ssh host=h password=*** /f",
+		"PGPASSWORD='two words' restore":          "PGPASSWORD=*** restore",
+		"server --api-token abc --queues 2":       "server --api-token *** --queues 2",
+		"AWS_SECRET_ACCESS_KEY=abc serve":         "AWS_SECRET_ACCESS_KEY=*** serve",
+		"ipmitool -U admin -P hunter2 power off":  "ipmitool -U admin -P *** power off",
+		"curl https://admin:p@ss@pdu/outlet/3 -s": "curl https://admin:***@pdu/outlet/3 -s",
+	} {
+		if got := recorded(t, Options{Target: "mem", Ops: 1, Blocks: 1, Command: []string{text}}).header.Command[0]; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
