@@ -55,16 +55,17 @@ The PG* variables, the service file and the password file apply as they do for p
 
 	flags := cmd.Flags()
 	flags.StringVar(&o.DSN, "dsn", "", "the server, as a `URL` or as keyword=value settings (default from the PG* variables)")
-	flags.StringSliceVar(&actions, "action", nil, "the `names` of the actions to mix: update, select-update, insert-select (default all)")
+	flags.StringSliceVar(&actions, "action", nil, "the `NAMES` of the actions to mix: update, select-update, insert-select (default all)")
 	flags.StringVar((*string)(&o.Isolation), "isolation", "",
-		"the `level`: serializable, repeatable-read, read-committed (default serializable, but the server's own for update)")
-	flags.Var(positive[int64]{&o.Ops, func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }}, "ops", "stop after this `number` of attempts to write")
-	flags.Var(positive[time.Duration]{&o.Duration, time.ParseDuration}, "duration", "stop after this `duration` (default 10s, without --ops)")
-	flags.Var(positive[int]{&o.Workers, strconv.Atoi}, "workers", "the `number` of clients, each with a connection")
+		"the `LEVEL`: serializable, repeatable-read, read-committed (default serializable, but the server's own for update)")
+	flags.Var(positive[int64]{&o.Ops, func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }}, "ops", "stop after `N` attempts to write")
+	flags.Var(positive[time.Duration]{&o.Duration, time.ParseDuration}, "duration", "stop after this `TIME` (default 10s, without --ops)")
+	flags.Var(positive[int]{&o.Workers, strconv.Atoi}, "workers", "run `N` clients, each with a connection")
 	flags.BoolVar(&o.NoReturning, "no-returning", false, "leave out RETURNING, for a server that lacks it")
-	flags.StringArrayVar(&o.NotCommitted, "not-committed", nil, "a SQLSTATE, or `text` in a message, that on this server means a certain rollback (repeatable)")
-	flags.Var(positive[time.Duration]{&o.IOTimeout, time.ParseDuration}, "io-timeout", "give up on one attempt or connection after this `duration`")
-	flags.Var(positive[time.Duration]{&o.ReconnectTimeout, time.ParseDuration}, "reconnect-timeout", "give up on a server that is down after this `duration`")
+	flags.StringArrayVar(&o.NotCommitted, "not-committed", nil, "a SQLSTATE, or `TEXT` in a message, that on this server means a certain rollback (repeatable)")
+	flags.Var(positive[time.Duration]{&o.IOTimeout, time.ParseDuration}, "io-timeout", "give up on one attempt or connection after this `TIME`")
+	flags.Var(positive[time.Duration]{&o.ReconnectTimeout, time.ParseDuration}, "reconnect-timeout", "give up on a server that is down after this `TIME`")
+	flags.Lookup("duration").DefValue = "0"
 	live.bind(flags)
 	for name, words := range map[string][]string{
 		"action":    {string(sql.Update), string(sql.SelectUpdate), string(sql.InsertSelect)},
@@ -78,8 +79,9 @@ The PG* variables, the service file and the password file apply as they do for p
 // withoutValue rewords an error of the flag parser, which would repeat a misplaced DSN and its password.
 func withoutValue(err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		_, usage := pflag.UnquoteUsage(invalid.GetFlag())
-		return fmt.Errorf("--%s cannot take that value (%s)", invalid.GetFlag().Name, usage)
+		kind, _ := pflag.UnquoteUsage(invalid.GetFlag())
+		advice := map[string]string{"N": ": give a whole number above zero", "TIME": ": give a duration such as 500ms or 10m"}
+		return fmt.Errorf("--%s cannot take that value%s", invalid.GetFlag().Name, advice[kind])
 	}
 	if _, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
 		return err

@@ -52,7 +52,7 @@ func (c *client) oneRow(ctx context.Context, statement string, wantValue bool) (
 		// Servers differ in their tags for SELECT, and the row speaks for itself.
 		return answer{value: values[0], hasValue: true}, nil
 	case tag.RowsAffected() != 1 && counted(tag):
-		return answer{oddTag: c.clean(tag.String())}, nil
+		return answer{oddTag: printable(tag.String())}, nil
 	case !wantValue:
 		return answer{}, nil
 	case len(values) != 1:

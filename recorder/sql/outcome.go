@@ -47,7 +47,7 @@ func (c classifier) outcome(err error, reached stage) formats.Event {
 	e := formats.Event{Phase: formats.Unknown, Detail: &formats.Detail{}}
 	if reply, ok := errors.AsType[*pgconn.PgError](err); ok {
 		e.Flags = formats.Replied
-		e.Detail.Code, e.Detail.Text, e.Detail.Expect = c.clean(reply.Code), c.clean(reply.Message), c.clean(c.declared(reply))
+		e.Detail.Code, e.Detail.Text, e.Detail.Expect = printable(reply.Code), c.clean(reply.Message), c.clean(c.declared(reply))
 	} else {
 		e.Detail.Text = c.clean(err.Error())
 	}
@@ -83,8 +83,10 @@ func (c classifier) lasting(err error) bool {
 }
 
 // clean makes a text from the server or the driver fit for a log or a terminal.
-func (c classifier) clean(text string) string {
-	text = c.password.mask(text)
+func (c classifier) clean(text string) string { return printable(c.password.mask(text)) }
+
+// printable is enough for codes and tags, which the checker reads and a short password would garble.
+func printable(text string) string {
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsGraphic(r) }), " ")
 	return strings.ToValidUTF8(text[:min(len(text), maxMessageBytes)], "")
 }

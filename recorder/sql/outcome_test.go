@@ -13,7 +13,7 @@ import (
 )
 
 func TestOnlyProofMakesAFailure(t *testing.T) {
-	c := classifier{notCommitted: []string{"oc000", "Please Retry", "23505"}}
+	c := classifier{password: "1", notCommitted: []string{"oc000", "Please Retry", "23505"}}
 	reply := func(code, message string) error {
 		return fmt.Errorf("wrapped: %w", &pgconn.PgError{Code: code, Message: message})
 	}
