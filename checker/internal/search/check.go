@@ -7,12 +7,13 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-// What porcupine holds, from its source and rounded up. TestMemoryLimitBoundsTheHeap holds them to the truth.
+// What porcupine holds, from its source, doubled because the collector lets the
+// heap grow to twice what is live. TestMemoryLimitBoundsTheHeap holds them to the truth.
 const (
 	// operationBytes covers an operation's two entries and two list nodes, with their slices' spare room.
-	operationBytes = 400
+	operationBytes = 600
 	// visitBytes covers a cache entry, its map slot and a small state, but not its set of operations.
-	visitBytes = 160
+	visitBytes = 280
 )
 
 // auditSteps is the number of model calls between looks at the clock and the shared account.
@@ -27,7 +28,7 @@ func (b *Budget) Check(model porcupine.Model, ops []porcupine.Operation) Outcome
 	m := &meter{
 		budget:     b,
 		deadline:   b.enter(),
-		visitBytes: visitBytes + int64(len(ops))/7,
+		visitBytes: visitBytes + int64(len(ops))*2/7,
 		usedBytes:  operationBytes * int64(len(ops)),
 		ended:      make(chan Outcome, 1),
 	}

@@ -113,7 +113,7 @@ func TestMemoryLimitBoundsTheHeap(t *testing.T) {
 		outcome := b.Check(model, c.ops)
 		settle(b)
 		t.Logf("%s: %d%% of the limit", name, 100*peakBytes/limitBytes)
-		if outcome != OutOfMemory || peakBytes > limitBytes || peakBytes < limitBytes/3 {
+		if outcome != OutOfMemory || peakBytes > limitBytes/2 || peakBytes < limitBytes/5 {
 			t.Errorf("%s: outcome %d, with %d bytes live under a limit of %d", name, outcome, peakBytes, limitBytes)
 		}
 	}
