@@ -21,8 +21,11 @@ var (
 )
 
 // randomKey runs clients against a real register. With lies, some answers are then wrong.
-func randomKey(rng *rand.Rand, lies bool) *key {
-	k := &key{initial: "nil", appends: rng.IntN(3) == 0}
+// latest gives, for each operation that took effect, the last change before it.
+func randomKey(rng *rand.Rand, lies bool) (k *key, latest map[*operation]*operation) {
+	latest = map[*operation]*operation{}
+	var changer *operation
+	k = &key{initial: "nil", appends: rng.IntN(3) == 0}
 	k.blank = k.appends
 	kinds := []formats.Op{formats.Read, formats.Read, formats.Write, formats.CAS}
 	pool := strings.Fields("1 2 3 4 5 6 7 8 9 a b c d e f g h nil")[rng.IntN(17):]
@@ -44,7 +47,9 @@ func randomKey(rng *rand.Rand, lies bool) *key {
 		default:
 			held = k.content(o.data)
 		}
-		before = append(before, held)
+		if before, latest[o] = append(before, held), changer; o.kind != formats.Read {
+			changer = o
+		}
 		return true
 	}
 	// Each operation in flight has yet to take effect, to return, or both.
@@ -80,7 +85,7 @@ func randomKey(rng *rand.Rand, lies bool) *key {
 			apply(take(&late))
 		}
 	}
-	return k
+	return k, latest
 }
 
 func (k *key) String() string {
@@ -98,7 +103,8 @@ func eachRandomKey(t *testing.T, lies bool, visit func(k *key, rng *rand.Rand)) 
 	t.Log("seed " + strconv.FormatUint(*seed, 10))
 	rng := rand.New(rand.NewPCG(*seed, 0))
 	for range *histories {
-		visit(randomKey(rng, lies), rng)
+		k, _ := randomKey(rng, lies)
+		visit(k, rng)
 	}
 }
 
@@ -121,6 +127,21 @@ func TestPrunedSearchAgreesWithPlainPorcupine(t *testing.T) {
 	})
 	if illegal < *histories/5 {
 		t.Fatalf("only %d of %d histories were illegal", illegal, *histories)
+	}
+}
+
+func TestSourcesIncludeTheTrueOne(t *testing.T) {
+	rng := rand.New(rand.NewPCG(*seed, 0))
+	for range *histories {
+		k, latest := randomKey(rng, false)
+		s := newSources(k)
+		for o, want := range latest {
+			if _, observes := o.observed(); observes && want != nil {
+				if found, _ := s.of(o, o.end()); !slices.Contains(found, want) {
+					t.Fatalf("seed %d: operation %d found what %d left in %v", *seed, o.id, want.id, k)
+				}
+			}
+		}
 	}
 }
 
