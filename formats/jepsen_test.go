@@ -71,7 +71,8 @@ func TestJepsenModels(t *testing.T) {
 func TestJepsenMistakesNameTheirPosition(t *testing.T) {
 	const write = "{:process 0 :type :invoke :f :write :value 1}\n"
 	for text, want := range map[string]string{
-		write + write: "line 2: process 0 invokes an operation before",
+		`[{"op":"zero","call":1,"return":2}]`:                        "line 1: this is an operation of Stampede's JSON Lines",
+		write + write:                                                "line 2: process 0 invokes an operation before",
 		write + "{:process 1 :type :ok :f :write :value 1}":          "line 2: process 1 completes an operation that it has not",
 		write + "{:process 0 :type :ok :f :read :value 1}":           "line 2: process 0 completes :read, but invoked a write",
 		write + "{:process 0 :type :done :f :write}":                 "line 2: the type must be",

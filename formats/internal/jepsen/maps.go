@@ -124,7 +124,9 @@ func (s *mapScanner) entry(visit func(Entry) error) error {
 		Type: r.Need("type"), Process: r.Need("process"), F: r.Get("f"),
 		Key: r.Get("key"), Value: r.Get("value"), Error: r.Peek("error"),
 	}
-	if r.Err() != nil {
+	if r.Err() != nil && r.Peek("op") != nil && r.Peek("call") != nil {
+		return errors.New("this is an operation of Stampede's JSON Lines, which takes one a line and no array: convert it with jq -c '.[]'")
+	} else if r.Err() != nil {
 		return fmt.Errorf("not an entry of a Jepsen history: %w", r.Err())
 	}
 	if err := visit(e); err != nil {
