@@ -91,7 +91,7 @@ func (p *page) addCharts(r result.Result, log formats.Reader) {
 	s, whole := surveyLog(log)
 	timed := !r.Header.Started.IsZero()
 	p.Map = newDeviceMap(s, r)
-	if r.Model == formats.ModelCounter {
+	if r.Model == formats.ModelCounter && !s.unbounded {
 		p.Charts = counterCharts(s, timed)
 	}
 	if c := latencyChart(s, timed, r.Findings[:len(p.Findings)]); c != nil {

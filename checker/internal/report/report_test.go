@@ -197,6 +197,10 @@ func TestTheCounterChartMarksOnlyReadsOutsideTheBounds(t *testing.T) {
 		if page := render(t, r, []formats.Operation{increment, read}); strings.Contains(page, `<path class="outside"`) != outside {
 			t.Errorf("a read of %d after one increment: want outside to be %v", total, outside)
 		}
+		increment.Call.Detail = &formats.Detail{Key: "another"}
+		if strings.Contains(render(t, r, []formats.Operation{increment, read}), `id="counter"`) {
+			t.Error("a read was drawn against the bounds of another counter")
+		}
 	}
 }
 

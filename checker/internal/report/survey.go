@@ -34,6 +34,8 @@ type survey struct {
 	// committed counts the increments that succeeded, and possible those that have not failed.
 	committed, possible float64
 	open                map[uint64]openCall
+	// unbounded says that those two are not the counter's bounds: there are several counters, or one that goes down.
+	unbounded bool
 }
 
 type openCall struct {
@@ -148,6 +150,7 @@ func (s *survey) call(now *slot, e *formats.Event) {
 			c.step = float64(int64(e.Value))
 		}
 		s.possible += c.step
+		s.unbounded = s.unbounded || c.step < 0 || detail(*e).Key != ""
 	case e.Count > 0:
 		s.touch(e)
 	}
