@@ -37,12 +37,13 @@ func (t *tallies) add(e *formats.Event) {
 	}
 	action := t.openActions[e.ID]
 	delete(t.openActions, e.ID)
-	if e.Phase == formats.OK {
+	switch e.Phase {
+	case formats.OK:
 		t.ok[e.Op]++
 		if action != nil {
 			action.committed++
 		}
-	} else if e.Phase == formats.Fail {
+	case formats.Fail:
 		t.failed[e.Op]++
 	}
 	if e.Detail != nil {
