@@ -66,7 +66,7 @@ func HTML(w io.Writer, r result.Result, log formats.Reader) error {
 	for _, f := range firstFew(r.Evidence) {
 		p.Evidence = append(p.Evidence, pair{figureLabel(f), number(f.Count)})
 	}
-	if r.Linearizable != "" {
+	if r.Linearizable != "" && len(r.Findings) == 0 {
 		p.Evidence = append(p.Evidence, pair{"linearizable too, which this contract does not require", name(r.Linearizable)})
 	}
 	if log != nil {

@@ -41,7 +41,7 @@ func Text(w io.Writer, r result.Result) error {
 	for _, f := range r.Evidence {
 		fmt.Fprintf(&b, "  %*s %s\n", width, number(f.Count), figureLabel(f))
 	}
-	if r.Linearizable != "" {
+	if r.Linearizable != "" && len(r.Findings) == 0 {
 		fmt.Fprintf(&b, "  Linearizable too, which this contract does not require: %s\n", name(r.Linearizable))
 	}
 	_, err := b.WriteTo(w)

@@ -117,7 +117,7 @@ func scope(r result.Result) string {
 	if r.Contract != "" {
 		parts = append(parts, name(string(r.Contract))+" contract")
 	}
-	if r.Engine != "" {
+	if r.Engine != "" && r.Engine != string(r.Contract) {
 		parts = append(parts, "decided by "+name(r.Engine))
 	}
 	return strings.Join(parts, ", ")
