@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/stampede/stampede/checker/internal/fixture"
@@ -21,6 +22,10 @@ func FindLogs(dir string) ([]string, error) {
 		case hidden && entry.IsDir():
 			return fs.SkipDir
 		case !hidden && !entry.IsDir() && fixture.LogSuffix(path) != "":
+			// A pipe or a link to a device would never end.
+			if info, err := os.Stat(filepath.Join(dir, path)); err == nil && !info.Mode().IsRegular() {
+				return fmt.Errorf("%q is not a regular file", path)
+			}
 			logs = append(logs, path)
 		}
 		return nil

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/checker/internal/fixture"
+	"github.com/stampede/stampede/formats"
 )
 
 const (
@@ -52,6 +53,10 @@ func Keep(ctx context.Context, dir, path string, r Result, o Options) ([]string,
 			label = r.Findings[0].Rule
 		}
 		suffix := cmp.Or(fixture.LogSuffix(path), fixture.TextSuffix)
+		if arrow, err := formats.NewLogReader(io.NewSectionReader(log, 0, sizeBytes)); err == nil {
+			defer arrow.Close()
+			suffix = fixture.ArrowSuffix
+		}
 		kept := filepath.Join(dir, label+"-"+id+suffix)
 		return []string{kept}, store(ctx, kept, io.NewSectionReader(log, 0, sizeBytes), 0, o)
 	}

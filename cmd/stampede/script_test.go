@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
@@ -23,7 +24,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return os.CopyFS(env.WorkDir, os.DirFS("testdata/logs"))
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "cut": cut, "files": files},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "cut": cut, "files": files, "grows": grows},
 	})
 }
 
@@ -60,4 +61,14 @@ func files(ts *testscript.TestScript, _ bool, args []string) {
 	for _, file := range found {
 		ts.Setenv("FILE", file)
 	}
+}
+
+// grows FILE waits until a log holds much more than its header.
+func grows(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if info, err := os.Stat(ts.MkAbs(args[0])); err == nil && info.Size() > 16<<10 {
+			return
+		}
+	}
+	ts.Fatalf("%s did not grow", args[0])
 }
