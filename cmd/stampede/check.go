@@ -143,7 +143,7 @@ func checkInput(cmd *cobra.Command, log input, o checker.Options, neededAgain bo
 			c.path = log.path
 		}
 	default:
-		var copied io.Writer = io.Discard
+		copied := io.Discard
 		if neededAgain {
 			spool, err := os.CreateTemp("", "stampede-stream-")
 			if err != nil {

@@ -25,6 +25,7 @@ record() {
 	# Exit code 3 is a run that ended early, whose log still wants checking.
 	local job flags=''
 	[[ $# -eq 0 ]] || flags=$(parallel --shellquote ::: "$@" | tr '\n' ' ')
+	# shellcheck disable=SC2016 # The host expands these.
 	job='logs=$(mktemp -d) && trap "rm -r $logs" EXIT && for seed in $(seq {1} {2}); do
 		stampede-record -o "$logs/seed-$seed.arrows.zst" --seed "$seed" '$flags' >&2 || [ $? -eq 3 ] || exit 1
 	done && tar -C "$logs" -cf - .'
@@ -49,8 +50,8 @@ check() {
 		cd "$dir"
 		# Exit codes 1 and 3 are verdicts, not reasons to try again. Whatever else goes wrong, merge names.
 		seq "$count" | on_hosts --workdir "$remote" --basefile logs --joblog "check-$split.joblog" --results "shards-$split/{}.out" \
-			"stampede check logs --shard {}/$count --json || case \$? in 1 | 3) ;; *) exit 1 ;; esac" >/dev/null &&
-			parallel --sshloginfile "$hosts" --nonall rm -rf "$remote"
+			"stampede check logs --shard {}/$count --json || case \$? in 1 | 3) ;; *) exit 1 ;; esac" >/dev/null || exit
+		parallel --sshloginfile "$hosts" --nonall rm -rf "$remote" || echo "A copy of the logs is left in ~/$remote on some hosts." >&2
 	) || echo "Some shards failed: see $dir/check-$split.joblog, and run this again." >&2
 	stampede merge "$dir/shards-$split"/*.out "$@"
 }

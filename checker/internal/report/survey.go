@@ -99,10 +99,10 @@ func (s *span) join(other span) {
 }
 
 // halve merges neighbours, which frees the second half of items.
-func halve[T interface{ merged(T) T }](items []T) {
+func halve[T any](items []T, merged func(T, T) T) {
 	half := len(items) / 2
 	for i := range half {
-		items[i] = items[2*i].merged(items[2*i+1])
+		items[i] = merged(items[2*i], items[2*i+1])
 	}
 	clear(items[half:])
 }
@@ -194,7 +194,7 @@ func (s *survey) slotAt(timeNs int64) *slot {
 	}
 	s.lastNs = max(s.lastNs, timeNs)
 	for s.elapsedNs()>>s.slotShift >= timeSlots {
-		halve(s.slots[:])
+		halve(s.slots[:], slot.merged)
 		s.slotShift++
 	}
 	return &s.slots[s.elapsedNs()>>s.slotShift]
@@ -208,7 +208,7 @@ func (s *survey) usedSlots() []slot { return s.slots[:s.elapsedNs()>>s.slotShift
 func (s *survey) reach(block uint64) {
 	s.lastBlock = max(s.lastBlock, block)
 	for s.lastBlock>>s.cellShift >= deviceCells {
-		halve(s.cells[:])
+		halve(s.cells[:], cell.merged)
 		s.cellShift++
 	}
 }
