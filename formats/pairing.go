@@ -18,13 +18,15 @@ type openCall struct {
 type pairing struct {
 	header Header
 	ops    uint32
-	// recent is indexed by ID. A call that is still open when its place is needed moves to older.
-	recent [1024]openCall
+	// recent is indexed by ID modulo recentCalls. A call that is still open when its place is needed moves to older.
+	recent []openCall
 	older  map[uint64]openCall
 	calls  uint64
 	rows   uint64
 	timeNs int64
 }
+
+const recentCalls = 1024
 
 var modelOps = map[Model][]Op{
 	ModelBlock:       {Read, Write, Zero, Discard, Flush, Crash, Recover},
@@ -102,7 +104,10 @@ func (p *pairing) call(e *Event) error {
 	case e.Op == Crash && p.header.Crashes == 0:
 		return errors.New("a crash, but the header announces none")
 	}
-	place := &p.recent[e.ID%uint64(len(p.recent))]
+	if len(p.recent) < recentCalls {
+		p.recent = append(p.recent, openCall{})
+	}
+	place := &p.recent[e.ID%recentCalls]
 	if place.op != 0 {
 		if len(p.older) >= maxOpen {
 			return fmt.Errorf("over the limit of %d calls without an outcome", maxOpen)
@@ -115,8 +120,11 @@ func (p *pairing) call(e *Event) error {
 }
 
 func (p *pairing) outcome(e *Event) error {
-	call := &p.recent[e.ID%uint64(len(p.recent))]
-	if call.op == 0 || call.id != e.ID {
+	var call *openCall
+	if e.ID < p.calls {
+		call = &p.recent[e.ID%recentCalls]
+	}
+	if call == nil || call.op == 0 || call.id != e.ID {
 		old, open := p.older[e.ID]
 		if !open {
 			return fmt.Errorf("an outcome for operation %d, which is not waiting for one", e.ID)

@@ -28,6 +28,8 @@ type tuning struct {
 	draw       bool
 }
 
+var installed = tuning{smallOps: 2000, excerptOps: 2048, draw: true}
+
 type decider struct {
 	ctx    context.Context
 	job    result.Job
@@ -38,7 +40,7 @@ type decider struct {
 
 // Decide checks a log of the block model.
 func Decide(ctx context.Context, job result.Job) (result.Result, error) {
-	return (&decider{ctx: ctx, job: job, tuning: tuning{smallOps: 2000, excerptOps: 2048, draw: true}}).decide()
+	return (&decider{ctx: ctx, job: job, tuning: installed}).decide()
 }
 
 func (d *decider) decide() (r result.Result, err error) {

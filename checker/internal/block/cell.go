@@ -69,7 +69,7 @@ func (c *cell) reset(s *shard) {
 		c.initialUntil, c.state, c.guessed = initialRow, register.State{Holds: register.Old}, true
 		return
 	}
-	*c.writes.add(0) = source{until: initialRow, seen: true}
+	*c.writes.add(0) = source{until: initialRow}
 }
 
 func (c *cell) copyFrom(other *cell, s *shard) {
@@ -81,6 +81,7 @@ func (c *cell) copyFrom(other *cell, s *shard) {
 	}
 }
 
+// alike reports whether c can be merged into the cell before it.
 func (c *cell) alike(other *cell) bool {
 	return c.busy == nil && other.busy == nil && c.floor == other.floor && c.facts == other.facts &&
 		c.writes.alike(&other.writes) && slices.Equal(c.unflushed, other.unflushed)
@@ -155,11 +156,9 @@ func (c *cell) call(s *shard) {
 		// The Orderer would not be told of both writes of this value.
 		c.giveUp(s)
 	}
-	if st.op != formats.Discard {
-		s.blocksWritten += s.at.blocks()
-	}
 	s.raced = s.raced || c.flying > 0
-	src.call, src.group, src.seen, src.proven = st.row, 0, false, false
+	src.call, src.group, src.proven = st.row, 0, false
+	src.unread = src.unread || st.op == formats.Write && st.lead && s.at.start == st.block
 	src.flying++
 	c.flying++
 	c.lastChange, c.written, c.rest = st.row, true, sighting{}

@@ -86,8 +86,12 @@ func (c *cell) fix(s *shard, r *request, saw *sight) {
 	if s.terms.allowUnstable || c.shakyUntil > r.floor.call {
 		return
 	}
-	keepInitial, pieces := false, saw.pieces()
-	for _, piece := range pieces {
+	if oldest := c.busy.oldest(); oldest != nil && oldest.call < s.recovered {
+		// That request may have been served before the crash.
+		return
+	}
+	keepInitial := false
+	for _, piece := range saw.pieces() {
 		src := c.sourceSeen(piece)
 		if src.valid(r.floor.call) && (src.until != s.recovered || src.flying > 0 || src.open > 0) {
 			return

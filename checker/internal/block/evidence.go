@@ -30,7 +30,7 @@ func (d *decider) evidence() (figures []result.Figure) {
 	ifAny("unknown_writes", "writes may or may not have taken effect", d.unknown, changes)
 	always("racing_reads", "reads raced a write", d.racingReads, d.reads)
 	always("racing_writes", "writes raced another", d.racingWrites, changes)
-	always("blocks_read_back", "blocks written were read back", d.blocksReadBack, d.blocksWritten)
+	always("writes_read_back", "writes were read back", d.writesReadBack, n[formats.Write])
 	ifAny("blocks_unconstrained", "blocks read could have held anything", d.blocksUnconstrained, d.blocksRead)
 	ifAny("tears", "blocks read were torn in a race, which the contract allows", d.tears, 0)
 	if d.terms.header.Crashes > 0 {
@@ -46,7 +46,7 @@ func (d *decider) gaps() []string {
 		return []string{fmt.Sprintf("the log touches too many blocks for the memory limit of %d MiB, so only its start was checked; raise --memory", d.job.MemoryBytes>>20)}
 	case d.reads == 0:
 		return []string{"no read succeeded, so nothing was tested"}
-	case d.terms.recorded() && d.blocksReadBack == 0:
+	case d.terms.recorded() && !d.sawAWrite:
 		return []string{"no write was read back, so nothing was tested; see whether the writes failed, or run more operations"}
 	case d.terms.header.Crashes > 0 && len(d.verified) == 0:
 		return []string{"no durable write was read after a crash and a recovery, so durability was not tested; run longer between crashes"}

@@ -35,13 +35,17 @@ func (d *decider) findings() ([]result.Finding, error) {
 	}
 	for i, p := range proofs {
 		f := cmp.Or(byRule[rules[i]], byRule[ruleStale])
+		blocks := []uint64{p.block}
 		if f.Count++; !counted[p.breach] {
 			// The occurrences that got no closer look go with the first.
 			counted[p.breach] = true
 			f.Count += uint64(d.found[p.breach].reads.size()) - uint64(len(d.found[p.breach].first))
+			blocks = append(blocks, d.found[p.breach].blocks...)
 		}
-		if !slices.Contains(f.Blocks, p.block) {
-			f.Blocks = append(f.Blocks, p.block)
+		for _, block := range blocks {
+			if !slices.Contains(f.Blocks, block) {
+				f.Blocks = append(f.Blocks, block)
+			}
 		}
 	}
 	for _, rule := range rules {

@@ -136,7 +136,7 @@ func (c *cell) classify(s *shard, r *request, piece formats.Run, mixed bool) bre
 		return torn
 	case c.initialUntil > r.floor.call && (piece.Value == 0 || !s.terms.recorded()):
 		return unstable
-	case r.floor.call != 0 && (s.down || r.floor.call < s.recovered):
+	case s.down || r.floor.call < s.recovered:
 		return missedAfterCrash
 	}
 	return missed
@@ -197,9 +197,9 @@ func (c *cell) learnOfWrite(s *shard, r *request, saw *sight, piece formats.Run,
 	if !src.valid(r.floor.call) {
 		return
 	}
-	if !src.seen {
-		src.seen = true
-		s.blocksReadBack += s.at.blocks()
+	if s.sawAWrite = s.sawAWrite || src.call != 0; src.unread {
+		src.unread = false
+		s.writesReadBack++
 	}
 	if c.initialUntil == 0 {
 		// It was kept to tell a lost first write from corruption.

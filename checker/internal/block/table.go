@@ -15,9 +15,10 @@ type source struct {
 	group register.Ref
 	// flying counts the writes in flight, and open those that ended unknown and may still take effect.
 	flying, open int32
-	// The rest is about the last write: it had an error reply, a read saw it,
-	// and a read saw it that could have seen nothing else.
-	replied, seen, proven bool
+	// replied says that the last write had an error reply, and proven that a read saw it and could have seen no other.
+	replied, proven bool
+	// unread is set in the cell of a write's first block, until a read sees it there.
+	unread bool
 }
 
 // valid reports whether a read may see the source, given the latest call of a write that was over before it began.
@@ -92,15 +93,20 @@ func (t *table) prune(floor int64) {
 	}
 }
 
+// copyFrom makes t the table of the blocks that follow the first of other's.
 func (t *table) copyFrom(other *table) {
 	t.sources, t.index, t.kept = append(t.sources[:0], other.sources...), nil, other.kept
+	for i := range t.sources {
+		t.sources[i].unread = false
+	}
 	t.reindex()
 }
 
-// alike compares the tables of cells that have no Orderer, so that only the presence of a group matters.
-func (t *table) alike(other *table) bool {
-	return slices.EqualFunc(t.sources, other.sources, func(a, b source) bool {
-		a.group, b.group = min(a.group, 1), min(b.group, 1)
+// alike reports whether t is what copyFrom would make of the table before it. Neither
+// cell has an Orderer, so only the presence of a group matters.
+func (t *table) alike(before *table) bool {
+	return slices.EqualFunc(t.sources, before.sources, func(a, b source) bool {
+		a.group, b.group, b.unread = min(a.group, 1), min(b.group, 1), false
 		return a == b
 	})
 }

@@ -43,6 +43,18 @@ type occurrences struct {
 	reads idSet
 	// first holds the earliest reads, each at its first bad block.
 	first []suspect
+	// blocks is a fair sample of the blocks at fault: those with the least hashes, in that order.
+	blocks []uint64
+}
+
+const maxSampledBlocks = 56
+
+func (o *occurrences) sample(block uint64) {
+	hash := func(b uint64) uint64 { return bits.Reverse64(b*0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9 }
+	i, found := slices.BinarySearchFunc(o.blocks, hash(block), func(b, h uint64) int { return cmp.Compare(hash(b), h) })
+	if !found && i < maxSampledBlocks {
+		o.blocks = slices.Insert(o.blocks[:min(len(o.blocks), maxSampledBlocks-1)], i, block)
+	}
 }
 
 func (o *occurrences) add(s suspect) {
@@ -50,10 +62,14 @@ func (o *occurrences) add(s suspect) {
 		o.first = append(o.first, s)
 	}
 	o.reads.add(s.read)
+	o.sample(s.block)
 }
 
 func (o *occurrences) merge(other *occurrences) {
 	o.reads.merge(other.reads)
+	for _, block := range other.blocks {
+		o.sample(block)
+	}
 	o.first = append(o.first, other.first...)
 	slices.SortFunc(o.first, func(a, b suspect) int { return cmp.Or(cmp.Compare(a.row, b.row), cmp.Compare(a.block, b.block)) })
 	o.first = slices.CompactFunc(o.first, func(a, b suspect) bool { return a.read == b.read })
@@ -63,7 +79,8 @@ func (o *occurrences) merge(other *occurrences) {
 // tally is what a shard has counted and found.
 type tally struct {
 	racingReads, racingWrites              int64
-	blocksWritten, blocksReadBack          int64
+	writesReadBack                         int64
+	sawAWrite                              bool
 	blocksRead, blocksUnconstrained, tears int64
 	// verified holds the durable writes whose blocks were read after a crash.
 	verified idSet
@@ -89,8 +106,8 @@ func (s *shard) accuse(c *cell, r *request, b breach, piece formats.Run) {
 func (t *tally) merge(other *tally) {
 	t.racingReads += other.racingReads
 	t.racingWrites += other.racingWrites
-	t.blocksWritten += other.blocksWritten
-	t.blocksReadBack += other.blocksReadBack
+	t.writesReadBack += other.writesReadBack
+	t.sawAWrite = t.sawAWrite || other.sawAWrite
 	t.blocksRead += other.blocksRead
 	t.blocksUnconstrained += other.blocksUnconstrained
 	t.tears += other.tears

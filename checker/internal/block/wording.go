@@ -34,7 +34,7 @@ func (d *decider) rule(p *proof) string {
 		return ruleMisdirected
 	case d.phantom(p):
 		return ruleCorrupt
-	case p.holds(p.fixedBy) && p.breach == missedAfterCrash:
+	case p.breach == missedAfterCrash && (p.holds(p.fixedBy) || p.holds(p.restedAt)):
 		return ruleUnstable
 	case p.breach == missedAfterCrash:
 		return ruleNotDurable

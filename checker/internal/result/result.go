@@ -59,7 +59,7 @@ type Finding struct {
 	// Its block ranges are narrowed to the block that proves the violation.
 	// As a log of its own, under the same header, it breaks the same rule.
 	Witness []formats.Operation `json:"witness"`
-	// Blocks are the first few blocks at fault, the witness's first.
+	// Blocks are the witness's block, and then a sample of the others at fault.
 	Blocks []uint64 `json:"blocks,omitempty"`
 	// Notes are caveats and hints, such as an assumption that the finding depends on.
 	Notes []string `json:"notes,omitempty"`

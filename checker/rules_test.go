@@ -1,0 +1,237 @@
+package checker_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/formats"
+)
+
+// A script is a block history of one event to a line, in order:
+//
+//	a write 1    calls, under the name a; also zero, discard, read, flush, crash, recover
+//	a ok 1       ends it; also unknown, fail. A read says what it saw.
+//	write 1      is a call and its success in one, and so is "read 1".
+//
+// Further words are flags, or @N for the block.
+func script(t *testing.T, h formats.Header, text string) *strings.Reader {
+	t.Helper()
+	ops := map[string]formats.Op{
+		"read": formats.Read, "write": formats.Write, "zero": formats.Zero, "discard": formats.Discard,
+		"flush": formats.Flush, "crash": formats.Crash, "recover": formats.Recover,
+	}
+	phases := map[string]formats.Phase{"ok": formats.OK, "unknown": formats.Unknown, "fail": formats.Fail}
+	var events []formats.Event
+	named, calls := map[string]formats.Event{}, uint64(0)
+	for line := range strings.SplitSeq(text, ";") {
+		words := strings.Fields(line)
+		whole := ops[words[0]] != 0
+		if whole {
+			words = slices.Insert(words, 0, "")
+		}
+		name, verb := words[0], words[1]
+		block, flags, seen := arguments(words[2:])
+		if op := ops[verb]; op != 0 {
+			call := formats.Event{ID: calls, Client: uint32(calls), Phase: formats.Call, Op: op, Flags: flags & formats.FUA}
+			if calls++; op <= formats.Discard {
+				call.Block, call.Count = block, 1
+			}
+			if op == formats.Write {
+				call.Value = seen[0].Value
+			}
+			if named[name], events = call, append(events, call); !whole {
+				continue
+			}
+			verb = "ok"
+		}
+		outcome := formats.Event{ID: named[name].ID, Phase: phases[verb], Flags: flags &^ formats.FUA}
+		if named[name].Op == formats.Read {
+			outcome.Seen = seen
+		}
+		events = append(events, outcome)
+	}
+	var log strings.Builder
+	h.Model = formats.ModelBlock
+	w, err := formats.NewLogWriter(&log, h)
+	if err == nil {
+		err = formats.Copy(w, formats.NewEventReader(h, events, true))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.NewReader(log.String())
+}
+
+func arguments(words []string) (block uint64, flags formats.Flags, seen []formats.Run) {
+	knownFlags := map[string]formats.Flags{"fua": formats.FUA, "replied": formats.Replied, "fenced": formats.Fenced}
+	contents := map[string]formats.Run{
+		"junk": {Content: formats.Garbage, Value: 77}, "junk2": {Content: formats.Garbage, Value: 88},
+		"oldrun": {Content: formats.OtherRun, Value: 99}, "poison": {Content: formats.Untouched},
+		"moved1": {Content: formats.Misplaced, Value: 1, Other: 4096},
+	}
+	for _, word := range words {
+		if flags |= knownFlags[word]; word[0] == '@' {
+			block = uint64(word[1] - '0')
+		} else if knownFlags[word] == 0 {
+			for piece := range strings.SplitSeq(word, "+") {
+				run, special := contents[piece]
+				if !special {
+					run.Value = uint64(piece[0] - '0')
+				}
+				seen = append(seen, run)
+			}
+		}
+	}
+	if len(seen) > 1 {
+		seen = slices.Insert(seen, 0, formats.Run{Content: formats.Mixed, Value: seen[0].Value*10 + seen[1].Value})
+	}
+	if len(seen) > 0 {
+		seen[0].Count = 1
+	}
+	return block, flags, seen
+}
+
+func TestRules(t *testing.T) {
+	t.Parallel()
+	var (
+		fresh   = formats.Header{Device: formats.Device{BlockBytes: 4096, SectorBytes: 4096}}
+		used    = formats.Header{RunID: "r", Device: formats.Device{Used: true}}
+		cached  = formats.Header{Crashes: 1, Device: formats.Device{WriteCache: true}}
+		direct  = formats.Header{Crashes: 1}
+		sectors = formats.Header{Crashes: 1, Device: formats.Device{WriteCache: true, BlockBytes: 4096, SectorBytes: 512}}
+	)
+	const reboot = "crash fenced; recover; "
+	for _, c := range []struct {
+		name   string
+		header formats.Header
+		script string
+		// Each is a rule, or else a verdict.
+		linearizable, regular string
+	}{
+		{"a write is read back", fresh, "read 0; write 1; read 1; zero; read 0", "pass", "pass"},
+		{"a first write never shows", fresh, "write 1; read 0", "lost", "lost"},
+		{"an overwrite never shows", fresh, "write 1; write 2; read 1", "lost", "lost"},
+		{"zeros never show", fresh, "write 1; zero; read 1", "lost", "lost"},
+		{"old data comes back", fresh, "write 1; write 2; read 2; read 1", "stale", "stale"},
+		{"new data shows late", fresh, "write 1; write 2; read 1; read 2", "stale", "stale"},
+		{"a racing read sees either", fresh, "write 1; w write 2; read 1; read 2; w ok", "pass", "pass"},
+		{"racing reads go back", fresh, "write 1; w write 2; read 2; read 1; w ok", "stale", "pass"},
+		{"racing writes settle", fresh, "a write 1; b write 2; a ok; b ok; read 1; read 1", "pass", "pass"},
+		{"racing writes do not settle", fresh, "a write 1; b write 2; a ok; b ok; read 1; read 2", "unstable", "unstable"},
+		{"a tear in a race", fresh, "write 1; w write 2; read 1+2; w ok", "torn", "pass"},
+		{"a tear at rest", fresh, "write 1; write 2; read 1+2", "torn", "torn"},
+		{"a flipped bit", fresh, "write 1; read 1+junk", "corrupt", "corrupt"},
+		{"a buffer left alone", fresh, "write 1; read poison", "corrupt", "corrupt"},
+		{"a value never written", fresh, "write 1; read 5", "corrupt", "corrupt"},
+		{"a value from the future", fresh, "read 1; write 1", "corrupt", "corrupt"},
+		{"another address's data", fresh, "write 1 @1; read moved1", "misdirected", "misdirected"},
+		{"another block's value", fresh, "write 1 @1; read 1 @2", "misdirected", "misdirected"},
+
+		{"a failed write shows", fresh, "w write 1; read 1; w fail", "corrupt", "corrupt"},
+		{"an unknown write shows late", fresh, "w write 1; w unknown replied; write 2; read 2; read 1", "pass", "pass"},
+		{"an unknown write never shows", fresh, "write 1; w write 2; w unknown; read 1", "pass", "pass"},
+		{"an unknown write flickers", fresh, "write 1; w write 2; w unknown; read 2; read 1", "stale", "pass"},
+		{"an unanswered write shows twice", fresh, "w write 1; w unknown; read 1; write 2; read 1", "lost", "pass"},
+		{"an answered write shows twice", fresh, "w write 1; w unknown replied; read 1; write 2; read 1", "lost", "lost"},
+
+		{"a discard leaves anything", fresh, "write 1; discard; read junk; read 1; read 0", "pass", "pass"},
+		{"a discard is overwritten", fresh, "discard; write 1; read 0", "lost", "lost"},
+		{"a discard reaches too far", fresh, "write 1 @1; discard @2; read 0 @1", "lost", "lost"},
+		{"a refused discard shows late", fresh, "d discard; d unknown replied; write 1; read 0", "pass", "lost"},
+
+		{"a used disk", used, "read junk; read junk; read oldrun @1; write 1; read 1", "pass", "pass"},
+		{"a used disk changes", used, "read junk; read junk2", "corrupt", "corrupt"},
+		{"a used disk turns to zeros", used, "read junk; read 0", "unstable", "unstable"},
+		{"a used disk loses a write", used, "read junk; write 1; read junk", "lost", "lost"},
+		{"an earlier run shows through", used, "write 1; read oldrun", "lost", "lost"},
+		{"a race with first content", used, "read junk; w write 1; read junk+1; w ok", "torn", "pass"},
+		{"this run's data is never first content", used, "write 1 @1; read moved1", "misdirected", "misdirected"},
+
+		{"an unflushed write is lost", cached, "write 1; flush; write 2; " + reboot + "read 1", "pass", "pass"},
+		{"an unflushed write survives", cached, "write 1; flush; write 2; " + reboot + "read 2", "pass", "pass"},
+		{"a flushed write is lost", cached, "write 1; flush; " + reboot + "read 0", "not-durable", "not-durable"},
+		{"a FUA write is lost", cached, "write 1 fua; " + reboot + "read 0", "not-durable", "not-durable"},
+		{"no cache was advertised", direct, "write 1; " + reboot + "read 0", "not-durable", "not-durable"},
+		{"a flush races its write", cached, "write 1 fua; w write 2; f flush; w ok; f ok; " + reboot + "read 1", "pass", "pass"},
+		{"a flush races the crash", cached, "write 1 fua; write 2; f flush; c crash; f ok; c ok; recover; read 1", "pass", "pass"},
+		{"a flush after recovery", cached, "write 1 fua; write 2; " + reboot + "flush; " + reboot + "read 1", "pass", "pass"},
+		{"a survivor changes", cached, "write 1 fua; write 2; " + reboot + "read 1; " + reboot + "read 2", "unstable", "unstable"},
+		{"a slow read from before the crash", cached, "write 1 fua; write 2; r read; " + reboot + "read 1; r ok 2", "pass", "pass"},
+		{"a dead server's write shows", cached, "w write 1; c crash; w unknown; c ok fenced; recover; write 2; read 1", "lost", "lost"},
+		{"a live server's write shows", cached, "write 3 fua; w write 1; c crash; w unknown; c ok; recover; read 3; write 2; read 1", "pass", "pass"},
+		{"sectors survive by themselves", sectors, "write 1 fua; write 2; " + reboot + "read 1+2", "pass", "pass"},
+
+		{"nothing is read", fresh, "write 1; r read; r unknown", "inconclusive", "inconclusive"},
+		{"a recorder's writes all fail", used, "w write 1; w unknown replied; read 0", "inconclusive", "inconclusive"},
+		{"nothing durable is read", cached, "write 1; " + reboot + "read 0", "inconclusive", "inconclusive"},
+	} {
+		for contract, want := range map[formats.Contract]string{formats.Linearizable: c.linearizable, formats.Regular: c.regular} {
+			for _, engine := range []checker.Engine{checker.Auto, checker.Porcupine} {
+				r := checker.CheckStream(t.Context(), c.name, script(t, c.header, c.script), checker.Options{Contract: contract, Engine: engine})
+				got := string(r.Verdict)
+				if len(r.Findings) == 1 {
+					got = r.Findings[0].Rule
+					t.Logf("%s: %s", c.name, r.Findings[0].Summary)
+				}
+				if got != want {
+					t.Errorf("%s, under %s with %s: got %s %v, want %s", c.name, contract, engine, got, r.Reasons, want)
+				}
+			}
+		}
+	}
+}
+
+func TestUnstableCanBeWaived(t *testing.T) {
+	t.Parallel()
+	const mirrors = "a write 1; b write 2; a ok; b ok; read 1; read 2"
+	o := checker.Options{Contract: formats.Regular, AllowUnstable: true}
+	if r := checker.CheckStream(t.Context(), "", script(t, formats.Header{}, mirrors), o); r.Verdict != checker.Pass || r.Linearizable != "no" {
+		t.Errorf("got %+v", r)
+	}
+	if r := checker.CheckStream(t.Context(), "", script(t, formats.Header{}, mirrors+"; write 3; read 2"), o); r.Verdict != checker.Violation {
+		t.Errorf("the waiver hid a lost write: %+v", r)
+	}
+}
+
+func TestFindingsAreGroupedAndExplained(t *testing.T) {
+	t.Parallel()
+	h := formats.Header{Crashes: 1, Device: formats.Device{WriteCache: true, Connections: 2}}
+	log := script(t, h, "write 1; write 2 @1; write 3 @2; flush; write 4 @3; crash fenced; recover; read 0 @1; read 0 @2; read 1; read junk @3")
+	r := checker.CheckStream(t.Context(), "", log, checker.Options{})
+	if len(r.Findings) != 2 || r.Findings[1].Rule != "corrupt" || r.Findings[1].Page == nil {
+		t.Fatalf("got %+v", r.Findings)
+	}
+	f := r.Findings[0]
+	var witness []formats.Op
+	for _, op := range f.Witness {
+		witness = append(witness, op.Call.Op)
+	}
+	if !slices.Equal(witness, []formats.Op{formats.Write, formats.Flush, formats.Crash, formats.Recover, formats.Read}) ||
+		f.Count != 2 || !slices.Equal(f.Blocks, []uint64{1, 2}) {
+		t.Errorf("got %+v", f)
+	}
+
+	r = checker.CheckStream(t.Context(), "", script(t, h, "write 1; read 0"), checker.Options{})
+	if notes := strings.Join(r.Findings[0].Notes, ""); !strings.Contains(notes, "--connections 1") {
+		t.Errorf("a finding across connections has the notes %q", notes)
+	}
+}
+
+func TestEvidenceCountsWhatHappened(t *testing.T) {
+	t.Parallel()
+	log := script(t, formats.Header{Crashes: 1}, "write 1; w write 2; read 1+2; v write 3; w ok; v ok; write 4 @1; discard @2; read 0 @2; crash; recover; read 4 @1")
+	got := map[string]int64{}
+	for _, f := range checker.CheckStream(t.Context(), "", log, checker.Options{Contract: formats.Regular}).Evidence {
+		got[f.Name] = f.Count
+	}
+	for name, want := range map[string]int64{
+		"reads": 3, "writes": 4, "discards": 1, "crashes": 1, "racing_reads": 1, "racing_writes": 1,
+		"writes_read_back": 3, "blocks_unconstrained": 1, "tears": 1, "durable_writes_verified": 1,
+	} {
+		if got[name] != want {
+			t.Errorf("%s is %d, want %d", name, got[name], want)
+		}
+	}
+}
