@@ -72,6 +72,10 @@ var ruleCases = []struct {
 		1-2 insert #1 =1
 		3-5 insert #2 =2
 		%s scan 1:1`, "4-7", "6-7", lostInsert, "found no row of attempt 2"},
+	{"a newer row does not make up for a missing one", `
+		1-2 insert #1 =1
+		3-5 insert #2 =2
+		4-6 scan %s`, "1:1", "2:2", lostInsert, "found no row of attempt 1"},
 	{"the table of rows is gone", `
 		1-2 insert #1
 		3-4 scan 1:1
@@ -139,12 +143,17 @@ func TestEachRuleHasAPassAndAViolation(t *testing.T) {
 	}
 }
 
-func TestEqualNumbersAreLegalBelowSerializable(t *testing.T) {
+func TestBelowSerializableOnlyOverlappingInsertsMayTie(t *testing.T) {
 	h := formats.Header{Model: formats.ModelCounter, Settings: map[string]string{"isolation": "repeatable-read"}}
 	r := decide(t, h, parse(t, "1-3 insert #1 =1\n2-4 insert #2 =1\n5-6 scan 1:1 2:1"))
 	if len(r.Findings)+len(r.Reasons) > 0 {
 		t.Errorf("got %v and %q", rulesOf(r), r.Reasons)
 	}
+	r = decide(t, h, parse(t, "1-2 insert #1 =1\n3-4 insert #2 =1"))
+	if !slices.Equal(rulesOf(r), []rule{staleRead}) {
+		t.Errorf("one after the other, they break %v", rulesOf(r))
+	}
+	checkWitnesses(t, h, r)
 }
 
 func TestHistoriesThatProveNothing(t *testing.T) {
