@@ -14,5 +14,5 @@ func Open(path string, _ fs.FileInfo) (device.Device, error) { return OpenOwn(pa
 
 // OpenOwn needs Linux.
 func OpenOwn(path string) (device.Device, error) {
-	return nil, fmt.Errorf("%w to %s: devices and files can be tested on Linux only; serve it over NBD instead", ErrRefused, path)
+	return nil, fmt.Errorf("cannot open %s: devices and files can be tested on Linux only; serve it over NBD instead", path)
 }

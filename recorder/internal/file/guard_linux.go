@@ -12,7 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func refusal(path, reason string) error { return fmt.Errorf("%w to %s: %s", ErrRefused, path, reason) }
+func refusal(path, reason string) error {
+	return fmt.Errorf("refusing to write to %s: %s", path, reason)
+}
 
 // refuseInUse makes the checks that opening the target would not make, or not explain.
 func refuseInUse(path string, target, log fs.FileInfo) error {

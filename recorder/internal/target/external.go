@@ -79,9 +79,11 @@ func (x *External) await(ctx context.Context) (device.Device, error) {
 	defer cancel()
 	var last error
 	for ; ctx.Err() == nil; time.Sleep(retryEvery) {
+		// Even a refusal may pass: a new device is busy while the kernel scans it,
+		// and a crashed one until the last request on its old descriptor returns.
 		d, err := x.connect(ctx)
 		switch {
-		case err == nil || errors.Is(err, nbd.ErrUnusable) || errors.Is(err, file.ErrRefused):
+		case err == nil || errors.Is(err, nbd.ErrUnusable):
 			return d, err
 		case x.server != nil && !x.server.Alive():
 			return nil, fmt.Errorf("%s never opened: %w", x.Address, x.server.Ended())
