@@ -80,7 +80,7 @@ func (d *decider) scan(jobs int) (*scanned, error) {
 			header: log.Header(), atomic: d.job.Contract != formats.Regular, allowUnstable: d.job.AllowUnstable,
 			failed: failed, onViolation: d.job.OnViolation,
 		}
-		d.terms.room.Store(d.job.MemoryBytes / cellBytes)
+		d.terms.roomBytes.Store(d.job.MemoryBytes)
 		return scan(d.ctx, log, d.terms, jobs)
 	}
 	s, err := pass(d.job.Log, nil)

@@ -7,12 +7,6 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// What a cell and a flight cost, for the limit on memory.
-const (
-	cellBytes   = 400
-	flightCells = 3
-)
-
 // mark is an acknowledged write, known by its call. The zero mark is none.
 type mark struct {
 	call int64
@@ -26,6 +20,8 @@ type cell struct {
 	// unflushed lists the acknowledgements that raised floor and are not durable yet.
 	unflushed []ack
 	busy      *flight
+	// chargedBytes is what the scan's account holds against the cell.
+	chargedBytes int64
 }
 
 type facts struct {
@@ -79,6 +75,7 @@ func (c *cell) copyFrom(other *cell, s *shard) {
 		c.busy = s.takeFlight()
 		c.busy.copyFrom(other.busy)
 	}
+	s.charge(c)
 }
 
 // alike reports whether c can be merged into the cell before it.
@@ -98,6 +95,7 @@ func (c *cell) apply(s *shard, saw *sight) {
 	st, f := s.step, c.busy
 	if st.phase == formats.Call {
 		c.call(s)
+		s.charge(c)
 		return
 	}
 	switch r := f.end(st.id); {

@@ -43,7 +43,7 @@ func (d *decider) evidence() (figures []result.Figure) {
 func (d *decider) gaps() []string {
 	switch {
 	case d.outOfRoom:
-		return []string{fmt.Sprintf("the log touches too many blocks for the memory limit of %d MiB, so only its start was checked; raise --memory", d.job.MemoryBytes>>20)}
+		return []string{fmt.Sprintf("the log has too many blocks or open requests for the memory limit of %d MiB, so only its start was checked; raise --memory", d.job.MemoryBytes>>20)}
 	case d.reads == 0:
 		return []string{"no read succeeded, so nothing was tested"}
 	case d.terms.recorded() && !d.sawAWrite:

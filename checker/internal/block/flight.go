@@ -24,6 +24,8 @@ type flight struct {
 	head, live int
 	order      register.Orderer
 	ordering   bool
+	// chargedBytes is what the scan's account holds against the flight.
+	chargedBytes int64
 }
 
 func (f *flight) add() *request {
@@ -74,7 +76,6 @@ func (f *flight) copyFrom(other *flight) {
 func (s *shard) takeFlight() *flight {
 	n := len(s.flights) - 1
 	if n < 0 {
-		s.terms.room.Add(-flightCells)
 		return new(flight)
 	}
 	f := s.flights[n]
@@ -86,7 +87,7 @@ func (s *shard) returnFlight(f *flight) {
 	// A large one could end up idle for good on a cold cell.
 	const maxRequests = 16
 	if cap(f.requests) > maxRequests {
-		*f = flight{}
+		*f = flight{chargedBytes: f.chargedBytes}
 	}
 	s.flights = append(s.flights, f)
 }

@@ -100,7 +100,6 @@ func (s *shard) allocate() *cell {
 		s.spare = s.spare[:n]
 		return c
 	}
-	s.terms.room.Add(-1)
 	return new(cell)
 }
 

@@ -26,8 +26,8 @@ type terms struct {
 	// failed holds the operations known to end in Fail, which are left out.
 	failed      idSet
 	onViolation func()
-	// room is the number of cells that may still be made.
-	room atomic.Int64
+	// roomBytes is the memory left for cells. Below 0, the scan only skips to the end.
+	roomBytes atomic.Int64
 }
 
 // recorded reports whether the log is a recorder's, whose values are stamps:
@@ -121,7 +121,7 @@ func scan(ctx context.Context, log formats.Reader, t *terms, jobs int) (*scanned
 
 	s := &scanned{
 		outages: r.timeline.all(), commands: r.commands, reads: r.reads, unknown: r.unknown, fua: r.fua,
-		failed: r.failed, outOfRoom: t.room.Load() < 0,
+		failed: r.failed, outOfRoom: t.roomBytes.Load() < 0,
 	}
 	for _, n := range r.commands {
 		s.calls += n
@@ -206,7 +206,7 @@ func (r *router) add(e *formats.Event) {
 
 func (r *router) split(e *formats.Event) {
 	seen := runCursor{rest: e.Seen}
-	for block, end := e.Block, e.Block+uint64(e.Count); block < end && r.terms.room.Load() >= 0; {
+	for block, end := e.Block, e.Block+uint64(e.Count); block < end && r.terms.roomBytes.Load() >= 0; {
 		page, pageEnd := pageOf(block)
 		count := uint32(min(end, pageEnd) - block)
 		l := r.lanes[page*0x9e3779b97f4a7c15>>32*uint64(len(r.lanes))>>32]

@@ -1,6 +1,10 @@
 package block
 
-import "github.com/stampede/stampede/formats"
+import (
+	"unsafe"
+
+	"github.com/stampede/stampede/formats"
+)
 
 // shard judges the pages that were dealt to it.
 type shard struct {
@@ -24,7 +28,7 @@ func (s *shard) apply(b *batch) {
 	for i := range b.steps {
 		st := &b.steps[i]
 		switch s.now, s.step = st.row, st; {
-		case s.terms.room.Load() < 0:
+		case s.terms.roomBytes.Load() < 0:
 			return
 		case st.op > formats.Discard:
 			s.learn(st, b.outages)
@@ -75,7 +79,7 @@ func (s *shard) walk(st *step, seen []formats.Run) {
 
 // finish ends the operations that are still in flight, and completes every order.
 func (s *shard) finish(now int64) {
-	if s.terms.room.Load() < 0 {
+	if s.terms.roomBytes.Load() < 0 {
 		return
 	}
 	s.now = now
@@ -85,4 +89,20 @@ func (s *shard) finish(now int64) {
 			c.finish(s)
 		}
 	})
+}
+
+// charge accounts for a cell's growth. Cells and flights are used again, not freed, so each keeps its charge.
+func (s *shard) charge(c *cell) {
+	// A source also has its place in the index.
+	sizeBytes := int64(unsafe.Sizeof(*c)) + int64(cap(c.writes.sources))*int64(unsafe.Sizeof(source{})+16) +
+		int64(cap(c.unflushed))*int64(unsafe.Sizeof(ack{}))
+	moreBytes := sizeBytes - c.chargedBytes
+	if c.chargedBytes = sizeBytes; c.busy != nil {
+		f := c.busy
+		sizeBytes = int64(unsafe.Sizeof(*f)) + int64(cap(f.requests))*int64(unsafe.Sizeof(request{})) + f.order.HeldBytes()
+		moreBytes, f.chargedBytes = moreBytes+sizeBytes-f.chargedBytes, sizeBytes
+	}
+	if moreBytes != 0 {
+		s.terms.roomBytes.Add(-moreBytes)
+	}
 }

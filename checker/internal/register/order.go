@@ -1,6 +1,9 @@
 package register
 
-import "slices"
+import (
+	"slices"
+	"unsafe"
+)
 
 // Orderer builds a legal order from operations given in the order of their returns.
 //
@@ -70,6 +73,12 @@ func (o *Orderer) CopyFrom(other *Orderer) {
 	o.strays.copyFrom(other.strays)
 	o.zeros.copyFrom(&other.zeros)
 	o.discards.copyFrom(&other.discards)
+}
+
+// HeldBytes estimates the memory behind o. The queue is the most of it, and bounds the rest.
+func (o *Orderer) HeldBytes() int64 {
+	return int64(cap(o.items))*int64(unsafe.Sizeof(item{})+unsafe.Sizeof(Op{})) +
+		int64(cap(o.zeros.spare)+cap(o.discards.spare))*int64(unsafe.Sizeof(keyed{}))
 }
 
 // AddWrite takes anything but a read. A write of a value other than 0 is given

@@ -1,0 +1,92 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"errors"
+	"math/rand/v2"
+	"os"
+
+	"github.com/stampede/stampede/formats"
+)
+
+// history describes a run on a correct device, half reads and half writes, in which every client is always busy.
+type history struct {
+	ops, blocks, clients int
+	// One write in unknownEvery ends unknown, and half of those took effect.
+	unknownEvery int
+}
+
+type client struct {
+	call            formats.Event
+	served, unknown bool
+	saw             uint64
+}
+
+// write streams the history to a log, so that its length costs no memory.
+func (h history) write(path string) (err error) {
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(f)
+	defer func() { err = errors.Join(err, out.Flush(), f.Close()) }()
+	w, err := formats.NewLogWriter(out, formats.Header{Model: formats.ModelBlock, RunID: "bench", Device: formats.Device{BlockBytes: 4096}})
+	if err != nil {
+		return err
+	}
+	const batchEvents = 1 << 16
+	var (
+		rng     = rand.New(rand.NewPCG(1, 2))
+		disk    = make([]uint64, h.blocks)
+		clients = make([]client, h.clients)
+		events  = make([]formats.Event, 0, batchEvents+2)
+		seen    = make([]formats.Run, batchEvents+2)
+
+		nowNs         int64
+		calls, stamps uint64
+	)
+	log := func(e formats.Event) {
+		nowNs += rng.Int64N(4000)
+		e.TimeNs = nowNs
+		events = append(events, e)
+	}
+	for ended := 0; ended < h.ops; {
+		n := rng.IntN(h.clients)
+		c := &clients[n]
+		switch {
+		case c.call.Phase == 0:
+		case !c.served:
+			if c.served, c.saw = true, disk[c.call.Block]; c.call.Op == formats.Write && (!c.unknown || rng.IntN(2) == 0) {
+				disk[c.call.Block] = c.call.Value
+			}
+		default:
+			outcome := formats.Event{ID: c.call.ID, Phase: formats.OK}
+			if i := len(events); c.call.Op == formats.Read {
+				seen[i] = formats.Run{Value: c.saw, Count: 1}
+				outcome.Seen = seen[i : i+1]
+			} else if c.unknown {
+				outcome.Phase = formats.Unknown
+			}
+			log(outcome)
+			*c = client{}
+			ended++
+		}
+		if c.call.Phase == 0 && calls < uint64(h.ops) {
+			c.call = formats.Event{ID: calls, Phase: formats.Call, Op: formats.Read, Client: uint32(n), Block: rng.Uint64N(uint64(h.blocks)), Count: 1}
+			if calls++; rng.IntN(2) == 0 {
+				stamps++
+				c.call.Op, c.call.Value, c.unknown = formats.Write, stamps, h.unknownEvery > 0 && rng.IntN(h.unknownEvery) == 0
+			}
+			log(c.call)
+		}
+		if len(events) >= batchEvents || ended == h.ops {
+			if err := w.Write(events); err != nil {
+				return err
+			}
+			events = events[:0]
+		}
+	}
+	return w.Close()
+}
