@@ -14,8 +14,8 @@ import (
 // So races are made on purpose, and the reads that follow them are at rest,
 // where a contract leaves a device no freedom.
 //
-// Several episodes run side by side. The seed fixes the episodes, apart from
-// the pace at which fresh ground is used, but not how they interleave.
+// Several episodes run side by side. The seed does not fix how they interleave,
+// and in a run that ends by the clock, the target's speed shifts the mix.
 func Mixed(e *drive.Engine, s Schedule) error {
 	m := &mixed{engine: e, planner: newPlanner(e, s), random: rand.New(rand.NewPCG(s.Seed, 1))}
 	m.wake.L = &m.mu
@@ -35,7 +35,7 @@ type mixed struct {
 	planner          *planner
 	random           *rand.Rand
 	touched, atStake *footprint
-	// ready holds the episodes with operations to send, oldest stage first.
+	// ready holds the episodes with operations to send.
 	ready   []*episode
 	spare   []*episode
 	playing int
@@ -56,6 +56,7 @@ func (m *mixed) play(s *segment) error {
 	if err == nil && s.aim != noCrash {
 		// The reads after the crash do what was left of these episodes.
 		m.ready, m.playing = m.ready[:0], 0
+		m.planner.ended(m.planner.timed)
 	}
 	return err
 }
@@ -123,20 +124,28 @@ func (m *mixed) begin(plan func()) {
 	} else {
 		ep = new(episode)
 	}
-	if m.planner.write(ep, plan); ep.finished() {
-		m.spare = append(m.spare, ep)
-		return
-	}
 	m.playing++
-	m.ready = slices.Insert(m.ready, 0, ep)
+	if m.planner.write(ep, plan); ep.finished() {
+		m.retire(ep)
+	} else {
+		m.ready = slices.Insert(m.ready, 0, ep)
+	}
+}
+
+func (m *mixed) retire(ep *episode) {
+	m.playing--
+	m.planner.ended(ep)
+	m.spare = append(m.spare, ep)
 }
 
 func (m *mixed) returned(ep *episode) {
 	switch {
 	case !ep.returned():
 	case ep.finished():
-		m.playing--
-		m.spare = append(m.spare, ep)
+		m.retire(ep)
+	case ep.ends[ep.stage] == ep.sent+1:
+		// A lone request goes first, so that a read can follow an acknowledgement at once.
+		m.ready = slices.Insert(m.ready, 0, ep)
 	default:
 		m.ready = append(m.ready, ep)
 	}

@@ -12,7 +12,7 @@ const (
 	// each costBytes of data, or each costRangeBytes that it zeroes or discards.
 	costBytes      = 32 << 10
 	costRangeBytes = 512 << 10
-	// moodCost is how long a mood lasts.
+	// moodCost is how long a busy mood lasts.
 	moodCost = 300
 )
 
@@ -26,23 +26,12 @@ type mood struct {
 	untilCost                 float64
 }
 
-// shape is a kind of episode at one scale.
-type shape struct {
-	plan func(p *planner, chunk int64)
-	// chunk is the scale of a wide shape, in blocks.
-	chunk int64
-	share float64
-	// due is the cost of its episodes so far, divided by its share.
-	due float64
-}
-
-// planner writes episodes. Each shape gets a fixed share of the cost, not of
-// the episodes, so that long requests never crowd out the many short ones.
+// planner writes episodes.
 type planner struct {
-	engine  *drive.Engine
-	random  *rand.Rand
-	ground  *ground
-	shapes  []shape
+	engine *drive.Engine
+	random *rand.Rand
+	ground *ground
+	repertoire
 	crashes bool
 	segment *segment
 	mood    mood
@@ -58,12 +47,7 @@ type planner struct {
 func newPlanner(e *drive.Engine, s Schedule) *planner {
 	p := &planner{engine: e, random: rand.New(rand.NewPCG(s.Seed, 0)), crashes: s.Crashes > 0}
 	p.ground = newGround(e, p.random, p.crashes)
-	p.shapes = append(smallShapes(), p.wideShapes()...)
-	for i := range p.shapes {
-		// Short runs begin with the cheap shapes.
-		s := &p.shapes[i]
-		s.due = p.random.Float64() * (1 + float64(s.chunk*e.BlockBytes())/costBytes/4) / s.share
-	}
+	p.repertoire = newRepertoire(append(smallShapes(), p.wideShapes()...), p.ground.blocks(heavyBytes), p.random)
 	return p
 }
 
@@ -75,13 +59,14 @@ func (p *planner) enter(s *segment) {
 func (p *planner) changeMood() {
 	workers := p.engine.Workers()
 	p.mood = mood{
-		episodes:  max(pick(p.random, 1, 2, workers/4, workers/2, workers/2, workers/2, workers, workers), 1),
-		zero:      pick(p.random, 0, 0.05, 0.1, 0.3),
-		discard:   pick(p.random, 0, 0, 0.05, 0.15),
-		fua:       pick(p.random, 0, 0, 0, 0, 0, 0, 0.02, 0.1),
-		flush:     pick(p.random, 0, 0, 0, 0, 0.01, 0.05),
-		untilCost: p.cost + moodCost,
+		episodes: max(pick(p.random, 1, 2, workers/4, workers/2, workers/2, workers/2, workers, workers), 1),
+		zero:     pick(p.random, 0, 0.05, 0.1, 0.3),
+		discard:  pick(p.random, 0, 0, 0.05, 0.15),
+		fua:      pick(p.random, 0, 0, 0, 0, 0, 0, 0.02, 0.1),
+		flush:    pick(p.random, 0, 0, 0, 0, 0.01, 0.05),
 	}
+	// A target that is mostly idle gets through fewer requests in the same time.
+	p.mood.untilCost = p.cost + moodCost*float64(min(p.mood.episodes+1, 6))/6
 	if !p.crashes {
 		return
 	}
@@ -104,19 +89,6 @@ func (p *planner) write(ep *episode, plan func()) {
 	p.redefine()
 }
 
-// anything plans an episode of the shape that is furthest behind its share.
-func (p *planner) anything() {
-	next := &p.shapes[0]
-	for i := range p.shapes {
-		if p.shapes[i].due < next.due {
-			next = &p.shapes[i]
-		}
-	}
-	before := p.cost
-	next.plan(p, next.chunk)
-	next.due += max(p.cost-before, 1) / next.share
-}
-
 // redefine overwrites what was discarded, since reads of it would prove nothing from then on.
 func (p *planner) redefine() {
 	for _, s := range p.discarded {
@@ -130,10 +102,7 @@ func (p *planner) redefine() {
 	p.then()
 }
 
-func (p *planner) fresh() (drive.Span, bool) {
-	s := p.segment
-	return p.ground.fresh(s.from + (s.to-s.from)*s.elapsed())
-}
+func (p *planner) fresh() (drive.Span, bool) { return p.ground.fresh(p.segment.progress()) }
 
 func (p *planner) offers(kind formats.Op) bool { return p.engine.MaxBlocks(kind) > 0 }
 

@@ -85,6 +85,9 @@ func (s *segment) elapsed() float64 {
 	return 1 - float64(max(s.ops.Load(), 0))/float64(max(s.totalOps, 1))
 }
 
+// progress is the fraction of the run that is over.
+func (s *segment) progress() float64 { return s.from + (s.to-s.from)*s.elapsed() }
+
 func (s Schedule) segments() []*segment {
 	all := []*segment{{to: 1}}
 	for i := range s.Crashes {

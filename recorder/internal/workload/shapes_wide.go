@@ -11,6 +11,8 @@ import (
 const (
 	// freshWideBytes is the longest episode that may use up fresh ground.
 	freshWideBytes = 256 << 10
+	// tileBytes bounds the scale of tiles, which moves twice the data of layers and adds little above it.
+	tileBytes = 2 << 20
 	// spots is the number of places in a chunk at which short requests go.
 	// Keeping to them spares the checker finely divided ground under long ones.
 	spots = 16
@@ -21,7 +23,7 @@ func (p *planner) wideShapes() []shape {
 	g := p.ground
 	for chunk := g.blocks(4 << 10); chunk <= min(g.blocks(drive.MaxIOBytes), max(g.arena.Count/2, 1)); chunk *= 2 {
 		shapes = append(shapes, shape{plan: (*planner).layers, chunk: chunk, share: 0.01})
-		if chunk > g.cellBlocks && chunk <= g.blocks(2<<20) {
+		if chunk > g.cellBlocks && chunk <= g.blocks(tileBytes) {
 			shapes = append(shapes, shape{plan: (*planner).tiles, chunk: chunk, share: 0.005})
 		}
 		if p.offers(formats.Zero) || p.offers(formats.Discard) {

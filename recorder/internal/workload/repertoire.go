@@ -1,0 +1,85 @@
+package workload
+
+import "math/rand/v2"
+
+const (
+	// Shapes of heavyBytes or more get heavyShare of the run.
+	heavyBytes = 512 << 10
+	heavyShare = 0.3
+)
+
+// shape is a kind of episode at one scale.
+type shape struct {
+	plan func(p *planner, chunk int64)
+	// chunk is the scale of a wide shape, in blocks.
+	chunk int64
+	share float64
+	// due is the cost of its episodes so far, divided by its share.
+	due float64
+}
+
+// repertoire chooses the shapes. Each gets a fixed share of the cost, not of
+// the episodes, so that long requests never crowd out the many short ones.
+//
+// What a long request costs differs a thousandfold between targets. So in a
+// run that ends by the clock, heavy episodes take turns and are timed.
+type repertoire struct {
+	light, heavy []shape
+	// heavySpent is a fraction of a timed run, and otherwise a cost.
+	heavySpent float64
+	// timed is the heavy episode that is playing, since the given progress.
+	timed      *episode
+	timedSince float64
+}
+
+func newRepertoire(shapes []shape, heavyBlocks int64, random *rand.Rand) (r repertoire) {
+	for _, s := range shapes {
+		if s.chunk < heavyBlocks {
+			s.due = random.Float64() / s.share
+			r.light = append(r.light, s)
+		} else {
+			// Each gets its first turn, from the shortest up, before any gets a second.
+			r.heavy = append(r.heavy, s)
+		}
+	}
+	return r
+}
+
+// anything plans an episode of the shape that is furthest behind its share.
+func (p *planner) anything() {
+	clock, byTime := p.cost, p.segment.duration > 0
+	if byTime {
+		clock = p.segment.progress()
+	}
+	switch {
+	case len(p.heavy) == 0 || p.timed != nil || p.heavySpent >= heavyShare*clock:
+		p.planNext(p.light)
+	case byTime:
+		p.timed, p.timedSince = p.episode, clock
+		p.planNext(p.heavy)
+	default:
+		p.heavySpent += p.planNext(p.heavy)
+	}
+}
+
+func (p *planner) planNext(shapes []shape) (cost float64) {
+	next := &shapes[0]
+	for i := range shapes {
+		if shapes[i].due < next.due {
+			next = &shapes[i]
+		}
+	}
+	before := p.cost
+	next.plan(p, next.chunk)
+	cost = max(p.cost-before, 1)
+	next.due += cost / next.share
+	return cost
+}
+
+// ended is told of each episode that has finished or been given up.
+func (p *planner) ended(ep *episode) {
+	if ep != nil && ep == p.timed {
+		p.timed = nil
+		p.heavySpent += p.segment.progress() - p.timedSince
+	}
+}
