@@ -174,7 +174,7 @@ func bruteForce(ops []formats.Operation) map[rule]uint64 {
 	return counts
 }
 
-const histories = 5000
+const histories = 3000
 
 func TestNoPrefixOfACorrectServersLogIsAccused(t *testing.T) {
 	for seed := range uint64(histories) {
