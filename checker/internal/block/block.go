@@ -61,6 +61,7 @@ func (d *decider) decide() (r result.Result, err error) {
 		}
 		return r, err
 	case d.outOfRoom:
+		r.Engine = ""
 	case d.terms.atomic:
 		err = d.decideOrder(&r)
 	default:
@@ -96,7 +97,7 @@ func (d *decider) scan(jobs int) (*scanned, error) {
 }
 
 func (d *decider) decideOrder(r *result.Result) error {
-	o, err := d.linearize(d.job.Timeout)
+	o, err := d.linearize(d.job.Timeout, d.job.MemoryBytes)
 	if err != nil {
 		return err
 	}
@@ -116,15 +117,18 @@ func (d *decider) decideOrder(r *result.Result) error {
 
 // alsoLinearizable answers a question that changes no verdict, so it gets little time unless porcupine was asked for.
 func (d *decider) alsoLinearizable() (string, error) {
-	const asideBudget = 500 * time.Millisecond
-	timeout := d.job.Timeout
-	if d.job.Engine != result.Porcupine {
-		timeout = min(timeout, asideBudget)
-	}
-	if d.tears > 0 || d.disorderCertain {
+	const asideTime, asideBytes, asideOps = 500 * time.Millisecond, 128 << 20, 1 << 20
+	timeout, memoryBytes := d.job.Timeout, d.job.MemoryBytes
+	switch {
+	case d.tears > 0 || len(d.disorder.first) > 0:
 		return "no", nil
+	case d.job.Engine == result.Porcupine:
+	case len(d.unordered) > 0 && d.calls > asideOps:
+		return "undecided", nil
+	default:
+		timeout, memoryBytes = min(timeout, asideTime), min(memoryBytes, asideBytes)
 	}
-	switch o, err := d.linearize(timeout); {
+	switch o, err := d.linearize(timeout, memoryBytes); {
 	case o.illegal != nil:
 		return "no", err
 	case o.undecided != "" || err != nil:

@@ -103,10 +103,7 @@ func (d *decider) orderFinding(o ordering) (result.Finding, error) {
 		f.Rule = named[0].Rule
 	}
 	f.Witness, f.Blocks, f.Page = plain(witness), o.blocks[:min(len(o.blocks), maxSuspects)], d.draw(small)
-	f.Count = 1
-	if d.disorderCertain {
-		f.Count = uint64(d.disorder.reads.size())
-	}
+	f.Count = uint64(max(d.disorder.reads.size(), int64(len(o.blocks))))
 	f.Notes = append(d.connectionNotes(witness), "only linearizability is broken: the regular contract, which is all that most block devices give, allows this")
 	return f, nil
 }

@@ -35,15 +35,15 @@ const (
 	gatheredOpBytes = 160
 )
 
-// linearize searches no longer than timeout.
-func (d *decider) linearize(timeout time.Duration) (ordering, error) {
-	budget := search.NewBudget(d.ctx, timeout, d.job.MemoryBytes)
-	maxOps := d.job.MemoryBytes / gatheredOpBytes
+// linearize tries the cheapest ways first, and searches within the limits given.
+func (d *decider) linearize(timeout time.Duration, memoryBytes int64) (ordering, error) {
+	budget := search.NewBudget(d.ctx, timeout, memoryBytes)
+	maxOps := memoryBytes / gatheredOpBytes
 	if d.job.Engine == result.Porcupine {
 		return d.search(nil, budget, maxOps)
 	}
 	if d.calls <= d.tuning.smallOps {
-		o, err := d.search(nil, search.NewBudget(d.ctx, min(timeout, smallBudget), d.job.MemoryBytes), 4*d.tuning.smallOps)
+		o, err := d.search(nil, search.NewBudget(d.ctx, min(timeout, smallBudget), memoryBytes), 4*d.tuning.smallOps)
 		if err != nil || o.undecided == "" {
 			return o, err
 		}
@@ -51,7 +51,7 @@ func (d *decider) linearize(timeout time.Duration) (ordering, error) {
 	if len(d.unordered) == 0 {
 		return ordering{engine: byStampOrder}, nil
 	}
-	excerpts, err := d.excerpts(d.disorder.first)
+	excerpts, err := d.excerpts(slices.Concat(d.disorder.first, d.doubtful.first))
 	if err != nil {
 		return ordering{}, err
 	}

@@ -114,12 +114,15 @@ func (c *cell) finish(s *shard) {
 // leftOver notes a read that the order has no place for. It proves a violation
 // only if nothing was guessed, and even then the verdict waits for a witness.
 func (c *cell) leftOver(s *shard, read *register.Op) {
-	certain := !c.guessed && s.terms.recorded()
-	s.disorder.add(suspect{block: s.at.start, read: read.ID, row: s.now})
-	if s.disorderCertain = s.disorderCertain || certain; certain && s.terms.atomic {
+	c.giveUp(s)
+	left := suspect{block: s.at.start, read: read.ID, row: s.now}
+	if c.guessed || !s.terms.recorded() {
+		s.doubtful.add(left)
+		return
+	}
+	if s.disorder.add(left); s.terms.atomic {
 		s.terms.onViolation()
 	}
-	c.giveUp(s)
 }
 
 // giveUp leaves the extent's order to a closer look.

@@ -87,10 +87,9 @@ type tally struct {
 
 	found [breaches]occurrences
 
-	// disorder holds the reads that an Orderer had no place for, and unordered every extent that needs a search.
-	disorder        occurrences
-	disorderCertain bool
-	unordered       []span
+	// The reads that an Orderer had no place for are doubtful if it had to guess. unordered lists every extent that needs a closer look.
+	disorder, doubtful occurrences
+	unordered          []span
 	// unconfirmed counts the orders that failed their replay, which would be a bug in the Orderer.
 	unconfirmed int
 }
@@ -116,7 +115,7 @@ func (t *tally) merge(other *tally) {
 		t.found[b].merge(&other.found[b])
 	}
 	t.disorder.merge(&other.disorder)
-	t.disorderCertain = t.disorderCertain || other.disorderCertain
+	t.doubtful.merge(&other.doubtful)
 	t.unordered = append(t.unordered, other.unordered...)
 	t.unconfirmed += other.unconfirmed
 }
