@@ -37,7 +37,7 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 	o.Workers = min(cmp.Or(max(old.Workers, 0), replayWorkers), maxWorkers)
 	o.Seed = cmp.Or(o.Seed, old.Seed)
 	if o = o.withTargetDefaults(); o.builtIn() {
-		o.SizeBytes = cmp.Or(o.SizeBytes, old.Device.SizeBytes)
+		o.SizeBytes = cmp.Or(o.SizeBytes, old.Device.SizeBytes/blockBytes*blockBytes)
 		o.WriteCache = o.WriteCache || old.Device.WriteCache
 	} else if old.Fault == "" && old.Device.Used {
 		// One user's target stands for another, so the contract carries over.

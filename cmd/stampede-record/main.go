@@ -55,7 +55,7 @@ Exit status: 0 recorded, also after Ctrl-C; 2 wrong usage or set-up, with no
 log; 3 the run ended early, and its log can still be checked.`,
 		Example: `  stampede-record -o run.arrows.zst --target mem --fault lost-write --ops 4000
   sudo stampede-record -o run.arrows.zst --target /dev/ublkb0 --overwrite --duration 1m
-  stampede-record -o - --target 'nbd+unix:///?socket=d.sock' --overwrite --crashes 10 \\
+  stampede-record -o - --target 'nbd+unix:///?socket=d.sock' --overwrite --crashes 10 \
       --server 'nbdkit -f -U d.sock file disk.img' | stampede check -
   stampede-record -o again.arrows.zst --replay run.arrows.zst --target mem
   stampede-record --serve --target 'nbd+unix:///?socket=d.sock' --fault rmw-race`,
