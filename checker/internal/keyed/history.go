@@ -89,6 +89,27 @@ func (k *key) with(ops []*operation) *key {
 	return &other
 }
 
+// withoutSpares keeps as many unknown writes of a value as there are operations
+// that found it. The earliest can do all that the others could.
+func (k *key) withoutSpares(ops []*operation) []*operation {
+	if k.appends {
+		return ops
+	}
+	wanted := map[string]int{}
+	for _, o := range ops {
+		if text, observes := o.observed(); observes {
+			wanted[k.content(text)]++
+		}
+	}
+	return slices.DeleteFunc(ops, func(o *operation) bool {
+		if o.kind != formats.Write || o.ok() || !o.mutates() {
+			return false
+		}
+		wanted[k.content(o.data)]--
+		return wanted[k.content(o.data)] < 0
+	})
+}
+
 // logged returns o as its log has it.
 func (k *key) logged(o *operation) formats.Operation {
 	asked, told := formats.Detail{Key: k.name, Expect: o.expect}, formats.Detail{}
@@ -136,6 +157,9 @@ func gather(ctx context.Context, log formats.Reader, limitBytes int64) (*history
 	for row := int64(0); ctx.Err() == nil; {
 		events, err := log.Next()
 		if errors.Is(err, io.EOF) {
+			for _, k := range h.keys {
+				k.ops = k.withoutSpares(k.ops)
+			}
 			return h, h.checkAppends()
 		} else if err != nil {
 			return nil, err

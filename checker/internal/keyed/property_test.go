@@ -121,6 +121,9 @@ func TestPrunedSearchAgreesWithPlainPorcupine(t *testing.T) {
 				t.Fatalf("windows of %d: outcome %d, want %d: %v", minMoves, got, want, k)
 			}
 		}
+		if spared := k.with(k.withoutSpares(slices.Clone(k.ops))); legal(spared) != (want == search.Legal) {
+			t.Fatalf("spare writes change the verdict of %v", k)
+		}
 		if want == search.Legal && (newSources(k).firstOrphan() != nil || (&progress{frontier: rng.Int64N(40)}).probe(t.Context(), k, budget)) {
 			t.Fatalf("a probe accused %v", k)
 		}

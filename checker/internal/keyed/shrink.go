@@ -128,7 +128,7 @@ func (s *sources) closed(ctx context.Context, roots []*operation) []*operation {
 			keep(hint, hint.call)
 		}
 	}
-	return slices.SortedFunc(maps.Keys(neededUntil), func(a, b *operation) int { return cmp.Compare(a.call, b.call) })
+	return s.key.withoutSpares(slices.SortedFunc(maps.Keys(neededUntil), func(a, b *operation) int { return cmp.Compare(a.call, b.call) }))
 }
 
 // calledBy counts those of ops, which are in call order, that were called by a row.

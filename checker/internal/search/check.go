@@ -2,6 +2,7 @@ package search
 
 import (
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -24,6 +25,10 @@ const auditSteps = 256
 func (b *Budget) Check(model porcupine.Model, ops []porcupine.Operation) Outcome {
 	if len(ops) == 0 {
 		return Legal
+	}
+	// Setting up is not worth it for a turn that is too short to get through the history once.
+	if b.turn.spend(int64(len(ops))) {
+		return OutOfTime
 	}
 	m := &meter{
 		budget:     b,
@@ -50,6 +55,22 @@ func (b *Budget) Check(model porcupine.Model, ops []porcupine.Operation) Outcome
 			m.stop(Illegal)
 		}
 	}()
+	return m.wait()
+}
+
+// wait also gives up on a long history that porcupine is still sorting, out of the meter's reach.
+func (m *meter) wait() Outcome {
+	clock := time.NewTimer(time.Until(m.deadline))
+	defer clock.Stop()
+	select {
+	case outcome := <-m.ended:
+		return outcome
+	case <-clock.C:
+	case <-m.budget.done:
+	}
+	if m.claimed.CompareAndSwap(false, true) {
+		return OutOfTime
+	}
 	return <-m.ended
 }
 
@@ -63,6 +84,8 @@ type meter struct {
 	visitBytes              int64
 	stopped                 bool
 	ended                   chan Outcome
+	// claimed is set by the search as it first calls the model, or before that by a caller that has given up.
+	claimed atomic.Bool
 }
 
 func (m *meter) wrap(model porcupine.Model) porcupine.Model {
@@ -71,7 +94,12 @@ func (m *meter) wrap(model porcupine.Model) porcupine.Model {
 		equal = func(a, b any) bool { return a == b }
 	}
 	return porcupine.Model{
-		Init: model.Init,
+		Init: func() any {
+			if m.stopped = !m.claimed.CompareAndSwap(false, true); m.stopped {
+				return nil
+			}
+			return model.Init()
+		},
 		Hash: model.Hash,
 		Step: func(state, input, output any) (bool, any) {
 			if m.tick(); m.stopped {

@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// firstTurnSteps is some tens of milliseconds of search.
-	firstTurnSteps = 1 << 19
+	// firstTurnSteps is a few milliseconds of search.
+	firstTurnSteps = 1 << 14
 	// turnGrowth makes the turns that were thrown away cost little beside the last.
 	turnGrowth = 8
 )

@@ -66,6 +66,24 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestSearchGivenUpOnNeverCallsItsModel(t *testing.T) {
+	ops := inTurn(30_000, 0)
+	for _, timeout := range []time.Duration{time.Millisecond, 10 * time.Millisecond} {
+		var returned, calledLate atomic.Bool
+		model := register
+		model.Step = func(state, input, output any) (bool, any) {
+			calledLate.CompareAndSwap(false, returned.Load())
+			return register.Step(state, input, output)
+		}
+		b := NewBudget(t.Context(), timeout, 0)
+		outcome := b.Check(model, ops)
+		returned.Store(true)
+		if settle(b); outcome != OutOfTime || calledLate.Load() {
+			t.Errorf("with %v: outcome %d, called late: %v", timeout, outcome, calledLate.Load())
+		}
+	}
+}
+
 func TestClockStandsStillBetweenSearches(t *testing.T) {
 	b := NewBudget(t.Context(), time.Hour, 0)
 	b.Check(register, racing(8))
@@ -90,7 +108,7 @@ func settle(b *Budget) {
 }
 
 func TestMemoryLimitBoundsTheHeap(t *testing.T) {
-	const limitBytes = 16 << 20
+	const limitBytes = 8 << 20
 	unhashed := register
 	unhashed.Hash = nil
 	for name, c := range map[string]struct {
@@ -99,7 +117,7 @@ func TestMemoryLimitBoundsTheHeap(t *testing.T) {
 	}{
 		"many orders":              {register, racing(60)},
 		"many orders with no hash": {unhashed, racing(60)},
-		"a long history":           {register, inTurn(20_000, 0)},
+		"a long history":           {register, inTurn(7000, 0)},
 	} {
 		b := NewBudget(t.Context(), 0, limitBytes)
 		model, before := c.model, liveBytes()
@@ -141,7 +159,7 @@ func TestPartitionsThatNeedSeveralTurnsAreDecided(t *testing.T) {
 	var turns atomic.Int32
 	got := NewBudget(t.Context(), 0, 0).Each(2, 1, func(i int, b *Budget) Outcome {
 		turns.Add(1)
-		return b.Check(register, racing(14-10*i))
+		return b.Check(register, racing(11-8*i))
 	})
 	if !slices.Equal(got, []Outcome{Illegal, Illegal}) || turns.Load() != 3 {
 		t.Fatalf("got %v in %d turns", got, turns.Load())
