@@ -132,7 +132,7 @@ func encodeOperation(o *Operation) *shortLine {
 			line.Key = encodeData("nil")
 		}
 	default:
-		line.Generation = call.Block
+		line.Key, line.Generation = encodeData(asked.Key), call.Block
 		if call.Flags&HasValue != 0 && call.Op == Insert {
 			line.Attempt = encodeNumber(call.Value, true)
 		} else if call.Flags&HasValue != 0 {
@@ -189,7 +189,9 @@ func decodeOperation(r *edn.Record, model Model) (call, outcome Event) {
 	case ModelBlock:
 		decodeBlock(r, &call, &outcome)
 	case ModelCounter:
-		decodeCounter(r, &call, &outcome)
+		if decodeCounter(r, &call, &outcome); r.Peek("key").Given() {
+			asked.Key = r.Peek("key").Canonical()
+		}
 	default:
 		decodeKeyed(r, &call, outcome.Phase, &asked, &told)
 	}

@@ -136,9 +136,6 @@ func (h *shortHistory) learn(r *edn.Record, op *shortOperation) {
 			}
 		}
 	}
-	if h.model == ModelCounter && r.Peek("key").Given() {
-		r.Failf(`a counter has no "key": check each counter's lines by themselves`)
-	}
 	if op.call.Op == Crash {
 		h.crashes++
 	}

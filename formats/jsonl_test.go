@@ -81,6 +81,7 @@ func TestShortForm(t *testing.T) {
 		{"", `{"op":"read","value":2,"call":3,"return":4}` + "\n" + `{"op":"increment","value":1,"call":1,"return":2}`,
 			"counter; increment by 0; ok 0 1; read by 0; ok 1 2"},
 		{"", `{"op":"cas","key":"a","value":[null,"x"],"call":1,"return":2,"outcome":"fail"}`, `cas-register; cas by 0 "a" nil "x"; fail 0`},
+		{ModelCounter, `{"op":"increment","key":"a","amount":5,"call":1,"return":2}`, `counter; increment by 0 5 "a"; ok 0`},
 		{"", `{"op":"put","key":1,"value":"x","call":1,"return":2}`, `kv; write by 0 1 "x"; ok 0`},
 	} {
 		if got := outline(c.text, ReadOptions{Model: c.model}); got != c.want {
