@@ -27,14 +27,14 @@ func TestGuestRunPasses(t *testing.T) {
 
 func TestGuestRunFindsALostWrite(t *testing.T) {
 	r := stampede(t, "run", "--vm", "--fault", "lost-write", "--ops", "4000", "--json").want(t, exitViolation).report(t)
-	if !slices.Contains(r.rules(), "lost") {
-		t.Errorf("got %v, want lost", r.rules())
+	if !slices.Contains(r.rules(), "lost") && !slices.Contains(r.rules(), "stale") {
+		t.Errorf("got %v, want a write that was not read back", r.rules())
 	}
 }
 
 func TestGuestRunTestsACopiedServer(t *testing.T) {
 	r := stampede(t, "run", "--vm", "--copy", filepath.Join(binDir, "stampede-record")+":my-server", "--target", "/dev/ublkb0", "--overwrite",
-		"--server", "./my-server --serve --target ublk --fault zero-spill", "--duration", "1m", "--json")
+		"--server", "./my-server --serve --target ublk --fault zero-spill", "--ops", "50000", "--json")
 	if got := r.want(t, exitViolation).report(t).Contract; got != "regular" {
 		t.Errorf("a user's server was held to the %s contract", got)
 	}

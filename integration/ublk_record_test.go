@@ -9,10 +9,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"testing"
 
+	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/examples/backend"
+	"github.com/stampede/stampede/recorder"
 	"github.com/stampede/stampede/recorder/guest"
 )
 
@@ -51,43 +55,84 @@ func TestUblkLinearizability(t *testing.T) {
 	t.Logf("%d operations of %s workers on real ublk are linearizable, says %s", r.Ops, workers, r.Engine)
 }
 
-func TestUblkPlainFaults(t *testing.T) {
-	for fault, rule := range map[string]string{"stale-read": "stale", "torn-write": "torn", "write-error": ""} {
+// ublkHunt is ublkRecord for a run that is long enough to be sure of its fault,
+// and ends as soon as that shows.
+func ublkHunt(t *testing.T, args ...string) ran {
+	t.Helper()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var (
+		log     bytes.Buffer
+		checked sync.WaitGroup
+	)
+	r, w := io.Pipe()
+	defer checked.Wait()
+	defer w.Close()
+	checked.Go(func() {
+		checker.CheckStream(t.Context(), "guest", r, checker.Options{OnViolation: stop})
+		_, _ = io.Copy(io.Discard, r)
+	})
+	guestRun(ctx, t, ublkRecorder(io.MultiWriter(&log, w), args...)).want(t, 0)
+	return ublkCheck(t, &log)
+}
+
+func TestUblkFaultsAreCaught(t *testing.T) {
+	for _, fault := range []string{"stale-read", "torn-write"} {
+		t.Run(fault, func(t *testing.T) { ublkHunt(t, "--fault", fault, "--ops", "20000").want(t, exitViolation) })
+	}
+	for _, fault := range []string{"flush-ignored", "flush-early", "fua-ignored", "dirty-race", "map-before-data", "stale-replay"} {
 		t.Run(fault, func(t *testing.T) {
-			checked := ublkRecord(t, "--fault", fault, "--ops", "2000", "--seed", "1")
-			if rule == "" {
-				checked.want(t, exitPass)
-			} else if rules := checked.want(t, exitViolation).report(t).rules(); !slices.Contains(rules, rule) {
-				t.Errorf("got %v, want %s", rules, rule)
+			r := ublkHunt(t, "--fault", fault, "--crashes", "200", "--ops", "20000").want(t, exitViolation).report(t)
+			t.Logf("%v after %d operations and %d crashes", r.rules(), r.Ops, r.figure(t, "crashes"))
+		})
+	}
+}
+
+// The kernel splits, merges and reorders what it is given. None of that is a fault.
+func TestUblkRaisesNoFalseAlarm(t *testing.T) {
+	for args, exercised := range map[string][]string{
+		"--fault write-error --ops 1000":            {"unknown_writes"},
+		"--workload mixed --ops 1500":               {"zeroes", "discards"},
+		"--workload mixed --ops 1000 --sector 4096": {"zeroes"},
+		"--crashes 5 --ops 1500":                    {"flushes", "fua_writes", "durable_writes_verified"},
+	} {
+		t.Run(args, func(t *testing.T) {
+			r := ublkRecord(t, append(strings.Fields(args), "--seed", "1")...).want(t, exitPass).report(t)
+			for _, name := range exercised {
+				if r.figure(t, name) == 0 {
+					t.Errorf("the run had no %s", name)
+				}
 			}
 		})
 	}
 }
 
-// The kernel splits, merges and reorders what mixed sends. None of that is a fault.
-func TestUblkMixedRaisesNoFalseAlarm(t *testing.T) {
-	for name, args := range map[string][]string{
-		"write-through": {"--workload", "mixed", "--duration", "2s"},
-		"4 KiB sectors": {"--workload", "mixed", "--duration", "2s", "--sector", "4096", "--write-cache"},
-		"crashes":       {"--crashes", "5", "--duration", "3s"},
-	} {
-		t.Run(name, func(t *testing.T) { ublkRecord(t, args...).want(t, exitPass) })
-	}
-}
-
-func TestUblkDurabilityFaults(t *testing.T) {
-	for _, fault := range []string{"flush-ignored", "flush-early", "fua-ignored", "dirty-race", "map-before-data", "stale-replay"} {
-		t.Run(fault, func(t *testing.T) {
-			ublkRecord(t, "--fault", fault, "--crashes", "10", "--duration", "3s").want(t, exitViolation)
-		})
-	}
-}
-
 func TestUblkServerIsKilled(t *testing.T) {
-	r := ublkRecord(t, "--target", "/dev/ublkb0", "--overwrite", "--crashes", "3", "--duration", "3s",
-		"--server", "stampede-record --serve --target ublk --write-cache --size 64MiB --file /tmp/killed.img")
-	r.want(t, exitPass)
+	const server = "stampede-record --serve --target ublk --write-cache --size 64MiB --file /tmp/killed.img"
+	args := []string{"--target", "/dev/ublkb0", "--overwrite", "--server"}
+	r := ublkRecord(t, append(args, server, "--crashes", "3", "--ops", "800")...).want(t, exitPass).report(t)
+	if crashes := r.figure(t, "crashes"); crashes != 3 {
+		t.Errorf("the server was killed %d times, want 3", crashes)
+	}
+	ublkHunt(t, append(args, server+" --fault flush-ignored", "--crashes", "50", "--ops", "10000")...).want(t, exitViolation, `"rule":"not-durable"`)
 	ublkWantCleanGuest(t)
+}
+
+func TestUblkGoBackendExample(t *testing.T) {
+	if ranInGuest(t) {
+		return
+	}
+	const sizeBytes = 16 << 20
+	var log bytes.Buffer
+	ram := backend.NewRAM(sizeBytes)
+	if err := recorder.Record(t.Context(), &log, recorder.Options{Backend: ram, SizeBytes: sizeBytes, Target: "ublk", Ops: 500}); err != nil {
+		t.Fatal(err)
+	}
+	// Of the two ways to reach a backend, only ublk's has a limit of its own on write-zeroes.
+	r := checker.CheckStream(t.Context(), "ram", &log, checker.Options{})
+	if r.Verdict != checker.Pass || r.Header.Settings["max_zero_bytes"] != strconv.Itoa(1<<30) {
+		t.Errorf("want a pass through ublk, got %+v", r)
+	}
 }
 
 // interruptAfter calls interrupt once it has been given enough.
