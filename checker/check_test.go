@@ -118,8 +118,8 @@ func hopeless(extra string) io.Reader {
 func TestASearchThatRunsOutIsInconclusive(t *testing.T) {
 	t.Parallel()
 	for advice, o := range map[string]checker.Options{
-		"raise --timeout": {Timeout: 200 * time.Millisecond},
-		"raise --memory":  {MemoryBytes: 4 << 20},
+		"raise --timeout": {Engine: checker.Porcupine, Timeout: 200 * time.Millisecond},
+		"raise --memory":  {Engine: checker.Porcupine, MemoryBytes: 4 << 20},
 	} {
 		r := checker.CheckStream(t.Context(), "log", hopeless(""), o)
 		reasons := strings.Join(r.Reasons, "")

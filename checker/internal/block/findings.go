@@ -2,6 +2,7 @@ package block
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -67,7 +68,9 @@ func (d *decider) finding(p *proof, rule string) *result.Finding {
 // orderFinding explains a history that meets the regular rules but has no legal order.
 func (d *decider) orderFinding(o ordering) (result.Finding, error) {
 	budget := search.NewBudget(d.ctx, d.job.Timeout, d.job.MemoryBytes)
-	small := o.illegal.Shrink(budget)
+	ctx, cancel := context.WithTimeout(d.ctx, d.job.Timeout)
+	defer cancel()
+	small := o.illegal.Shrink(ctx, budget)
 	var ids []uint64
 	for _, op := range small.Ops {
 		if op.Kind == register.Outage {
@@ -86,7 +89,7 @@ func (d *decider) orderFinding(o ordering) (result.Finding, error) {
 	}
 	witness = inCallOrder(witness...)
 	if o.engine != byPorcupine && small.Accepted(budget) {
-		return result.Finding{}, errors.New("stamp order and porcupine disagree about this log, which is a bug in Stampede: please report it")
+		return result.Finding{}, errors.New(o.engine + " and porcupine disagree about this log, which is a bug in Stampede: please report it")
 	}
 
 	// With the other writes gone, the reads may be at rest. The name has to be the one that the witness gets by itself.

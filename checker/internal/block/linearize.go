@@ -1,12 +1,16 @@
 package block
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stampede/stampede/checker/internal/register"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/checker/internal/search"
 )
@@ -15,6 +19,7 @@ import (
 const (
 	byPorcupine  = "porcupine"
 	byStampOrder = "stamp-order"
+	byFrontier   = "frontier"
 	byRegular    = "regular"
 )
 
@@ -28,6 +33,13 @@ type ordering struct {
 	blocks []uint64
 }
 
+type limits struct {
+	timeout     time.Duration
+	memoryBytes int64
+	// ops bounds the histories held in memory.
+	ops int64
+}
+
 const (
 	// smallBudget is what porcupine may spend on a small log that stamp order could decide as well.
 	smallBudget = 50 * time.Millisecond
@@ -37,13 +49,12 @@ const (
 
 // linearize tries the cheapest ways first, and searches within the limits given.
 func (d *decider) linearize(timeout time.Duration, memoryBytes int64) (ordering, error) {
-	budget := search.NewBudget(d.ctx, timeout, memoryBytes)
-	maxOps := memoryBytes / gatheredOpBytes
+	l := limits{timeout, memoryBytes, memoryBytes / gatheredOpBytes}
 	if d.job.Engine == result.Porcupine {
-		return d.search(nil, budget, maxOps)
+		return d.search(nil, l)
 	}
 	if d.calls <= d.tuning.smallOps {
-		o, err := d.search(nil, search.NewBudget(d.ctx, min(timeout, smallBudget), memoryBytes), 4*d.tuning.smallOps)
+		o, err := d.search(nil, limits{min(timeout, smallBudget), memoryBytes, 4 * d.tuning.smallOps})
 		if err != nil || o.undecided == "" {
 			return o, err
 		}
@@ -58,7 +69,13 @@ func (d *decider) linearize(timeout time.Duration, memoryBytes int64) (ordering,
 	if o := refute(excerpts); o.illegal != nil {
 		return o, nil
 	}
-	return d.search(d.unordered, budget, maxOps)
+	return d.search(d.unordered, l)
+}
+
+func (o *ordering) blame(h *history) {
+	if o.blocks = append(o.blocks, h.block); o.illegal == nil {
+		o.illegal = h
+	}
 }
 
 // refute finds the histories that are illegal whatever their ambiguous reads saw.
@@ -66,39 +83,42 @@ func refute(histories []*history) ordering {
 	o := ordering{engine: byStampOrder}
 	for _, h := range histories {
 		if !slices.Contains(o.blocks, h.block) && len(o.blocks) < maxSuspects && !h.Unambiguous().Ordered() {
-			if o.blocks = append(o.blocks, h.block); o.illegal == nil {
-				o.illegal = h
-			}
+			o.blame(h)
 		}
 	}
 	return o
 }
 
-// search gives porcupine the blocks that stamp order left open, or all if spans is empty.
-func (d *decider) search(spans []span, budget *search.Budget, maxOps int64) (ordering, error) {
-	o := ordering{engine: byPorcupine}
-	blocks, err := d.representatives(spans, maxOps/2)
+// search decides the blocks that stamp order left open. If spans is empty, porcupine gets every block.
+func (d *decider) search(spans []span, l limits) (ordering, error) {
+	blocks, err := d.representatives(spans, l.ops/2)
 	var histories []*history
 	if err == nil {
-		histories, err = d.gather(blocks, maxOps)
+		histories, err = d.gather(blocks, l.ops)
 	}
 	if errors.Is(err, errTooLarge) {
 		for _, s := range spans {
 			blocks = append(blocks, s.start)
 		}
-		o.undecided = undecided(blocks, budget.Advice(search.OutOfMemory))
-		return o, nil
+		return ordering{undecided: undecided(blocks, d.budget(l).Advice(search.OutOfMemory))}, nil
 	} else if err != nil {
-		return o, err
+		return ordering{}, err
 	}
-	leftOpen := len(spans) > 0
-	if leftOpen {
-		if refuted := refute(histories); refuted.illegal != nil {
-			return refuted, nil
+	ctx, cancel := context.WithTimeout(d.ctx, l.timeout)
+	defer cancel()
+	if len(spans) > 0 {
+		o := refute(histories)
+		if o.illegal == nil {
+			o, histories = d.explore(ctx, histories, l.timeout/2)
+		}
+		if o.illegal != nil || len(histories) == 0 {
+			return o, nil
 		}
 	}
+
+	o, budget := ordering{engine: byPorcupine}, search.NewBudget(ctx, 0, l.memoryBytes)
 	outcomes := budget.Each(len(histories), d.job.Jobs, func(i int, b *search.Budget) search.Outcome {
-		outcome, part := histories[i].Search(b, leftOpen)
+		outcome, part := histories[i].Search(b, len(spans) > 0)
 		if outcome == search.Illegal {
 			histories[i].History = part
 		}
@@ -108,17 +128,45 @@ func (d *decider) search(spans []span, budget *search.Budget, maxOps int64) (ord
 	var limit search.Outcome
 	for i, outcome := range outcomes {
 		if outcome == search.Illegal {
-			if o.blocks = append(o.blocks, blocks[i]); o.illegal == nil {
-				o.illegal = histories[i]
-			}
+			o.blame(histories[i])
 		} else if outcome != search.Legal {
-			open, limit = append(open, blocks[i]), outcome
+			open, limit = append(open, histories[i].block), outcome
 		}
 	}
 	if len(open) > 0 {
-		o.undecided = undecided(open, budget.Advice(limit))
+		o.undecided = undecided(open, d.budget(l).Advice(limit))
 	}
 	return o, nil
+}
+
+func (d *decider) budget(l limits) *search.Budget {
+	return search.NewBudget(d.ctx, l.timeout, l.memoryBytes)
+}
+
+// explore also returns the histories that are still open.
+func (d *decider) explore(ctx context.Context, histories []*history, timeout time.Duration) (ordering, []*history) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answers := make([]register.Answer, len(histories))
+	var pool errgroup.Group
+	pool.SetLimit(d.job.Jobs)
+	for i, h := range histories {
+		pool.Go(func() error {
+			answers[i] = h.Explore(ctx)
+			return nil
+		})
+	}
+	_ = pool.Wait() // Nothing in it fails.
+	o := ordering{engine: byFrontier}
+	var open []*history
+	for i, h := range histories {
+		if answers[i] == register.Illegal {
+			o.blame(h)
+		} else if answers[i] == register.Open {
+			open = append(open, h)
+		}
+	}
+	return o, open
 }
 
 func undecided(blocks []uint64, advice string) string {

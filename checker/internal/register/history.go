@@ -52,6 +52,37 @@ func (h History) Ordered() bool {
 	return confirmed && len(o.LeftOver) == 0
 }
 
+// mattersUntil gives an operation's return. For a write with an unknown outcome
+// that is the return of the last read that it could explain: after that it can always come last.
+func (h History) mattersUntil() func(Op) int64 {
+	lastRead, lastOfAll := map[uint64]int64{}, int64(0)
+	for _, op := range h.Ops {
+		if op.Kind == Read {
+			lastOfAll = max(lastOfAll, op.Return)
+			if !op.Foreign {
+				lastRead[op.Value] = max(lastRead[op.Value], op.Return)
+			}
+		}
+	}
+	return func(op Op) int64 {
+		switch {
+		case op.Return != Never:
+			return op.Return
+		case op.Kind == Write:
+			return lastRead[op.Value]
+		}
+		return lastOfAll
+	}
+}
+
+// useful returns the operations in the order of their calls, without the unknown writes that nobody can have read.
+func (h History) useful() []Op {
+	matters := h.mattersUntil()
+	ops := slices.DeleteFunc(slices.Clone(h.Ops), func(op Op) bool { return matters(op) < op.Call })
+	slices.SortFunc(ops, byCall)
+	return ops
+}
+
 // Unambiguous drops the reads that an Orderer has to guess at, and then the
 // discards and outages. What is left is legal if h is.
 func (h History) Unambiguous() History {

@@ -1,9 +1,10 @@
 // Package register decides whether the history of one block is linearizable.
 //
-// There are two ways. An Orderer builds a legal order as the operations
+// There are three ways. An Orderer builds a legal order as the operations
 // arrive, in memory that follows the operations in flight; it is exact where
-// only zeros repeat and nothing is discarded. Search asks porcupine, which is
-// exact always and can take for ever. Both answer to the same Step.
+// only zeros repeat and nothing is discarded. Explore follows many orders at
+// once, for other repeated values. Search asks porcupine, which is exact always
+// and can take for ever. All answer to the same Step.
 package register
 
 import (
@@ -40,7 +41,7 @@ type Op struct {
 	Kind   Kind
 	// Foreign marks a read of something that no write wrote, such as garbage or a mix.
 	Foreign bool
-	// Fresh marks a read of a value that did not exist at the last Outage.
+	// Fresh marks a read of a value that did not exist at the last Outage. Zeros never are.
 	Fresh bool
 }
 

@@ -51,32 +51,8 @@ type window struct {
 
 // windows cuts h after each operation that overlaps no other and leaves a
 // state that is certain, so that h is legal exactly if every window is.
-//
-// A write with an unknown outcome is in flight until the last read that it
-// could explain has returned, and is dropped if there is none: such a write can
-// always come last.
 func (h History) windows() []window {
-	lastRead, lastOfAll := map[uint64]int64{}, int64(0)
-	for _, op := range h.Ops {
-		if op.Kind == Read {
-			lastOfAll = max(lastOfAll, op.Return)
-			if !op.Foreign {
-				lastRead[op.Value] = max(lastRead[op.Value], op.Return)
-			}
-		}
-	}
-	matters := func(op Op) int64 {
-		switch {
-		case op.Return != Never:
-			return op.Return
-		case op.Kind == Write:
-			return lastRead[op.Value]
-		}
-		return lastOfAll
-	}
-	ops := slices.DeleteFunc(slices.Clone(h.Ops), func(op Op) bool { return matters(op) < op.Call })
-	slices.SortFunc(ops, byCall)
-
+	ops, matters := h.useful(), h.mattersUntil()
 	var all []window
 	next, from := window{History: History{Start: h.Start}}, 0
 	busyUntil, definite := int64(0), h.Start.Holds == Value

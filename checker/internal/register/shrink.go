@@ -1,32 +1,28 @@
 package register
 
 import (
+	"context"
 	"slices"
 
 	"github.com/stampede/stampede/checker/internal/search"
 )
 
-// Refute looks for a proof that h is illegal without a search, and shrinks it.
-func (h History) Refute() (witness History, found bool) {
-	h = h.Unambiguous()
-	if h.Ordered() {
-		return History{}, false
+// Shrink reduces an illegal history until no safe move removes more, or ctx ends.
+// It asks the quickest judge that can see what is wrong.
+func (h History) Shrink(ctx context.Context, b *search.Budget) History {
+	if plain := h.Unambiguous(); !plain.Ordered() {
+		return plain.shrink(ctx, func(part History) bool { return !part.Ordered() })
 	}
-	return h.shrink(func(part History) bool { return !part.Ordered() }), true
-}
-
-// Shrink reduces an illegal history until no safe move removes more, or time runs out.
-func (h History) Shrink(b *search.Budget) History {
-	if witness, found := h.Refute(); found {
-		return witness
-	}
-	return h.shrink(func(part History) bool { return part.illegal(b) })
+	return h.shrink(ctx, func(part History) bool {
+		answer := part.Explore(ctx)
+		return answer == Illegal || answer == Open && part.illegal(b)
+	})
 }
 
 // shrink keeps a read only together with every write that it may have seen.
 // Taking reads and unseen writes out of a legal order leaves a legal order, so
 // no move can invent a violation.
-func (h History) shrink(illegal func(History) bool) History {
+func (h History) shrink(ctx context.Context, illegal func(History) bool) History {
 	all := newSources(h)
 	ops := slices.SortedFunc(slices.Values(h.Ops), byCall)
 	kept := ops
@@ -37,7 +33,7 @@ func (h History) shrink(illegal func(History) bool) History {
 		}))
 		return slices.DeleteFunc(part, func(op Op) bool { return op.Kind == Read && removed.explain(&op) })
 	}
-	return History{h.Start, search.Reduce(ops, safe, func(part []Op) bool {
+	return History{h.Start, search.ReduceWithin(ctx, ops, safe, func(part []Op) bool {
 		if !illegal(History{h.Start, part}) {
 			return false
 		}

@@ -29,7 +29,7 @@ type Result struct {
 	Findings []Finding `json:"findings"`
 	// Reasons say why the verdict is invalid or inconclusive, and what to do next.
 	Reasons []string `json:"reasons,omitempty"`
-	// Engine names what decided: porcupine, stamp-order, regular or bounds.
+	// Engine names what decided: porcupine, stamp-order, frontier, regular or bounds.
 	Engine string `json:"engine,omitempty"`
 	// Evidence is what the verdict rests on.
 	Evidence []Figure       `json:"evidence,omitempty"`

@@ -1,0 +1,161 @@
+package register
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stampede/stampede/checker/internal/search"
+)
+
+// mix says what a random history has. Rates are in percent, and values is 0 for unique ones.
+type mix struct{ ops, clients, values, discards, outages, unknown int }
+
+// legalHistory runs clients that are always busy against a real register.
+func legalHistory(rng *rand.Rand, m mix) (h History) {
+	type client struct {
+		op     int
+		served bool
+	}
+	flying, held, written := map[int]*client{}, uint64(0), false
+	for now := int64(1); len(h.Ops) < m.ops || len(flying) > 0; now++ {
+		n := rng.IntN(m.clients)
+		switch c := flying[n]; {
+		case c == nil && len(h.Ops) < m.ops && rng.IntN(100) < m.outages:
+			h.Ops, held, written = append(h.Ops, Op{Kind: Outage, Call: now, Return: now}), rng.Uint64N(3), false
+		case c == nil && len(h.Ops) < m.ops:
+			op := Op{Call: now, Kind: Kind(rng.IntN(2)), Value: uint64(len(h.Ops) + 1)}
+			if m.values > 0 {
+				op.Value = rng.Uint64N(uint64(m.values))
+			}
+			if op.Kind == Write && rng.IntN(100) < m.discards {
+				op.Kind = Discard
+			}
+			if op.Kind != Read && rng.IntN(100) < m.unknown {
+				op.Return = Never
+			}
+			flying[n], h.Ops = &client{op: len(h.Ops)}, append(h.Ops, op)
+		case c == nil:
+		case c.served:
+			h.Ops[c.op].Return = max(h.Ops[c.op].Return, now)
+			delete(flying, n)
+		case h.Ops[c.op].Kind == Read:
+			h.Ops[c.op].Value, h.Ops[c.op].Fresh, c.served = held, written && held != 0, true
+		default:
+			if c.served = true; h.Ops[c.op].Return != Never || rng.IntN(2) == 0 {
+				held, written = h.Ops[c.op].Value, true
+			}
+		}
+	}
+	return h
+}
+
+func randomMix(rng *rand.Rand) mix {
+	return mix{ops: 24, clients: 2 + rng.IntN(5), values: 2 * rng.IntN(4), discards: 8 * rng.IntN(2), outages: 4 * rng.IntN(2), unknown: 10 * rng.IntN(2)}
+}
+
+// spoil gives a few reads the values of nearby operations.
+func spoil(rng *rand.Rand, h History) {
+	for range 3 {
+		if i := rng.IntN(len(h.Ops)); h.Ops[i].Kind == Read {
+			h.Ops[i].Value = h.Ops[max(i-rng.IntN(8), 0)].Value
+			h.Ops[i].Fresh = h.Ops[i].Fresh && h.Ops[i].Value != 0
+		}
+	}
+}
+
+func TestEveryMethodAgreesWithPorcupine(t *testing.T) {
+	t.Parallel()
+	const histories = 5000
+	budget, illegal := search.NewBudget(t.Context(), 0, 0), 0
+	for seed := range uint64(histories) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		h := legalHistory(rng, randomMix(rng))
+		spoil(rng, h)
+		want, wantOutcome := Legal, search.Legal
+		if h.Rejected(budget) {
+			want, wantOutcome = Illegal, search.Illegal
+			illegal++
+		}
+		outcome, _ := h.Search(budget, seed%2 == 0)
+		switch got := h.Explore(t.Context()); {
+		case got != want, outcome != wantOutcome:
+			t.Fatalf("seed %d: Explore says %d and Search %d, want %d: %v", seed, got, outcome, want, h)
+		case want == Illegal && h.Ordered(), want == Legal && !h.Unambiguous().Ordered():
+			t.Fatalf("seed %d: the Orderer contradicts porcupine: %v", seed, h)
+		case want == Illegal && seed%4 == 0 && !h.Shrink(t.Context(), budget).Rejected(budget):
+			t.Fatalf("seed %d: porcupine accepts the witness of %v", seed, h)
+		}
+	}
+	if illegal < histories/5 {
+		t.Errorf("only %d histories were illegal", illegal)
+	}
+}
+
+func TestNoMoveMakesALegalHistoryIllegal(t *testing.T) {
+	t.Parallel()
+	budget := search.NewBudget(t.Context(), 0, 0)
+	for seed := range uint64(600) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		h := legalHistory(rng, randomMix(rng))
+		mustBeLegal := func(part History) bool {
+			if part.Rejected(budget) {
+				t.Fatalf("seed %d: %v came from the legal %v", seed, part, h)
+			}
+			// Taking moves at random leads the shrinker on to deeper ones.
+			return rng.IntN(3) == 0
+		}
+		mustBeLegal(h.From(rng.Int64N(100)))
+		mustBeLegal(h.Unambiguous())
+		h.shrink(t.Context(), mustBeLegal)
+	}
+}
+
+func TestALongBusyHistoryOfRepeatedValues(t *testing.T) {
+	t.Parallel()
+	budget := search.NewBudget(t.Context(), 0, 0)
+	h := legalHistory(rand.New(rand.NewPCG(1, 2)), mix{ops: 20_000, clients: 12, values: 5, unknown: 1})
+	if got := h.Explore(t.Context()); got != Legal {
+		t.Fatalf("got %d, want legal", got)
+	}
+	const end = 1 << 30
+	h.Ops = append(h.Ops,
+		Op{Kind: Write, Value: 7, Call: end, Return: end + 1}, Op{Kind: Write, Value: 7, Call: end + 2, Return: end + 3},
+		Op{Kind: Write, Value: 8, Call: end + 4, Return: end + 9},
+		Op{Kind: Read, Value: 8, Call: end + 5, Return: end + 6}, Op{Kind: Read, Value: 7, Call: end + 7, Return: end + 8})
+	if got := h.Explore(t.Context()); got != Illegal {
+		t.Fatalf("got %d, want illegal", got)
+	}
+	if witness := h.Shrink(t.Context(), budget); len(witness.Ops) != 4 || !witness.Rejected(budget) {
+		t.Errorf("got the witness %v", witness)
+	}
+}
+
+func TestReplayRefusesAWrongOrder(t *testing.T) {
+	t.Parallel()
+	ops := []Op{
+		{Kind: Write, Value: 1, Call: 1, Return: 4}, {Kind: Write, Value: 2, Call: 2, Return: 3},
+		{Kind: Read, Value: 1, Call: 5, Return: 6}, {Kind: Write, Value: 3, Call: 7, Return: 8},
+	}
+	for _, c := range []struct {
+		name  string
+		order []int
+	}{
+		{"", []int{1, 0, 2, 3}},
+		{"a read of the wrong value", []int{0, 1, 2, 3}},
+		{"against real time", []int{3, 1, 0, 2}},
+		{"an operation left out", []int{0, 2, 3}},
+		{"an operation twice", []int{0, 1, 0, 2, 3}},
+	} {
+		var r replay
+		for op := range slices.Values(ops) {
+			r.expect(&op)
+		}
+		for _, i := range c.order {
+			r.next(&ops[i])
+		}
+		if r.complete() != (c.name == "") {
+			t.Errorf("%q: complete is %v", c.name, r.complete())
+		}
+	}
+}
