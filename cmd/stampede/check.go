@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -105,7 +104,9 @@ func listLogs(args []string) ([]input, error) {
 func checkAll(r *reporter, logs []input, o checker.Options) {
 	// lookAhead lets the other cores work on past one slow log.
 	const lookAhead = 256
-	cores := cmp.Or(o.Jobs, runtime.GOMAXPROCS(0))
+	// Reading ahead and collecting garbage take cores too. A count of 0 changes nothing.
+	runtime.GOMAXPROCS(o.Jobs)
+	cores := runtime.GOMAXPROCS(0)
 	running := make(chan struct{}, min(cores, len(logs)))
 	o.Jobs = cores / cap(running)
 	pending := make(chan chan func(), lookAhead)
