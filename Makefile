@@ -6,7 +6,7 @@ FUZZTIME  ?= 30s
 # Static programs run in the guest and on any lab host. Using the same settings
 # everywhere lets the build, the linter and the tests share one build cache.
 export CGO_ENABLED := 0
-export GOFLAGS := -trimpath $(GOFLAGS)
+export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 
 INTEGRATION := go test -tags integration -count=1 -timeout 20m
 BENCHMARKS  := $(filter-out bench/power,$(patsubst %/main.go,%,$(wildcard bench/*/main.go)))

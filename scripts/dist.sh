@@ -8,7 +8,8 @@ shift
 mkdir -p "$out"
 out=$(cd "$out" && pwd)
 cd "$(dirname "$0")/.."
-version=$(git describe --tags --always --dirty 2>/dev/null || echo devel)
+stamped=true
+version=$(git describe --tags --always --dirty 2>/dev/null) || version=devel stamped=false
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 rm -f "$out"/stampede_*.tar.gz
@@ -20,7 +21,7 @@ for platform; do
 	name=stampede_${version}_${GOOS}_$GOARCH
 	programs=./cmd/stampede
 	[ "$GOOS" != linux ] || programs=./cmd/...
-	go build -trimpath -ldflags='-s -w' -o "$stage/$name/" "$programs"
+	go build -trimpath -buildvcs="$stamped" -ldflags='-s -w' -o "$stage/$name/" "$programs"
 	cp -R LICENSE README.md docs "$stage/$name"
 	# The licences of the linked modules must travel with the programs.
 	go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' "$programs" | sort -u |
