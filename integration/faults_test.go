@@ -1,0 +1,99 @@
+//go:build integration
+
+package integration
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder"
+)
+
+// Old data is called lost or stale according to what the reads before it saw.
+const (
+	faultOldData    = "lost stale"
+	faultNotDurable = "not-durable"
+)
+
+// faultRules gives the rules of which each fault must break at least one.
+var faultRules = map[string]string{
+	"lost-write":      faultOldData,
+	"stale-read":      faultOldData,
+	"torn-write":      faultOldData,
+	"rmw-race":        faultOldData,
+	"rmw-bypass":      faultOldData,
+	"alloc-race":      faultOldData,
+	"copy-on-read":    faultOldData,
+	"dirty-alloc":     "misdirected",
+	"offset-wrap":     "misdirected " + faultOldData,
+	"split-write":     "misdirected",
+	"short-read":      "corrupt",
+	"shared-buffer":   "misdirected " + faultOldData,
+	"stray-byte":      "corrupt",
+	"zero-spill":      faultOldData,
+	"zero-short":      faultOldData,
+	"zero-stale":      faultOldData,
+	"discard-spill":   faultOldData,
+	"unmap-race":      "misdirected " + faultOldData,
+	"fill-race":       faultOldData,
+	"late-retry":      "unstable " + faultOldData,
+	"replica-lag":     "unstable " + faultOldData,
+	"mirror-order":    "unstable",
+	"expiry-loss":     "unstable " + faultOldData,
+	"idle-free":       faultOldData,
+	"flush-ignored":   faultNotDurable,
+	"flush-early":     faultNotDurable,
+	"fua-ignored":     faultNotDurable,
+	"dirty-race":      faultNotDurable,
+	"map-before-data": "misdirected " + faultNotDurable,
+	"stale-replay":    faultNotDurable,
+}
+
+func TestEveryFaultFiresAndIsCaught(t *testing.T) {
+	for line := range strings.Lines(recorder.FaultHelp()) {
+		name := strings.Fields(line)[0]
+		t.Run(name, func(t *testing.T) {
+			// A run stops at its first violation, so this length only has to outlast a busy machine.
+			flags, exit := []string{"--fault", name, "--duration", "40s"}, exitViolation
+			switch {
+			case name == "write-error":
+				flags, exit = []string{"--fault", name, "--ops", "5000"}, exitPass
+			case name == "idle-free":
+				flags = []string{"--fault", name + ":idle=200ms", "--ops", "2000", "--idle", "300ms"}
+			case strings.Contains(faultRules[name], faultNotDurable):
+				flags = append(flags, "--crashes", "400")
+			}
+			dir := t.TempDir()
+			log := filepath.Join(dir, "log.arrows.zst")
+			r := runWith(t, dir, flags, "--target", "mem", "--workload", "mixed", "--contract", "regular", "-o", log).want(t, exit)
+			wanted := func(rule string) bool { return slices.Contains(strings.Fields(faultRules[name]), rule) }
+			if exit == exitViolation && !slices.ContainsFunc(r.report(t).rules(), wanted) {
+				t.Errorf("want one of the rules %q:\n%s", faultRules[name], r)
+			}
+			if !faultFired(t, log) {
+				t.Error("the log does not say that the fault fired")
+			}
+		})
+	}
+}
+
+var faultFiredNote = regexp.MustCompile(`^the fault fired [1-9]`)
+
+func faultFired(t *testing.T, path string) bool {
+	t.Helper()
+	log, err := formats.Open(path, formats.ReadOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	for events, err := log.Next(); err == nil; events, err = log.Next() {
+		if slices.ContainsFunc(events, func(e formats.Event) bool { return e.Phase == formats.Note && faultFiredNote.MatchString(e.Detail.Text) }) {
+			return true
+		}
+	}
+	return false
+}
