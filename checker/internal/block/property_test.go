@@ -24,7 +24,7 @@ func smallShape(rng *rand.Rand) shape {
 // eachStory runs check on random stories, most of them spoiled, and requires that enough are illegal and enough legal.
 func eachStory(t *testing.T, n int, newShape func(*rand.Rand) shape, check func(seed uint64, s story) (legal bool)) {
 	t.Helper()
-	illegal := 0
+	n, illegal := n/share, 0
 	for seed := range uint64(n) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		s := simulate(seed, newShape(rng))
@@ -65,7 +65,7 @@ func TestEnginesAgreeWithPlainPorcupine(t *testing.T) {
 func TestStampOrderIsExactWithoutASearch(t *testing.T) {
 	t.Parallel()
 	disordered := 0
-	for seed := range uint64(6000) {
+	for seed := range uint64(6000 / share) {
 		rng := rand.New(rand.NewPCG(seed, 2))
 		s := simulate(seed, shape{ops: 40, clients: 3 + rng.IntN(5), blocks: 1, zeros: pick(rng, 0, 20, 50), unknown: pick(rng, 0, 4), ties: seed%2 == 0})
 		s.spoil(rng)
@@ -77,7 +77,7 @@ func TestStampOrderIsExactWithoutASearch(t *testing.T) {
 			disordered++
 		}
 	}
-	if disordered < 100 {
+	if disordered < 100/share {
 		t.Errorf("only %d histories were regular but not linearizable", disordered)
 	}
 }
@@ -131,7 +131,7 @@ func TestDurabilityAgreesWithBruteForce(t *testing.T) {
 		}
 		return want
 	})
-	if notDurable < 200 {
+	if notDurable < 200/share {
 		t.Errorf("only %d histories broke the rule of durability", notDurable)
 	}
 }
@@ -147,7 +147,7 @@ func anyShape(rng *rand.Rand) shape {
 
 func TestACorrectDeviceIsNeverAccused(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(6000) {
+	for seed := range uint64(6000 / share) {
 		rng := rand.New(rand.NewPCG(seed, 3))
 		sh := anyShape(rng)
 		sh.ops *= 2
@@ -178,7 +178,7 @@ func TestBusyRangesNeedNoSearch(t *testing.T) {
 func TestAWitnessBreaksTheSameRuleByItself(t *testing.T) {
 	t.Parallel()
 	rules := map[string]int{}
-	for seed := range uint64(12_000) {
+	for seed := range uint64(12_000 / share) {
 		rng := rand.New(rand.NewPCG(seed, 5))
 		sh, way := anyShape(rng), pick(rng, stampOrder, searchAll, regularRules)
 		sh.tears = rng.IntN(4) == 0
@@ -223,14 +223,15 @@ func storyOf(f result.Finding) story {
 
 func TestOneHotBlockOfAMillionOperations(t *testing.T) {
 	t.Parallel()
-	s := simulate(1, shape{ops: 1_000_000, clients: 64, blocks: 1, unknown: 1})
-	if r, _ := asInstalled.decide(t, 1, story{header: s.header, actions: s.actions}); len(r.Findings)+len(r.Reasons) > 0 {
+	const ops = 1_000_000 / share
+	s := simulate(1, shape{ops: ops, clients: 64, blocks: 1, unknown: 1})
+	if r, _ := asInstalled.decide(t, 1, s); len(r.Findings)+len(r.Reasons) > 0 {
 		t.Fatalf("want a pass: %+v", r)
 	}
 	late := func(from int) *action {
 		return s.actions[from+slices.IndexFunc(s.actions[from:], func(a *action) bool { return len(a.saw) > 0 })]
 	}
-	late(999_000).saw = late(998_000).saw
+	late(ops - 1000).saw = late(ops - 2000).saw
 	if r, _ := asInstalled.decide(t, 1, s); len(r.Findings) != 1 || len(r.Findings[0].Witness) > 6 {
 		t.Fatalf("want one small finding: %+v", r.Findings)
 	}

@@ -46,7 +46,7 @@ type story struct {
 func (s story) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%+v\n", s.header)
-	for _, a := range s.actions {
+	for _, a := range s.actions[:min(len(s.actions), 100)] {
 		fmt.Fprintf(&b, "%+v\n", *a)
 	}
 	return b.String()
