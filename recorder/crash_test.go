@@ -15,9 +15,10 @@ type outage struct{ crash, recovery formats.Operation }
 
 func (h history) outages() (all []outage) {
 	for _, op := range h.ops {
-		if op.Call.Op == formats.Crash {
+		switch op.Call.Op {
+		case formats.Crash:
 			all = append(all, outage{crash: op})
-		} else if op.Call.Op == formats.Recover {
+		case formats.Recover:
 			all[len(all)-1].recovery = op
 		}
 	}

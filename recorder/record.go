@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"runtime"
 	"time"
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
+	"github.com/stampede/stampede/recorder/internal/nbd"
 	"github.com/stampede/stampede/recorder/internal/progress"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/workload"
@@ -24,6 +26,8 @@ var ErrAborted = errors.New("the run ended early")
 // Record runs a workload and writes its log to w. Cancelling ctx stops the run
 // without an error, and closes the log properly. Unless an error wraps
 // ErrAborted, it came before the first request.
+//
+// While it drives a block device or a file, Record raises GOMAXPROCS.
 func Record(ctx context.Context, w io.Writer, o Options) error {
 	o, err := o.withTargetDefaults().withWorkloadDefaults()
 	if err != nil {
@@ -46,6 +50,11 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits func(geometry) error, play func(*drive.Engine, *journal.Journal) error) error {
 	if err := o.check(); err != nil {
 		return err
+	}
+	if o.Target != targetMem && !nbd.IsURI(o.Target) {
+		// A goroutine keeps its processor through a short system call. Without one
+		// for each worker, no more requests would be in flight than there are cores.
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), o.Workers+runtime.NumCPU())))
 	}
 	running, abort := context.WithCancelCause(ctx)
 	defer abort(nil)

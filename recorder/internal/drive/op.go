@@ -19,6 +19,9 @@ func (s Span) Within(bounds Span) Span {
 	return Between(max(s.Block, bounds.Block), min(s.End(), bounds.End()))
 }
 
+// Overlaps reports whether s and other have a block in common.
+func (s Span) Overlaps(other Span) bool { return s.Within(other).Count > 0 }
+
 // Holds reports whether inner is a part of s, and not empty.
 func (s Span) Holds(inner Span) bool {
 	return inner.Count > 0 && inner.Block >= s.Block && inner.Block <= s.End()-inner.Count

@@ -14,6 +14,8 @@ const (
 	// less, because each is followed by reading it.
 	arenaBytes      = 4 * drive.MaxIOBytes
 	crashArenaBytes = 16 << 20
+	// townBytes is a stretch in which cells lie side by side, so that a request that strays a little lands on data that is read.
+	townBytes = 8 << 20
 	// touchedBytes bounds a run's footprint, which the checker must remember and the sweep must read.
 	touchedBytes = 640 << 20
 	// headStart is the share of fresh ground that may be used at once. The rest is spread over the run.
@@ -42,8 +44,8 @@ type ground struct {
 	// visited holds the first block of each cell handed out, oldest first.
 	visited []int64
 
-	arena     drive.Span
-	arenaNext int64
+	arena, town drive.Span
+	arenaNext   int64
 	// boundaries are blocks at round addresses, the least round first, and the ends of the range.
 	boundaries []int64
 }
@@ -73,6 +75,8 @@ func newGround(e *drive.Engine, random *rand.Rand, crashes bool) *ground {
 	}
 	g.arena = g.fit(drive.Span{Block: middle - room/2, Count: room})
 	g.arenaNext = g.arena.Block
+	room = max(min(g.blocks(townBytes), g.all.Count/8), 1)
+	g.town = g.fit(drive.Span{Block: g.arena.Block - room, Count: room})
 	return g
 }
 
@@ -96,7 +100,7 @@ func (g *ground) fresh(progress float64) (cell drive.Span, ok bool) {
 		index := int64(bits.Reverse64(g.permute(g.drawn)) >> (64 - width))
 		g.drawn++
 		cell = g.fit(drive.Span{Block: (g.cells.Block + index) * g.cellBlocks, Count: g.cellBlocks})
-		if index < g.cells.Count && cell.Within(g.arena).Count == 0 {
+		if index < g.cells.Count && !cell.Overlaps(g.town) && !cell.Overlaps(g.arena) {
 			g.visited = append(g.visited, cell.Block)
 			return cell, true
 		}
@@ -134,11 +138,28 @@ func (g *ground) used() drive.Span {
 	return g.fit(drive.Span{Block: g.visited[g.random.IntN(len(g.visited))], Count: g.cellBlocks})
 }
 
+// inTown returns a cell whose neighbours are in use as well.
+func (g *ground) inTown() drive.Span {
+	return g.fit(drive.Span{Block: roundDown(g.town.Block+g.random.Int64N(g.town.Count), g.cellBlocks), Count: g.cellBlocks})
+}
+
+// several appends n different cells that have been used, or as many as there are, and at least one.
+func (g *ground) several(cells []drive.Span, n int) []drive.Span {
+	if len(g.visited) == 0 {
+		return append(cells, g.boundary())
+	}
+	first := g.random.IntN(len(g.visited))
+	for i := range min(n, len(g.visited)) {
+		cells = append(cells, drive.Span{Block: g.visited[(first+i)%len(g.visited)], Count: g.cellBlocks}.Within(g.all))
+	}
+	return cells
+}
+
 // boundary returns a cell's worth of blocks around a round address. Rounder
 // ones are likelier, since they are boundaries for more chunk sizes.
 func (g *ground) boundary() drive.Span {
 	at := g.boundaries[max(g.random.IntN(len(g.boundaries)), g.random.IntN(len(g.boundaries)))]
-	if g.random.IntN(16) == 0 {
+	if g.random.IntN(8) == 0 {
 		at = g.boundaries[g.random.IntN(2)]
 	}
 	return g.fit(drive.Span{Block: at - g.cellBlocks/2, Count: g.cellBlocks})

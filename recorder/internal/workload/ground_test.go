@@ -29,7 +29,7 @@ func TestFreshGroundIsColdForEveryChunkSize(t *testing.T) {
 	for chunkBytes := int64(cellBytes); chunkBytes <= 64<<20; chunkBytes *= 4 {
 		g := newGround(engineFor(t, sizeBytes), rand.New(rand.NewPCG(uint64(chunkBytes), 0)), false)
 		warm := map[int64]bool{}
-		for range (sizeBytes - arenaBytes) / chunkBytes {
+		for range (sizeBytes - arenaBytes - max(townBytes, chunkBytes)) / chunkBytes {
 			cell, ok := g.fresh(1)
 			if chunk := cell.Block * 512 / chunkBytes; !ok || warm[chunk] {
 				t.Fatalf("with chunks of %d bytes, cell %d is not cold", chunkBytes, len(warm))

@@ -39,6 +39,9 @@ type mixed struct {
 	ready   []*episode
 	spare   []*episode
 	playing int
+	// alone says that one episode has the target to itself, while those in held wait.
+	alone bool
+	held  []*episode
 	// A request goes out as any idle client, so that a read often takes
 	// another connection than the write before it.
 	idleClients []int
@@ -50,12 +53,14 @@ func (m *mixed) play(s *segment) error {
 	m.ending, m.over = false, false
 	m.planner.enter(s)
 	if s.afterPause {
+		// Only the first requests after a pause meet its damage, and they must all be read back.
+		m.alone, m.held, m.ready = true, append(m.held, m.ready...), m.ready[:0]
 		m.begin(m.planner.burst)
 	}
 	err := m.engine.Each(func(int) { m.work(s) })
 	if err == nil && s.aim != noCrash {
 		// The reads after the crash do what was left of these episodes.
-		m.ready, m.playing = m.ready[:0], 0
+		m.ready, m.held, m.playing, m.alone = m.ready[:0], nil, 0, false
 		m.planner.ended(m.planner.timed)
 	}
 	return err
@@ -88,7 +93,7 @@ func (m *mixed) work(s *segment) {
 // take waits for an operation to send. Its episode is nil when the segment is over.
 func (m *mixed) take(s *segment) (*episode, drive.Op) {
 	for !m.over && len(m.ready) == 0 {
-		if m.playing < m.planner.mood.episodes {
+		if m.hasRoom() {
 			m.begin(m.planner.anything)
 		} else {
 			m.wake.Wait()
@@ -108,13 +113,15 @@ func (m *mixed) take(s *segment) (*episode, drive.Op) {
 	if !more {
 		m.ready = append(m.ready[:0], m.ready[1:]...)
 	}
-	if len(m.ready) > 0 || m.playing < m.planner.mood.episodes {
+	if len(m.ready) > 0 || m.hasRoom() {
 		m.wake.Signal()
 	}
 	m.touched.add(op.Span)
 	m.atStake.add(op.Span)
 	return ep, op
 }
+
+func (m *mixed) hasRoom() bool { return !m.alone && m.playing < m.planner.mood.episodes }
 
 // begin plans an episode, and puts it ahead of the others.
 func (m *mixed) begin(plan func()) {
@@ -134,6 +141,9 @@ func (m *mixed) begin(plan func()) {
 
 func (m *mixed) retire(ep *episode) {
 	m.playing--
+	if m.alone {
+		m.alone, m.held, m.ready = false, nil, append(m.ready, m.held...)
+	}
 	m.planner.ended(ep)
 	m.spare = append(m.spare, ep)
 }

@@ -63,7 +63,7 @@ func (p *planner) changeMood() {
 		zero:     pick(p.random, 0, 0.05, 0.1, 0.3),
 		discard:  pick(p.random, 0, 0, 0.05, 0.15),
 		fua:      pick(p.random, 0, 0, 0, 0, 0, 0, 0.02, 0.1),
-		flush:    pick(p.random, 0, 0, 0, 0, 0.01, 0.05),
+		flush:    pick(p.random, 0, 0, 0, 0.05, 0.15),
 	}
 	// A target that is mostly idle gets through fewer requests in the same time.
 	p.mood.untilCost = p.cost + moodCost*float64(min(p.mood.episodes+1, 6))/6
@@ -217,9 +217,13 @@ func (p *planner) between(low, high int64) int64 { return low + p.random.Int64N(
 func (p *planner) part(s drive.Span, limit int64) drive.Span {
 	count := logUniform(p.random, min(limit, s.Count))
 	part := drive.Span{Block: p.between(s.Block, s.End()-count), Count: count}
-	if p.chance(0.3) {
+	switch {
+	case p.chance(0.3):
 		part.Count = floorPower(count)
 		part.Block = max(roundDown(part.Block, part.Count), s.Block)
+	case p.chance(0.2):
+		// The ends of s may be those of the device.
+		part.Block = pick(p.random, s.Block, s.End()-count)
 	}
 	return part
 }
@@ -236,6 +240,6 @@ func (p *planner) cut(s drive.Span, n int64) []drive.Span {
 	return p.pieces
 }
 
-func pick[T int | float64 | formats.Flags](random *rand.Rand, choices ...T) T {
+func pick[T int | int64 | float64 | formats.Flags](random *rand.Rand, choices ...T) T {
 	return choices[random.IntN(len(choices))]
 }

@@ -38,7 +38,6 @@ func newRepertoire(shapes []shape, heavyBlocks int64, random *rand.Rand) (r repe
 			s.due = random.Float64() / s.share
 			r.light = append(r.light, s)
 		} else {
-			// Each gets its first turn, from the shortest up, before any gets a second.
 			r.heavy = append(r.heavy, s)
 		}
 	}

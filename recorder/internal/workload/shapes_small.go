@@ -4,6 +4,8 @@ package workload
 // sectors share a chunk of any size, so these need no scale.
 
 import (
+	"slices"
+
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
@@ -17,8 +19,9 @@ func smallShapes() []shape {
 		small((*planner).neighbours, 0.22),
 		small((*planner).overlap, 0.08),
 		small((*planner).storm, 0.02),
-		small((*planner).echo, 0.08),
-		small((*planner).aliases, 0.02),
+		small((*planner).echo, 0.11),
+		small((*planner).crossings, 0.05),
+		small((*planner).aliases, 0.025),
 		small((*planner).reread, 0.03),
 	}
 }
@@ -28,8 +31,11 @@ func smallShapes() []shape {
 // into any read cache.
 func (p *planner) revisit() drive.Span {
 	cell := p.ground.used()
-	if p.chance(0.3) {
+	switch {
+	case p.chance(0.3):
 		cell = p.ground.boundary()
+	case p.chance(0.4):
+		cell = p.ground.inTown()
 	}
 	p.verify(cell)
 	return cell
@@ -45,12 +51,6 @@ func (p *planner) coldCell() drive.Span {
 		p.then()
 	}
 	return cell
-}
-
-// middle returns at least least blocks around the middle of a cell, where a boundary's cell has its boundary.
-func (p *planner) middle(cell drive.Span, least int64) drive.Span {
-	count := min(max(logUniform(p.random, 2*cell.Count), least), cell.Count)
-	return drive.Span{Block: cell.Block + cell.Count/2 - p.between(0, count), Count: count}.Within(cell.Widened(cell.Count / 2))
 }
 
 // firstTouch lets a few requests be the first to reach a chunk, all at once.
@@ -83,7 +83,9 @@ func (p *planner) neighbours() {
 	cell := p.revisit()
 	for range p.between(1, 4) {
 		n := p.between(2, 12)
-		room := p.middle(cell, n).Within(cell)
+		// The room takes in the middle, which may be a boundary.
+		count := max(logUniform(p.random, 2*cell.Count), n)
+		room := drive.Span{Block: cell.Block + cell.Count/2 - p.between(0, count), Count: count}.Within(cell)
 		for _, piece := range p.cut(room, n) {
 			p.change(piece)
 		}
@@ -137,34 +139,61 @@ func (p *planner) storm() {
 }
 
 // echo reads each change as soon as it is acknowledged, with nothing else in
-// its chunk that could put a stale cache right.
+// its chunk that could put a stale cache right. At times it reads from several
+// clients, since each connection or queue may have a cache of its own.
 func (p *planner) echo() {
 	cell := p.revisit()
-	s := p.part(cell, cell.Count)
+	s, readers := p.part(cell, cell.Count), pick(p.random, 1, 1, 1, 4)
 	for range p.between(2, 8) {
-		if p.chance(0.3) {
+		if p.chance(0.2) {
 			s = p.part(cell, cell.Count)
 		}
 		p.change(s)
 		p.then()
-		p.verify(s.Widened(1).Within(cell))
+		for range readers {
+			p.read(s.Widened(1).Within(cell))
+		}
+		p.then()
 	}
 }
 
-// aliases writes to two places whose addresses agree in their low bits.
-func (p *planner) aliases() {
-	cell, ok := p.fresh()
-	if !ok {
-		cell = p.ground.boundary()
+// crossings changes a few blocks on both sides of some round addresses, where a server must split its requests.
+func (p *planner) crossings() {
+	p.pieces = p.pieces[:0]
+	for range 4 {
+		cell := p.ground.boundary()
+		middle, half := cell.Block+cell.Count/2, cell.Count/2
+		if s := drive.Between(middle-logUniform(p.random, half), middle+logUniform(p.random, half)); !slices.ContainsFunc(p.pieces, s.Overlaps) {
+			p.pieces = append(p.pieces, s)
+			p.change(s)
+		}
 	}
-	s := p.part(cell, cell.Count)
-	alias := p.ground.alias(s)
-	p.store(s)
+	p.race()
+	for _, s := range p.pieces {
+		p.read(s.Widened(1))
+	}
+}
+
+// aliases has data in one place, and changes another whose address agrees in its low bits.
+func (p *planner) aliases() {
+	high, ok := p.fresh()
+	if !ok {
+		high = p.ground.boundary()
+	}
+	low := p.ground.alias(high)
+	if low.Block > high.Block {
+		low, high = high, low
+	}
+	p.store(low)
 	p.then()
-	p.change(alias)
+	if p.chance(0.5) {
+		p.erase(high)
+	} else {
+		p.store(high)
+	}
 	p.then()
-	p.read(s)
-	p.verify(alias)
+	p.read(low)
+	p.verify(high)
 }
 
 // reread looks again at cells that have been left alone for a while.
@@ -174,13 +203,15 @@ func (p *planner) reread() {
 	}
 }
 
-// burst ends a pause: every worker writes at once, each to a place of its own.
+// burst ends a pause: all the workers at once, each in a cell of its own, and most of them writing.
 func (p *planner) burst() {
-	p.pieces = p.pieces[:0]
-	for range 2 * p.engine.Workers() {
-		cell := p.ground.used()
-		p.pieces = append(p.pieces, cell)
-		p.store(p.part(cell, cell.Count))
+	p.pieces = p.ground.several(p.pieces[:0], 2*p.engine.Workers())
+	for i, cell := range p.pieces {
+		if i%4 == 3 {
+			p.read(cell)
+		} else {
+			p.store(p.part(cell, cell.Count))
+		}
 	}
 	p.then()
 	for _, cell := range p.pieces {

@@ -4,6 +4,8 @@ package workload
 // every power of two that could be its size.
 
 import (
+	"slices"
+
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
@@ -18,19 +20,29 @@ const (
 	spots = 16
 )
 
+// wideShapes lists the shapes that the range has room for. Their first turns are due in order of cost, and before any second turn.
 func (p *planner) wideShapes() []shape {
-	var shapes []shape
+	var erasing, writing []shape
 	g := p.ground
 	for chunk := g.blocks(4 << 10); chunk <= min(g.blocks(drive.MaxIOBytes), max(g.arena.Count/2, 1)); chunk *= 2 {
-		shapes = append(shapes, shape{plan: (*planner).layers, chunk: chunk, share: 0.01})
+		writing = append(writing, shape{plan: (*planner).layers, chunk: chunk, share: 0.01})
 		if chunk > g.cellBlocks && chunk <= g.blocks(tileBytes) {
-			shapes = append(shapes, shape{plan: (*planner).tiles, chunk: chunk, share: 0.005})
+			writing = append(writing, shape{plan: (*planner).tiles, chunk: chunk, share: 0.005})
 		}
-		if p.offers(formats.Zero) || p.offers(formats.Discard) {
-			shapes = append(shapes, shape{plan: (*planner).hole, chunk: chunk, share: 0.005})
-			if chunk <= g.arena.Count/4 {
-				shapes = append(shapes, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.008})
-			}
+		erasing = append(erasing, shape{plan: (*planner).hole, chunk: chunk, share: 0.01})
+		if chunk <= g.arena.Count/4 {
+			erasing = append(erasing, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.012})
+		}
+	}
+	if !p.offers(formats.Zero) && !p.offers(formats.Discard) {
+		return writing
+	}
+	// Erasing is cheap on most targets, but some write the zeros out.
+	const erasingAdvantage = 8
+	shapes := slices.Concat(erasing, writing)
+	for i := range shapes {
+		if shapes[i].due = float64(shapes[i].chunk) / float64(g.all.Count); i < len(erasing) {
+			shapes[i].due /= erasingAdvantage
 		}
 	}
 	return shapes
