@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -29,7 +30,8 @@ func (m memory) WriteAt(p []byte, offsetBytes int64) (int, error) {
 }
 
 func serve() (*ublk.Device, error) {
-	return ublk.Serve(make(memory, deviceBytes), ublk.Options{SizeBytes: deviceBytes})
+	// Filled, like the loop device's file, so that no request pays for a page fault.
+	return ublk.Serve(memory(bytes.Repeat([]byte{1}, deviceBytes)), ublk.Options{SizeBytes: deviceBytes})
 }
 
 // serveUntilEOF is the other end of startServer.
@@ -67,11 +69,11 @@ func attachLoop() (path string, err error) {
 		return "", err
 	}
 	backing, backingErr := os.OpenFile(backingPath, os.O_RDWR, 0)
-	defer backing.Close()
 	loop, loopErr := os.OpenFile(loopPath, os.O_RDWR, 0)
-	defer loop.Close()
 	if err := errors.Join(backingErr, loopErr); err != nil {
 		return "", err
 	}
+	defer backing.Close()
+	defer loop.Close()
 	return loopPath, unix.IoctlLoopConfigure(int(loop.Fd()), &unix.LoopConfig{Fd: uint32(backing.Fd())})
 }

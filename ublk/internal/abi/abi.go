@@ -68,7 +68,8 @@ const (
 	// NoQueue marks a control command as meant for the whole device.
 	NoQueue = ^uint16(0)
 	// MaxDepth also spaces the queues' request tables in /dev/ublkcN.
-	MaxDepth  = 4096
+	MaxDepth = 4096
+	// MaxQueues is the driver's limit, which it lowers to the number of processors.
 	MaxQueues = 4096
 	// MaxIOBytes is the room that the driver's addressing gives one request.
 	MaxIOBytes = 1 << 25

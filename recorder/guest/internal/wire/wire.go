@@ -35,9 +35,9 @@ const (
 type Kind byte
 
 const (
-	// Start, from the host, carries a Command in JSON. One runs at a time.
+	// Start carries a Command from the host, in JSON. One runs at a time.
 	Start Kind = iota + 1
-	// Interrupt, from the host, sends SIGINT to the command.
+	// Interrupt is the host's request to send the command SIGINT.
 	Interrupt
 	// Alive is the guest's first frame, and its heartbeat.
 	Alive
