@@ -1,7 +1,9 @@
 package recorder
 
 import (
+	"context"
 	"errors"
+	"io"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -137,6 +139,16 @@ func TestASlowCrashStillFindsRequestsInFlight(t *testing.T) {
 	o.Workload = "basic"
 	if crash := recorded(t, o).outages()[0].crash; crash.OutcomeRow-crash.CallRow < 100 {
 		t.Errorf("%+v", crash)
+	}
+}
+
+func TestStoppingDuringACrashStillRecovers(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	recovered := false
+	backend := &crashingRAM{crash: func() error { cancel(); return nil }, recovery: func() error { recovered = true; return nil }}
+	backend.data = make([]byte, 1<<20)
+	if err := Record(ctx, io.Discard, backend.options()); err != nil || !recovered {
+		t.Error(err, recovered)
 	}
 }
 

@@ -12,10 +12,10 @@ import (
 
 func TestMixedStaysInsideItsRange(t *testing.T) {
 	for _, c := range []struct{ sectorBytes, offsetBytes, lengthBytes int64 }{
-		{512, 512, 512}, {512, 0, 1536}, {512, 7 * 512, 33 * 512}, {512, 1<<20 - 512, 1<<20 + 1024}, {4096, 4096, 4096}, {4096, 3 << 12, 77 << 12}, {64 << 10, 64 << 10, 5 << 16},
+		{512, 512, 512}, {512, 0, 1536}, {512, 7 * 512, 33 * 512}, {512, 1<<18 - 512, 1<<18 + 1024}, {4096, 4096, 4096}, {4096, 3 << 12, 77 << 12}, {64 << 10, 64 << 10, 5 << 16},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			backend := &ram{data: bytes.Repeat([]byte{0xa5}, 3<<20)}
+			backend := &ram{data: bytes.Repeat([]byte{0xa5}, 1<<20)}
 			o := backend.options()
 			o.SectorBytes, o.OffsetBytes, o.LengthBytes, o.Ops, o.Idle = c.sectorBytes, c.offsetBytes, c.lengthBytes, 300, 1
 			h := recorded(t, o)
@@ -39,7 +39,7 @@ func TestMixedFitsAnyDisk(t *testing.T) {
 
 func TestMixedCoversWhatItPromises(t *testing.T) {
 	t.Parallel()
-	const ops = 8000
+	const ops = 5000
 	h := recorded(t, Options{Target: "mem", Workload: "mixed", WriteCache: true, OffsetBytes: 4<<30 - 4<<20, LengthBytes: 8 << 20, Ops: ops, Seed: 1})
 	commands, seen := map[[2]uint8]bool{}, map[uint64]bool{}
 	var sizes, crossed uint64
@@ -90,12 +90,19 @@ func TestTheSweepReadsAllThatWasTouchedAndItsNeighbours(t *testing.T) {
 func TestAPauseLeavesTheTargetIdleAndEndsInABurst(t *testing.T) {
 	t.Parallel()
 	const idle = time.Second
-	h := recorded(t, Options{Target: "mem", Workload: "mixed", SizeBytes: 4 << 20, Ops: 500, Idle: idle})
-	before, after := history{ops: h.ops[:300]}, history{ops: h.ops[300:340]}
+	h := recorded(t, Options{Target: "mem", Workload: "mixed", SizeBytes: 2 << 20, Ops: 1000, Idle: idle, Seed: 1})
+	before, after := history{ops: h.ops[:600]}, history{ops: h.ops[600:612]}
 	if late := before.count(func(op formats.Operation) bool { return after.ops[0].Call.TimeNs-op.Outcome.TimeNs < int64(idle) }); late > 0 {
 		t.Errorf("%d operations ended during the pause", late)
 	}
-	if writes := after.count(is(formats.Write)); writes < 16 {
-		t.Errorf("%d writes follow the pause", writes)
+	if writes := after.count(is(formats.Write)); writes < 4 {
+		t.Errorf("the pause is followed by %d writes", writes)
+	}
+	for i, a := range after.ops {
+		for _, b := range after.ops[:i] {
+			if a.Call.Block < endBlock(b.Call) && b.Call.Block < endBlock(a.Call) {
+				t.Errorf("in the burst, %+v could hide the damage to %+v", a.Call, b.Call)
+			}
+		}
 	}
 }

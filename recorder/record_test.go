@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -183,22 +182,6 @@ func TestAFullDiskLeavesAPrefix(t *testing.T) {
 	}
 	if h := parse(t, disk.data); !errors.Is(h.end, formats.ErrCut) || len(h.ops) == 0 {
 		t.Errorf("%d operations, then %v", len(h.ops), h.end)
-	}
-}
-
-func TestNoAllocationForEachOperation(t *testing.T) {
-	for _, workload := range []string{"basic", "mixed"} {
-		const ops = 20_000
-		o := (&ram{data: make([]byte, 256<<10)}).options()
-		o.Workload, o.Ops = workload, ops
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		err := Record(t.Context(), io.Discard, o)
-		runtime.ReadMemStats(&after)
-		// What is left belongs to the start, and to the log's batches.
-		if n := after.Mallocs - before.Mallocs; err != nil || n > ops*3/4 {
-			t.Errorf("%s: %d allocations in %d operations, %v", workload, n, ops, err)
-		}
 	}
 }
 

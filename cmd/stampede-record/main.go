@@ -29,7 +29,11 @@ func main() {
 	if guestinit.IsInit() {
 		guestinit.Main()
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		stoppers = append(stoppers, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), stoppers...)
 	// A second signal ends the program at once.
 	context.AfterFunc(ctx, stop)
 	// A reader of the log that goes away must not kill the program before it has removed its device.

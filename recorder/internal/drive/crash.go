@@ -23,7 +23,7 @@ func (e *Engine) Strike() {
 		return
 	}
 	s := strike{id: e.callControl(formats.Crash)}
-	s.fenced, s.err = e.config.Target.Crash(e.ctx)
+	s.fenced, s.err = e.config.Target.Crash()
 	e.halted.Store(true)
 	e.struck <- s
 }
@@ -87,10 +87,8 @@ func (e *Engine) reopen(done <-chan struct{}) error {
 		return err
 	}
 	e.device = next
-	now := next.Info()
-	now.Connections = e.info.Connections
-	if now != e.info {
-		return fmt.Errorf("it now has other limits: %+v, where it had %+v", now, e.info)
+	if now := next.Info(); now.SizeBytes != e.info.SizeBytes || now.SectorBytes != e.info.SectorBytes || now.WriteCache != e.info.WriteCache {
+		return fmt.Errorf("it seems to be another device: %+v, where it was %+v", now, e.info)
 	}
 	if !waitFor(done, e.config.IOTimeout) {
 		return errors.New("requests from before the crash still hang")

@@ -28,7 +28,7 @@ type Target interface {
 	// Open brings the target up, at first or after a Crash.
 	Open(ctx context.Context) (device.Device, error)
 	// Crash reports whether the old server is known to be dead.
-	Crash(ctx context.Context) (fenced bool, err error)
+	Crash() (fenced bool, err error)
 }
 
 // Config describes a run.
@@ -132,14 +132,15 @@ func (e *Engine) Each(work func(worker int)) error {
 	close(begin)
 
 	e.watch(done)
+	if e.ctx.Err() != nil {
+		e.halted.Store(true)
+		waitFor(done, grace)
+	}
+	// A run that is stopping still does not leave its target crashed.
 	if e.crashing.Load() {
 		if err := e.outage(<-e.struck, done); err != nil {
 			e.Abort(err)
 		}
-	}
-	if e.ctx.Err() != nil {
-		e.halted.Store(true)
-		waitFor(done, grace)
 	}
 	return context.Cause(e.ctx)
 }

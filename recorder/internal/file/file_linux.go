@@ -103,10 +103,13 @@ func (d *direct) Do(_ int, r device.Request) error {
 			return errno
 		}
 		return nil
-	case r.NoUnmap:
-		return unix.Fallocate(d.fd, zeroRange, r.OffsetBytes, r.LengthBytes)
+	case !r.NoUnmap:
+		// A loop device withdraws write-zeroes when its file turns out to lack it. The kernel then writes the zeros out, but only for zeroRange.
+		if err := unix.Fallocate(d.fd, punchHole, r.OffsetBytes, r.LengthBytes); !errors.Is(err, unix.EOPNOTSUPP) {
+			return err
+		}
 	}
-	return unix.Fallocate(d.fd, punchHole, r.OffsetBytes, r.LengthBytes)
+	return unix.Fallocate(d.fd, zeroRange, r.OffsetBytes, r.LengthBytes)
 }
 
 // Close does not wait for requests in flight, which may hang. The last of them closes the descriptor.

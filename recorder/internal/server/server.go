@@ -72,8 +72,9 @@ func Start(command string) (*Process, error) {
 	return p, nil
 }
 
-// Run runs a shell command to its end. What it starts in the background stays.
-func Run(ctx context.Context, command string, timeout time.Duration) error {
+// Run runs a shell command to its end. It cannot be cancelled, since half a
+// failover is worse than a whole one. What it starts in the background stays.
+func Run(command string, timeout time.Duration) error {
 	p, err := Start(command)
 	if err != nil {
 		return err
@@ -87,9 +88,6 @@ func Run(ctx context.Context, command string, timeout time.Duration) error {
 	case <-time.After(timeout):
 		p.Kill()
 		return p.Explain(fmt.Errorf("the command did not end within %v (--start-timeout)", timeout))
-	case <-ctx.Done():
-		p.Kill()
-		return context.Cause(ctx)
 	}
 }
 

@@ -43,7 +43,7 @@ func (x *External) Open(ctx context.Context) (device.Device, error) {
 		return x.connect(ctx)
 	}
 	if x.crashed && x.RecoverCommand != "" {
-		if err := server.Run(ctx, x.RecoverCommand, x.Timeout); err != nil {
+		if err := server.Run(x.RecoverCommand, x.Timeout); err != nil {
 			return nil, err
 		}
 	}
@@ -107,20 +107,20 @@ func (x *External) clearRemains() error {
 }
 
 // Crash runs the user's command, or else kills the server.
-func (x *External) Crash(ctx context.Context) (fenced bool, err error) {
+func (x *External) Crash() (fenced bool, err error) {
 	x.crashed = true
 	if x.server != nil {
 		x.server.Unwatch()
 	}
 	if x.CrashCommand != "" {
-		if err := server.Run(ctx, x.CrashCommand, x.Timeout); err != nil {
+		if err := server.Run(x.CrashCommand, x.Timeout); err != nil {
 			return false, err
 		}
 		return x.server != nil && x.server.AwaitEnd(probeTimeout), nil
 	}
 	fenced = x.server.Kill()
 	if nbd.IsURI(x.Address) {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 		defer cancel()
 		if survivor, err := nbd.Dial(ctx, x.Address, 1); err == nil {
 			return false, errors.Join(fmt.Errorf("%s still answers after SIGKILL to the server's process group, so nothing crashed; "+

@@ -52,7 +52,7 @@ func (l *Local) Open(context.Context) (device.Device, error) {
 }
 
 // Crash crashes the backend. A ublk device stays, and passes on the backend's errors.
-func (l *Local) Crash(context.Context) (fenced bool, err error) {
+func (l *Local) Crash() (fenced bool, err error) {
 	l.crashed = true
 	return true, l.Crasher.Crash()
 }

@@ -143,18 +143,6 @@ func (g *ground) inTown() drive.Span {
 	return g.fit(drive.Span{Block: roundDown(g.town.Block+g.random.Int64N(g.town.Count), g.cellBlocks), Count: g.cellBlocks})
 }
 
-// several appends n different cells that have been used, or as many as there are, and at least one.
-func (g *ground) several(cells []drive.Span, n int) []drive.Span {
-	if len(g.visited) == 0 {
-		return append(cells, g.boundary())
-	}
-	first := g.random.IntN(len(g.visited))
-	for i := range min(n, len(g.visited)) {
-		cells = append(cells, drive.Span{Block: g.visited[(first+i)%len(g.visited)], Count: g.cellBlocks}.Within(g.all))
-	}
-	return cells
-}
-
 // boundary returns a cell's worth of blocks around a round address. Rounder
 // ones are likelier, since they are boundaries for more chunk sizes.
 func (g *ground) boundary() drive.Span {

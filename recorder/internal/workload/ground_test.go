@@ -6,23 +6,8 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
-	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/drive"
-	"github.com/stampede/stampede/recorder/internal/stamp"
 )
-
-// limits is a device that is only asked what it offers.
-type limits struct{ device.Device }
-
-func (limits) Info() device.Info {
-	return device.Info{MaxIOBytes: 1 << 30, MaxZeroBytes: 1 << 30, MaxDiscardBytes: 1 << 30, Flush: true, FUA: true}
-}
-
-func engineFor(t *testing.T, sizeBytes int64) *drive.Engine {
-	return drive.New(t.Context(), drive.Config{
-		Device: limits{}, Stamps: stamp.NewSource(1), BlockBytes: 512, Range: drive.Span{Count: sizeBytes / 512}, Workers: 16,
-	})
-}
 
 func TestFreshGroundIsColdForEveryChunkSize(t *testing.T) {
 	const sizeBytes = 1 << 30

@@ -203,10 +203,13 @@ func (p *planner) reread() {
 	}
 }
 
-// burst ends a pause: all the workers at once, each in a cell of its own, and most of them writing.
+// burst ends a pause: all the workers at once, each in a place of its own, and most of them writing.
 func (p *planner) burst() {
-	p.pieces = p.ground.several(p.pieces[:0], 2*p.engine.Workers())
-	for i, cell := range p.pieces {
+	cells := p.cut(p.ground.town, 2*int64(p.engine.Workers()))
+	for i := range cells {
+		cells[i].Count = min(cells[i].Count, p.ground.cellBlocks)
+	}
+	for i, cell := range cells {
 		if i%4 == 3 {
 			p.read(cell)
 		} else {
@@ -214,7 +217,7 @@ func (p *planner) burst() {
 		}
 	}
 	p.then()
-	for _, cell := range p.pieces {
+	for _, cell := range cells {
 		p.read(cell)
 	}
 }
