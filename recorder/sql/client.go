@@ -1,7 +1,6 @@
 package sql
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -43,8 +42,8 @@ var (
 )
 
 // oneRow sends a statement that concerns exactly one row, and returns that row if wantValue is set.
-func (c *client) oneRow(ctx context.Context, statement string, wantValue bool) (answer, error) {
-	values, tag, err := c.numbers(ctx, statement, 1)
+func (c *client) oneRow(statement string, wantValue bool) (answer, error) {
+	values, tag, err := c.numbers(statement, 1)
 	switch {
 	case err != nil:
 		return answer{}, err
@@ -68,12 +67,11 @@ func counted(tag pgconn.CommandTag) bool {
 }
 
 // perform logs the call, runs the operation under its deadline and logs the outcome.
-func (c *client) perform(call formats.Event, operation func(context.Context) formats.Event) {
-	ctx, cancel := c.deadline()
-	defer cancel()
+func (c *client) perform(call formats.Event, operation func() formats.Event) {
 	call.Client = c.number
 	id := c.journal.Call(call)
-	outcome := operation(ctx)
+	c.startClock()
+	outcome := operation()
 	outcome.ID = id
 	c.journal.Outcome(outcome)
 
@@ -86,8 +84,8 @@ func (c *client) perform(call formats.Event, operation func(context.Context) for
 }
 
 // transaction runs body between BEGIN and COMMIT. It commits only if body returns an OK.
-func (c *client) transaction(ctx context.Context, body func() formats.Event) formats.Event {
-	if _, err := c.query(ctx, c.sql.begin, nil); err != nil {
+func (c *client) transaction(body func() formats.Event) formats.Event {
+	if _, err := c.query(c.sql.begin, nil); err != nil {
 		return c.outcome(err, beforeCommit)
 	}
 	outcome := body()
@@ -95,7 +93,7 @@ func (c *client) transaction(ctx context.Context, body func() formats.Event) for
 		c.rollBack()
 		return outcome
 	}
-	switch tag, err := c.query(ctx, "COMMIT", nil); {
+	switch tag, err := c.query("COMMIT", nil); {
 	case err != nil:
 		return c.outcome(err, commitSent)
 	case tag.String() == "ROLLBACK":
@@ -109,8 +107,8 @@ func attemptCall(op formats.Op, action Action) formats.Event {
 }
 
 func (c *client) update() {
-	c.perform(attemptCall(formats.Increment, Update), func(ctx context.Context) formats.Event {
-		a, err := c.oneRow(ctx, c.sql.increment(counterRow), c.sql.returning)
+	c.perform(attemptCall(formats.Increment, Update), func() formats.Event {
+		a, err := c.oneRow(c.sql.update, c.sql.returning)
 		if err != nil {
 			return c.outcome(err, commitSent)
 		}
@@ -119,15 +117,15 @@ func (c *client) update() {
 }
 
 func (c *client) selectUpdate() {
-	c.perform(attemptCall(formats.Increment, SelectUpdate), func(ctx context.Context) formats.Event {
-		return c.transaction(ctx, func() formats.Event {
-			read, err := c.oneRow(ctx, c.sql.read(counterRow), true)
+	c.perform(attemptCall(formats.Increment, SelectUpdate), func() formats.Event {
+		return c.transaction(func() formats.Event {
+			read, err := c.oneRow(c.sql.read(counterRow), true)
 			if err != nil {
 				return c.outcome(err, beforeCommit)
 			} else if read.oddTag != "" {
 				return formats.Event{Phase: formats.Fail, Detail: &formats.Detail{Data: read.oddTag}}
 			}
-			stored, err := c.oneRow(ctx, c.sql.store(counterRow, read.value+1), false)
+			stored, err := c.oneRow(c.sql.store(counterRow, read.value+1), false)
 			if err != nil {
 				return c.outcome(err, beforeCommit)
 			}
@@ -142,9 +140,9 @@ func (c *client) selectUpdate() {
 func (c *client) insertSelect(generation, attempt int64) {
 	call := attemptCall(formats.Insert, InsertSelect)
 	call.Block, call.Value, call.Flags = uint64(generation), uint64(attempt), formats.HasValue
-	c.perform(call, func(ctx context.Context) formats.Event {
-		return c.transaction(ctx, func() formats.Event {
-			a, err := c.oneRow(ctx, c.sql.insert(generation, attempt), c.sql.returning)
+	c.perform(call, func() formats.Event {
+		return c.transaction(func() formats.Event {
+			a, err := c.oneRow(c.sql.insert(generation, attempt), c.sql.returning)
 			if err != nil {
 				return c.outcome(err, beforeCommit)
 			}
@@ -154,9 +152,9 @@ func (c *client) insertSelect(generation, attempt int64) {
 }
 
 func (c *client) read() (err error) {
-	c.perform(formats.Event{Op: formats.Read}, func(ctx context.Context) formats.Event {
+	c.perform(formats.Event{Op: formats.Read}, func() formats.Event {
 		var a answer
-		if a, err = c.oneRow(ctx, c.sql.read(counterRow), true); err != nil {
+		if a, err = c.oneRow(c.sql.read(counterRow), true); err != nil {
 			return c.outcome(err, beforeCommit)
 		}
 		return a.outcome()
@@ -165,9 +163,9 @@ func (c *client) read() (err error) {
 }
 
 func (c *client) scan(generation int64) (err error) {
-	c.perform(formats.Event{Op: formats.Scan, Block: uint64(generation)}, func(ctx context.Context) formats.Event {
+	c.perform(formats.Event{Op: formats.Scan, Block: uint64(generation)}, func() formats.Event {
 		var values []int64
-		if values, _, err = c.numbers(ctx, c.sql.scan(generation), 2); err != nil {
+		if values, _, err = c.numbers(c.sql.scan(generation), 2); err != nil {
 			return c.outcome(err, beforeCommit)
 		}
 		outcome := formats.Event{Phase: formats.OK}

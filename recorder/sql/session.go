@@ -32,11 +32,6 @@ func newServer(o Options) (*server, error) {
 	return &server{classifier{o.NotCommitted, secret(config.Password)}, config, o.IOTimeout}, nil
 }
 
-// deadline bounds one operation. The end of the run does not cut it short, which would make its outcome unknown.
-func (s *server) deadline() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), s.timeout)
-}
-
 // session is one client's connection. It speaks the simple query protocol
 // through pgconn, which sends each statement once and prepares nothing.
 type session struct {
@@ -56,19 +51,25 @@ func (s *session) connect(ctx context.Context) (err error) {
 	return err
 }
 
+// startClock starts the time allowed for one operation, after which the driver closes
+// the connection. The end of the run cuts no operation short, since that would
+// make its outcome unknown.
+func (s *session) startClock() {
+	_ = s.conn.Conn().SetDeadline(time.Now().Add(s.timeout)) // If the socket is closed, the operation says so.
+}
+
 func (s *session) close() {
 	if s.connected() {
-		ctx, cancel := s.deadline()
-		defer cancel()
-		_ = s.conn.Close(ctx) // The socket is closed either way.
+		s.startClock()
+		_ = s.conn.Close(context.Background()) // The socket is closed either way.
 	}
 }
 
 // query sends one statement, and gives each row to visit, if there is one. It
 // returns only when the server is ready again, since an autocommit statement
 // can still fail after its rows.
-func (s *session) query(ctx context.Context, statement string, visit func(row [][]byte)) (tag pgconn.CommandTag, err error) {
-	results := s.conn.Exec(ctx, statement)
+func (s *session) query(statement string, visit func(row [][]byte)) (tag pgconn.CommandTag, err error) {
+	results := s.conn.Exec(context.Background(), statement)
 	for err == nil && results.NextResult() {
 		result := results.ResultReader()
 		for result.NextRow() {
@@ -85,11 +86,11 @@ func (s *session) query(ctx context.Context, statement string, visit func(row []
 }
 
 // numbers is query for a statement whose rows hold width whole numbers each. It returns them all in one list.
-func (s *session) numbers(ctx context.Context, statement string, width int) (list []int64, tag pgconn.CommandTag, err error) {
+func (s *session) numbers(statement string, width int) (list []int64, tag pgconn.CommandTag, err error) {
 	// No honest answer is nearly as long.
 	const maxNumbers = 1 << 16
 	var malformed error
-	tag, err = s.query(ctx, statement, func(row [][]byte) {
+	tag, err = s.query(statement, func(row [][]byte) {
 		if len(row) != width || len(list) >= maxNumbers {
 			malformed = fmt.Errorf("the server sent too many rows, or a row without its %d columns", width)
 			return
@@ -110,9 +111,8 @@ func (s *session) numbers(ctx context.Context, statement string, width int) (lis
 
 // exec sends a statement that returns no rows, under a deadline of its own.
 func (s *session) exec(statement string) error {
-	ctx, cancel := s.deadline()
-	defer cancel()
-	_, err := s.query(ctx, statement, nil)
+	s.startClock()
+	_, err := s.query(statement, nil)
 	return err
 }
 

@@ -142,13 +142,12 @@ func (s *session) facts() map[string]string {
 		if !s.connected() {
 			break
 		}
-		ctx, cancel := s.deadline()
-		_, _ = s.query(ctx, "SHOW "+name, func(row [][]byte) {
+		s.startClock()
+		_, _ = s.query("SHOW "+name, func(row [][]byte) {
 			if len(row) == 1 {
 				facts[name] = s.clean(string(row[0]))
 			}
 		})
-		cancel()
 	}
 	return facts
 }

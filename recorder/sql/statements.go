@@ -5,7 +5,7 @@ import "fmt"
 // statements is all the SQL that touches a run's tables. Only the run's own id and numbers go into it.
 type statements struct {
 	counter, rows string
-	begin         string
+	begin, update string
 	returning     bool
 }
 
@@ -13,12 +13,14 @@ type statements struct {
 const counterRow = 1
 
 func newStatements(runID string, o Options) statements {
-	return statements{
+	s := statements{
 		counter:   "stampede_" + runID + "_counter",
 		rows:      "stampede_" + runID + "_rows",
 		begin:     "BEGIN " + o.transactionLevel().clause(),
 		returning: !o.NoReturning,
 	}
+	s.update = s.increment(counterRow)
+	return s
 }
 
 func (s statements) createCounter() string {

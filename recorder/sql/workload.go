@@ -11,7 +11,7 @@ import (
 
 const (
 	// readEvery is the mean number of turns for each read of the counter.
-	readEvery = 12
+	readEvery = 20
 	// stretchAttempts is the length of one stretch of the mix, for each worker.
 	stretchAttempts = 8
 )
