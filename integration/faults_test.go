@@ -91,8 +91,10 @@ func faultFired(t *testing.T, path string) bool {
 	}
 	defer log.Close()
 	for events, err := log.Next(); err == nil; events, err = log.Next() {
-		if slices.ContainsFunc(events, func(e formats.Event) bool { return e.Phase == formats.Note && faultFiredNote.MatchString(e.Detail.Text) }) {
-			return true
+		for _, e := range events {
+			if e.Phase == formats.Note && faultFiredNote.MatchString(e.Detail.Text) {
+				return true
+			}
 		}
 	}
 	return false

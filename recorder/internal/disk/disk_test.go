@@ -77,7 +77,8 @@ type register struct {
 }
 
 func raise(n *atomic.Uint64, to uint64) {
-	for old := n.Load(); old < to && !n.CompareAndSwap(old, to); old = n.Load() {
+	for old := n.Load(); old < to; old = n.Load() {
+		n.CompareAndSwap(old, to)
 	}
 }
 

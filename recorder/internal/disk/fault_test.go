@@ -18,24 +18,24 @@ const (
 	lossySeed = 1
 )
 
-func writeThenRead(offsetBytes, lengthBytes int64) func(*shadow) {
+func writeThenRead(lengthBytes int64) func(*shadow) {
 	return func(s *shadow) {
-		s.write(offsetBytes, lengthBytes)
-		s.read(offsetBytes, lengthBytes)
+		s.write(0, lengthBytes)
+		s.read(0, lengthBytes)
 	}
 }
 
 // triggers holds the shortest sequence that meets each fault's mechanism.
 var triggers = map[string]func(s *shadow){
-	"lost-write": writeThenRead(0, page),
-	"torn-write": writeThenRead(0, page),
-	"stray-byte": writeThenRead(0, page),
-	"short-read": writeThenRead(0, 1<<20),
+	"lost-write": writeThenRead(page),
+	"torn-write": writeThenRead(page),
+	"stray-byte": writeThenRead(page),
+	"short-read": writeThenRead(1<<20),
 	"stale-read": func(s *shadow) {
 		s.read(0, page)
-		writeThenRead(0, page)(s)
+		writeThenRead(page)(s)
 	},
-	"replica-lag": writeThenRead(0, page),
+	"replica-lag": writeThenRead(page),
 	"rmw-race":    racingWrites(sector, sector),
 	"alloc-race":  racingWrites(page, sector),
 	"rmw-bypass":  racingWrites(0, chunk),
@@ -89,7 +89,7 @@ var triggers = map[string]func(s *shadow){
 	"idle-free": func(s *shadow) {
 		s.read(0, page)
 		time.Sleep(20 * time.Second)
-		writeThenRead(0, page)(s)
+		writeThenRead(page)(s)
 	},
 	"flush-ignored": acrossCrash(writeAndFlush),
 	"flush-early":   acrossCrash(writeAndFlush),
@@ -123,7 +123,7 @@ func readRacingWrite(s *shadow) {
 
 func clearing(command func(*shadow, int64, int64), lengthBytes int64) func(*shadow) {
 	return func(s *shadow) {
-		writeThenRead(0, 2*chunk)(s)
+		writeThenRead(2*chunk)(s)
 		command(s, 0, lengthBytes)
 		s.read(0, 2*chunk)
 	}

@@ -38,9 +38,9 @@ func Dial(ctx context.Context, uri string, connections int) (*Client, error) {
 	}
 	c := &Client{info: t.info(), connections: []*connection{first}}
 	for t.offers(exportMultiConn) && len(c.connections) < connections {
-		next, same, err := dial(ctx, a, extraConnectionTimeout)
-		if err != nil {
-			break
+		next, same, _ := dial(ctx, a, extraConnectionTimeout)
+		if next == nil {
+			break // the server takes no more, for whatever reason
 		}
 		c.connections = append(c.connections, next)
 		if same != t {
