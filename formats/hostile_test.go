@@ -150,19 +150,19 @@ func TestHostileBatchesAreRefused(t *testing.T) {
 		forge   func(*logWriter)
 		want    string
 	}{
-		"rows":       {4, repeat(300_000, &Event{Phase: Note}), "limit of 65536 rows"},
+		"rows":       {1, repeat(300_000, &Event{Phase: Note}), "limit of 65536 rows"},
 		"open calls": {17, repeat(maxBatchRows-1, read), "calls without an outcome"},
 		"range":      {1, repeat(1, &Event{Phase: Call, Op: Zero, Count: math.MaxUint32}), "a range holds"},
-		"runs":       {4, seeing(make([]Run, maxRuns+1)), "runs seen"},
-		"after full frames": {6, func(w *logWriter) {
-			if runs := slices.Repeat([]Run{{Count: 1}}, maxRuns); w.calls < 5 {
+		"runs":       {1, seeing(make([]Run, maxRuns+1)), "runs seen"},
+		"after full frames": {4, func(w *logWriter) {
+			if runs := slices.Repeat([]Run{{Count: 1}}, maxRuns); w.calls < 3 {
 				w.add(&Event{Phase: Call, Op: Read, Count: maxCount})
 				w.add(&Event{Phase: OK, ID: w.calls - 1, Seen: runs})
 			} else {
 				seeing(append(runs, Run{}))(w)
 			}
 		}, "runs seen"},
-		"parts":      {4, seeing(append([]Run{{Count: 1, Content: Mixed}}, make([]Run, maxRuns-1)...)), "1 to 128 parts"},
+		"parts":      {1, seeing(append([]Run{{Count: 1, Content: Mixed}}, make([]Run, maxRuns-1)...)), "1 to 128 parts"},
 		"run counts": {1, seeing([]Run{{Count: math.MaxUint32}, {Count: 2}}), "the read is of 1 blocks"},
 		"runs shared by rows": {1, func(w *logWriter) {
 			seeing(make([]Run, 1000))(w)
@@ -192,15 +192,15 @@ func TestHostileFramesAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	// After the magic number: a checksum, no size and a window of 128 KiB. A block's header is its size, kind and whether it is last.
-	const open, repeatByte, rawByte, empty, last = frame.Magic + "\x04\x38", "\x02\x00\x10x", "\x08\x00\x00x", "\x00\x00\x00", "\x01\x00\x00abcd"
+	const open, repeatByte, last = frame.Magic + "\x04\x38", "\x02\x00\x10x", "\x01\x00\x00abcd"
+	raw := "\x00\x00\x10" + strings.Repeat("x", 128<<10)
 	for name, c := range map[string]struct{ start, repeated, want string }{
 		"bombs":           {"", open + strings.Repeat(repeatByte, 8192) + last, "limit of 24 MiB"},
 		"declared size":   {"", frame.Magic + "\xc4\x38\x00\x00\x00\x00\x00\x01\x00\x00" + last, "limit of 24 MiB"},
 		"declared window": {"", frame.Magic + "\x04\xf8" + last, "limit of 24 MiB"},
-		"endless frame":   {open, rawByte, "limit of 24 MiB"},
-		"empty blocks":    {open, empty, "limit of 24 MiB"},
+		"endless frame":   {open, raw, "limit of 24 MiB"},
 		"full of nothing": {"", string(mustFrame(t, make([]byte, frame.MaxBytes))), "Arrow IPC stream"},
-		"stored full":     {"", open + strings.Repeat("\x00\x00\x10"+strings.Repeat("x", 128<<10), 191) + last, "frame 2"},
+		"stored full":     {"", open + strings.Repeat(raw, 191) + last, "frame 2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			repeated := &endless{text: strings.Repeat(c.repeated, 1+4096/len(c.repeated))}

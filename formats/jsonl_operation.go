@@ -147,13 +147,14 @@ func encodeOperation(o *Operation) *shortLine {
 
 // encodeData writes a keyed value as JSON. One that JSON has no word for, such as a keyword, becomes a string.
 func encodeData(text string) json.RawMessage {
-	if content, err := strconv.Unquote(text); err == nil {
+	switch content, err := strconv.Unquote(text); {
+	case err == nil:
 		text = content
-	} else if text == "" {
+	case text == "":
 		return nil
-	} else if text == "nil" {
+	case text == "nil":
 		return json.RawMessage("null")
-	} else if json.Valid([]byte(text)) {
+	case json.Valid([]byte(text)):
 		return json.RawMessage(text)
 	}
 	quoted, _ := json.Marshal(text) // A string always marshals.
@@ -266,7 +267,8 @@ func decodeCounter(r *edn.Record, call, outcome *Event) {
 
 func decodeKeyed(r *edn.Record, call *Event, phase Phase, asked, told *Detail) {
 	key := r.Get("key")
-	if key == nil {
+	// A block stands in for a key, and block 0 is the one that a line need not name.
+	if key == nil && r.Get("block").Canonical() != "0" {
 		key = r.Get("block")
 	}
 	if key.Given() {

@@ -23,6 +23,8 @@ type shortHistory struct {
 	// sawNil says that some register was seen or expected to be null.
 	sawNil  bool
 	crashes int
+	// keyed says whether the first operation has a key.
+	keyed bool
 
 	// ops is in chunks, so that it is never copied as it grows.
 	ops   [][]shortOperation
@@ -135,6 +137,11 @@ func (h *shortHistory) learn(r *edn.Record, op *shortOperation) {
 				r.Failf("the %s model has no operation %q: it belongs to --model %s", h.model, name, model)
 			}
 		}
+	}
+	if hasKey := r.Peek("key").Given(); h.count == 0 {
+		h.keyed = hasKey
+	} else if hasKey != h.keyed && h.model != ModelBlock {
+		r.Failf(`some lines have a "key" and others have none: give one on every line, or on none`)
 	}
 	if op.call.Op == Crash {
 		h.crashes++

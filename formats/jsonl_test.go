@@ -82,6 +82,8 @@ func TestShortForm(t *testing.T) {
 			"counter; increment by 0; ok 0 1; read by 0; ok 1 2"},
 		{"", `{"op":"cas","key":"a","value":[null,"x"],"call":1,"return":2,"outcome":"fail"}`, `cas-register; cas by 0 "a" nil "x"; fail 0`},
 		{ModelCounter, `{"op":"increment","key":"a","amount":5,"call":1,"return":2}`, `counter; increment by 0 5 "a"; ok 0`},
+		{ModelKV, `{"op":"put","block":0,"value":1,"call":1,"return":2}` + "\n" + `{"op":"put","block":2,"value":1,"call":3,"return":4}`,
+			"kv; write by 0 1; ok 0; write by 0 2 1; ok 1"},
 		{"", `{"op":"put","key":1,"value":"x","call":1,"return":2}`, `kv; write by 0 1 "x"; ok 0`},
 	} {
 		if got := outline(c.text, ReadOptions{Model: c.model}); got != c.want {
@@ -109,6 +111,13 @@ func TestShortFormMistakesNameTheirLine(t *testing.T) {
 		if got := outline("\n"+shortSample+line, ReadOptions{}); !strings.HasPrefix(got, "error: line 5: ") || !strings.Contains(got, want) {
 			t.Errorf("%s: want %q, got %s", line, want, got)
 		}
+	}
+}
+
+func TestKeyOnSomeLinesOnlyIsRefused(t *testing.T) {
+	text := `{"op":"write","value":1,"call":1,"return":2}` + "\n" + `{"op":"read","key":"a","value":1,"call":3,"return":4}`
+	if got := outline(text, ReadOptions{}); !strings.HasPrefix(got, `error: line 2: some lines have a "key"`) {
+		t.Fatalf("got %s", got)
 	}
 }
 

@@ -122,7 +122,7 @@ func (s *mapScanner) entry(visit func(Entry) error) error {
 	r.Reset(v)
 	e := Entry{
 		Type: r.Need("type"), Process: r.Need("process"), F: r.Get("f"),
-		Key: r.Get("key"), Value: r.Get("value"), Error: r.Peek("error"),
+		Key: r.Peek("key"), Value: r.Get("value"), Error: r.Peek("error"),
 	}
 	if r.Err() != nil && r.Peek("op") != nil && r.Peek("call") != nil {
 		return errors.New("this is an operation of Stampede's JSON Lines, which takes one a line and no array: convert it with jq -c '.[]'")
