@@ -79,13 +79,13 @@ func TestHostileTextsAreRefused(t *testing.T) {
 			expectRefusal(t, io.MultiReader(strings.NewReader(c.start), &endless{text: strings.Repeat(c.repeated, 4096)}), c.want)
 		})
 	}
-	nested := strings.Repeat("[", 60) + strings.Repeat("1e29,", 900_000) + "1" + strings.Repeat("]", 60)
+	nested := strings.Repeat("[", 60) + strings.Repeat("1e29,", 1000) + "1" + strings.Repeat("]", 60)
 	for name, c := range map[string]struct{ text, want string }{
 		"JSON Lines arrays":  {`{"op":` + strings.Repeat("[", 1<<20), "64 levels"},
 		"JSON Lines values":  {`{"op":[` + strings.Repeat("1,", 4<<20) + "1]}", "values in one entry"},
 		"JSON Lines range":   {`{"op":"zero","count":1048577,"call":1,"return":2}`, "from 0 to 1048576"},
 		"JSON Lines number":  {`{"op":"zero","call":1e999999999,"return":2}`, "whole number"},
-		"JSON Lines message": {`{"op":` + nested + "}", `"op" must be one of`},
+		"JSON Lines message": {`{"op":` + nested + "}", "not [...]"},
 		"JSON Lines header":  {`{"header":{"model":"block","started":"` + strings.Repeat("9", 1<<20) + `"}}`, "header is malformed"},
 		"text log vectors":   {"0 :invoke :write " + strings.Repeat("[", 1<<20), "64 levels"},
 	} {

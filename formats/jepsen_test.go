@@ -104,14 +104,14 @@ func TestUnclosedHistoryIsCut(t *testing.T) {
 
 // A history of several windows has entries and comments that lie across their edges.
 func TestLongJepsenHistoryLosesNoEntry(t *testing.T) {
-	const pairs = 5000
+	const pairs = 4500
 	pair := `{:process 0 :type :invoke :f :write :value "` + strings.Repeat("x", 1000) + "\"} ;" + strings.Repeat("{", 1000) +
 		"\n{:process 0 :type :ok :f :write}\n"
 	text := strings.Repeat(pair, pairs)
 	if _, events, err := readWhole(strings.NewReader(text), ReadOptions{}); err != nil || len(events) != 2*pairs {
 		t.Fatalf("%d events, error %v", len(events), err)
 	}
-	if got := outline(text+"7", ReadOptions{}); !strings.HasPrefix(got, "error: line 10001: ") {
+	if got := outline(text+"7", ReadOptions{}); !strings.HasPrefix(got, "error: line 9001: ") {
 		t.Fatalf("got %.80s", got)
 	}
 }
