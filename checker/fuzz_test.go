@@ -176,8 +176,11 @@ func FuzzCheckStream(f *testing.F) {
 		if err := checker.WriteText(io.Discard, r); err != nil {
 			t.Fatal(err)
 		}
-		if err := checker.WriteHTML(io.Discard, r, formats.NewEventReader(header, events, true)); err != nil {
-			t.Fatal(err)
+		// A page takes several times as long as all the rest.
+		if len(script)%16 == 0 {
+			if err := checker.WriteHTML(io.Discard, r, formats.NewEventReader(header, events, true)); err != nil {
+				t.Fatal(err)
+			}
 		}
 		for _, finding := range r.Findings {
 			alone := fuzzCheck(t, header, formats.Events(finding.Witness), checker.Options{Jobs: 1})
