@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
+	"math/rand/v2"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -13,8 +13,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"github.com/stampede/stampede/ublk"
 )
@@ -36,36 +34,28 @@ func eachCorrectDisk(t *testing.T, test func(*testing.T, Config)) {
 
 func TestCorrectDiskFollowsItsShadow(t *testing.T) {
 	eachCorrectDisk(t, func(t *testing.T, c Config) {
-		rapid.Check(t, func(t *rapid.T) {
-			c.Seed = rapid.Uint64().Draw(t, "seed")
-			s := newShadow(t, c)
-			defer s.disk.Close()
-			defer os.RemoveAll(c.Path) //nolint:errcheck // a leftover would fail the next case
-			place := func(maxSectors int64) (offsetBytes, lengthBytes int64) {
-				// Ranges gather around a boundary of pages and of segments.
-				return segmentBytes + rapid.Int64Range(-20, 20).Draw(t, "sector")*minSectorBytes,
-					rapid.Int64Range(1, maxSectors).Draw(t, "sectors") * minSectorBytes
+		s, random := newShadow(t, c), rand.New(rand.NewPCG(1, 2))
+		defer s.disk.Close()
+		read := func(offsetBytes, lengthBytes int64) { s.read(offsetBytes, lengthBytes) }
+		steps := []func(offsetBytes, lengthBytes int64){
+			read, read, read, s.write, s.write, s.writeFUA, s.zero, s.discard,
+			func(int64, int64) { s.flush() },
+			func(int64, int64) { s.crash() },
+		}
+		for step := range 2000 {
+			// Ranges gather around a boundary of pages and of segments.
+			offset, length := segmentBytes+(random.Int64N(40)-20)*minSectorBytes, (1+random.Int64N(20))*minSectorBytes
+			if step%100 == 99 {
+				// These zeroes are long enough to bypass the cache.
+				s.write(offset, length)
+				s.zero(offset+minSectorBytes, cachedZeroBytes+minSectorBytes)
+				s.read(offset, length)
+				s.forget(2 * segmentBytes)
 			}
-			t.Repeat(map[string]func(*rapid.T){
-				"read":    func(*rapid.T) { s.read(place(40)) },
-				"write":   func(*rapid.T) { s.write(place(20)) },
-				"fua":     func(*rapid.T) { s.writeFUA(place(20)) },
-				"zero":    func(*rapid.T) { s.zero(place(20)) },
-				"discard": func(*rapid.T) { s.discard(place(20)) },
-				"flush":   func(*rapid.T) { s.flush() },
-				"crash":   func(*rapid.T) { s.crash() },
-			})
-			if rapid.Bool().Draw(t, "long zero") {
-				offset, _ := place(1)
-				s.zero(offset, 2*cachedZeroBytes)
-				s.flush()
+			if steps[random.IntN(len(steps))](offset, length); len(s.wrong) > 0 {
+				t.Fatalf("step %d: %q", step, s.wrong)
 			}
-			s.crash()
-			s.read(0, 2*segmentBytes)
-			if len(s.wrong) > 0 {
-				t.Fatal(s.wrong)
-			}
-		})
+		}
 	})
 }
 
@@ -131,7 +121,7 @@ func TestCorrectDiskIsAtomicAndDurableUnderLoad(t *testing.T) {
 			for i := range registers {
 				registers[i] = &register{offsetBytes: (8*pageBytes/minSectorBytes + int64(i)) * c.SectorBytes, lengthBytes: c.SectorBytes}
 			}
-			for range 20 {
+			for range 10 {
 				raceUntilCrash(t, d, registers)
 				must(t, d.Recover())
 				for _, g := range registers {

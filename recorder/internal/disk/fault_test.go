@@ -30,7 +30,7 @@ var triggers = map[string]func(s *shadow){
 	"lost-write": writeThenRead(page),
 	"torn-write": writeThenRead(page),
 	"stray-byte": writeThenRead(page),
-	"short-read": writeThenRead(1<<20),
+	"short-read": writeThenRead(1 << 20),
 	"stale-read": func(s *shadow) {
 		s.read(0, page)
 		writeThenRead(page)(s)
@@ -123,7 +123,7 @@ func readRacingWrite(s *shadow) {
 
 func clearing(command func(*shadow, int64, int64), lengthBytes int64) func(*shadow) {
 	return func(s *shadow) {
-		writeThenRead(2*chunk)(s)
+		writeThenRead(2 * chunk)(s)
 		command(s, 0, lengthBytes)
 		s.read(0, 2*chunk)
 	}

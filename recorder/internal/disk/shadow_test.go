@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"testing"
 
 	"github.com/stampede/stampede/ublk"
 )
@@ -13,15 +14,10 @@ import (
 // garbled is the value of a sector that holds no single write.
 const garbled = ^uint64(0)
 
-type failer interface {
-	Helper()
-	Fatalf(format string, args ...any)
-}
-
-func must(t failer, err error) {
+func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
-		t.Fatalf("%v", err)
+		t.Fatal(err)
 	}
 }
 
@@ -32,7 +28,7 @@ func filled(value uint64, lengthBytes int64) []byte {
 // shadow drives a disk one request at a time, and notes each read that a
 // correct disk could not have given.
 type shadow struct {
-	t    failer
+	t    *testing.T
 	disk *Disk
 	last uint64
 	// now is what a sector may read as, and kept what it may after a crash. Absent means zeros.
@@ -40,7 +36,7 @@ type shadow struct {
 	wrong     []string
 }
 
-func newShadow(t failer, c Config) *shadow {
+func newShadow(t *testing.T, c Config) *shadow {
 	d, err := New(c)
 	must(t, err)
 	return &shadow{t: t, disk: d, now: map[int64][]uint64{}, kept: map[int64][]uint64{}}
@@ -98,7 +94,7 @@ func (s *shadow) flush() {
 		must(s.t, cached.Flush())
 	}
 	for at, values := range covered {
-		s.kept[at] = slices.Concat(values, s.now[at])
+		s.kept[at] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(values, s.now[at]))))
 	}
 }
 
@@ -106,6 +102,13 @@ func (s *shadow) crash() {
 	must(s.t, s.disk.Crash())
 	must(s.t, s.disk.Recover())
 	s.now = maps.Clone(s.kept)
+}
+
+// forget keeps the shadow small, by dropping what lies where no read will go.
+func (s *shadow) forget(fromBytes int64) {
+	beyond := func(at int64, _ []uint64) bool { return at >= fromBytes }
+	maps.DeleteFunc(s.now, beyond)
+	maps.DeleteFunc(s.kept, beyond)
 }
 
 // read returns each sector's value.
