@@ -50,16 +50,7 @@ func (d *decider) decide() (r result.Result, err error) {
 	r.Evidence, r.Engine = d.evidence(), byRegular
 	switch {
 	case len(d.suspects()) > 0:
-		r.Findings, err = d.findings()
-		if d.terms.atomic {
-			r.Engine = byStampOrder
-			if len(r.Findings) > 0 && r.Findings[0].Page != nil && (d.job.Engine == result.Porcupine || d.calls <= d.tuning.smallOps) {
-				r.Engine = byPorcupine
-			}
-		} else {
-			r.Linearizable = "no"
-		}
-		return r, err
+		err = d.explainBreaches(&r)
 	case d.outOfRoom:
 		r.Engine = ""
 	case d.terms.atomic:
@@ -94,6 +85,25 @@ func (d *decider) scan(jobs int) (*scanned, error) {
 	}
 	defer log.Close()
 	return pass(log, s.failed)
+}
+
+func (d *decider) explainBreaches(r *result.Result) (err error) {
+	if r.Findings, err = d.findings(); err != nil {
+		return err
+	}
+	switch {
+	case !d.terms.atomic && d.refusedDiscard:
+		// This is the one case in which regular asks for more than linearizable.
+		r.Linearizable = "undecided"
+	case !d.terms.atomic:
+		r.Linearizable = "no"
+	case r.Findings[0].Page != nil && (d.job.Engine == result.Porcupine || d.calls <= d.tuning.smallOps):
+		// Porcupine has rejected the witness, which is enough.
+		r.Engine = byPorcupine
+	default:
+		r.Engine = byStampOrder
+	}
+	return nil
 }
 
 func (d *decider) decideOrder(r *result.Result) error {

@@ -70,29 +70,32 @@ type lane struct {
 	full, free chan *batch
 }
 
-// router reads a log once, and deals its events out to shards by page.
-type router struct {
-	terms      *terms
-	lanes      []*lane
-	timeline   timelineBuilder
-	row        int64
-	commands   [formats.Recover + 1]int64
-	unknown    int64
-	reads, fua int64
+// census is what the router counts.
+type census struct {
+	commands [formats.Recover + 1]int64
+	// reads counts the successful ones, and unknown the writes that may or may not have taken effect.
+	calls, reads, fua, unknown int64
+	// refusedDiscard says that a discard had an error reply.
+	refusedDiscard bool
 	// failed holds the writes and crashes that ended in Fail without terms knowing.
 	failed idSet
 }
 
+// router reads a log once, and deals its events out to shards by page.
+type router struct {
+	terms    *terms
+	lanes    []*lane
+	timeline timelineBuilder
+	row      int64
+	census
+}
+
 // scanned is what one pass over a log found.
 type scanned struct {
+	census
 	tally
-	outages  []outage
-	commands [formats.Recover + 1]int64
-	// reads counts the successful ones, and unknown the writes that may or may not have taken effect.
-	reads, unknown int64
-	calls, fua     int64
-	failed         idSet
-	outOfRoom      bool
+	outages   []outage
+	outOfRoom bool
 }
 
 // scan applies the regular rules to every block, and orders its operations.
@@ -119,13 +122,7 @@ func scan(ctx context.Context, log formats.Reader, t *terms, jobs int) (*scanned
 	}
 	shards.Wait()
 
-	s := &scanned{
-		outages: r.timeline.all(), commands: r.commands, reads: r.reads, unknown: r.unknown, fua: r.fua,
-		failed: r.failed, outOfRoom: t.roomBytes.Load() < 0,
-	}
-	for _, n := range r.commands {
-		s.calls += n
-	}
+	s := &scanned{census: r.census, outages: r.timeline.all(), outOfRoom: t.roomBytes.Load() < 0}
 	for _, l := range r.lanes {
 		s.merge(&l.shard.tally)
 	}
@@ -178,6 +175,7 @@ func (r *router) add(e *formats.Event) {
 	case e.Phase == formats.Note:
 		return
 	case e.Phase == formats.Call:
+		r.calls++
 		if r.commands[e.Op]++; e.Flags&formats.FUA != 0 && e.Op == formats.Write {
 			r.fua++
 		}
@@ -187,6 +185,7 @@ func (r *router) add(e *formats.Event) {
 		}
 	case e.Phase == formats.Unknown && e.Op <= formats.Discard:
 		r.unknown++
+		r.refusedDiscard = r.refusedDiscard || e.Op == formats.Discard && e.Flags&formats.Replied != 0
 	case e.Phase == formats.Fail && e.Op != formats.Flush && e.Op != formats.Recover && !r.terms.failed.has(e.ID):
 		r.failed.add(e.ID)
 	}
