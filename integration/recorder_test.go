@@ -23,7 +23,7 @@ import (
 // recorderAborted is the exit code of a run that ended early.
 const recorderAborted = 3
 
-// recorderRunning is a recorder that has logged a successful read.
+// recorderRunning is a recorder that has logged some hundreds of operations.
 type recorderRunning struct {
 	log  string
 	cmd  *exec.Cmd
@@ -53,7 +53,7 @@ func recorderHasRead(path string) bool {
 	for {
 		events, err := log.Next()
 		if err != nil || slices.ContainsFunc(events, func(e formats.Event) bool {
-			return len(e.Seen) > 0 && e.Seen[0].Content == formats.Stamped && e.Seen[0].Value > 0
+			return len(e.Seen) > 0 && e.Seen[0].Content == formats.Stamped && e.Seen[0].Value > 200
 		}) {
 			return err == nil
 		}
