@@ -126,7 +126,7 @@ func TestLogKeepsEverything(t *testing.T) {
 func TestEveryCutGivesAPrefix(t *testing.T) {
 	want := logTestEvents(8)
 	stored := encodeLog(t, want, 6)
-	for n := range len(stored) {
+	for n := range stored {
 		if _, got, err := decodeLog(stored[:n]); !errors.Is(err, ErrCut) || !isEventPrefix(got, want) {
 			t.Fatalf("cut at %d: %d events, error %v", n, len(got), err)
 		}
@@ -169,7 +169,7 @@ func TestForeignAndOversizedLogsAreRefused(t *testing.T) {
 		}
 		return mustFrame(t, content.Bytes())
 	}
-	nested := arrow.DataType(arrow.PrimitiveTypes.Uint8)
+	nested := arrow.PrimitiveTypes.Uint8
 	for range message.MaxDepth {
 		nested = arrow.ListOf(nested)
 	}

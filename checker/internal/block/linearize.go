@@ -160,10 +160,12 @@ func (d *decider) explore(ctx context.Context, histories []*history, timeout tim
 	o := ordering{engine: byFrontier}
 	var open []*history
 	for i, h := range histories {
-		if answers[i] == register.Illegal {
+		switch answers[i] {
+		case register.Illegal:
 			o.blame(h)
-		} else if answers[i] == register.Open {
+		case register.Open:
 			open = append(open, h)
+		case register.Legal:
 		}
 	}
 	return o, open

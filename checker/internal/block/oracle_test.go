@@ -33,10 +33,12 @@ func plainPorcupine(s story) bool {
 				continue
 			}
 			op := porcupine.Operation{Input: input{value: a.value}, Call: int64(a.call), Return: int64(a.ret)}
-			if a.op == formats.Read {
+			switch a.op {
+			case formats.Read:
 				op.Input = input{true, a.saw[block-a.block][0]}
-			} else if a.op == formats.Discard {
+			case formats.Discard:
 				op.Input = input{value: anything}
+			default:
 			}
 			if a.outcome != formats.OK {
 				op.Return = math.MaxInt32

@@ -6,41 +6,6 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// sight is what a read found in one block.
-type sight struct {
-	formats.Run
-	parts []formats.Run
-	whole [1]formats.Run
-}
-
-// pieces returns the parts of a mix, or else the whole.
-func (s *sight) pieces() []formats.Run {
-	if s.Content == formats.Mixed {
-		return s.parts
-	}
-	s.whole[0] = s.Run
-	return s.whole[:]
-}
-
-func (s *sight) shows(value uint64) bool {
-	return slices.ContainsFunc(s.pieces(), func(p formats.Run) bool { return p.Content == formats.Stamped && p.Value == value })
-}
-
-// sighting remembers a read and what it saw. The zero sighting is none.
-type sighting struct {
-	id, value uint64
-	content   formats.Content
-	exists    bool
-}
-
-func (s *sight) by(r *request) sighting { return sighting{r.id, s.Value, s.Content, true} }
-
-func (s sighting) matches(run formats.Run) bool {
-	return s.exists && s.content == run.Content && s.value == run.Value
-}
-
-func (s sighting) zeros() bool { return s.matches(formats.Run{Content: formats.Stamped}) }
-
 // readEnded holds a successful read to the regular contract, and passes a sound one on to be ordered.
 func (c *cell) readEnded(s *shard, r *request, saw *sight) {
 	interrupted := s.interrupted(r.call)
@@ -170,13 +135,14 @@ func (c *cell) compareAtRest(s *shard, r *request, saw *sight) breach {
 // learn draws the conclusions from a sound read that no discard excuses.
 func (c *cell) learn(s *shard, r *request, saw *sight, src *source, interrupted bool) {
 	floor := r.floor.call
-	if saw.Content == formats.Mixed {
+	switch {
+	case saw.Content == formats.Mixed:
 		for _, piece := range saw.parts {
 			c.learnOfWrite(s, r, saw, piece, c.sourceSeen(piece), interrupted)
 		}
-	} else if src.valid(floor) {
+	case src.valid(floor):
 		c.learnOfWrite(s, r, saw, saw.Run, src, interrupted)
-	} else if !c.initial.exists {
+	case !c.initial.exists:
 		s.blocksUnconstrained += s.at.blocks()
 		if !s.terms.allowUnstable && (saw.Content == formats.Stamped || !c.blurred(s)) {
 			c.initial = saw.by(r)

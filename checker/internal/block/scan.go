@@ -2,8 +2,6 @@ package block
 
 import (
 	"context"
-	"errors"
-	"io"
 	"sync"
 	"sync/atomic"
 
@@ -70,26 +68,6 @@ type lane struct {
 	full, free chan *batch
 }
 
-// census is what the router counts.
-type census struct {
-	commands [formats.Recover + 1]int64
-	// reads counts the successful ones, and unknown the writes that may or may not have taken effect.
-	calls, reads, fua, unknown int64
-	// refusedDiscard says that a discard had an error reply.
-	refusedDiscard bool
-	// failed holds the writes and crashes that ended in Fail without terms knowing.
-	failed idSet
-}
-
-// router reads a log once, and deals its events out to shards by page.
-type router struct {
-	terms    *terms
-	lanes    []*lane
-	timeline timelineBuilder
-	row      int64
-	census
-}
-
 // scanned is what one pass over a log found.
 type scanned struct {
 	census
@@ -135,115 +113,4 @@ func (l *lane) work() {
 		l.free <- b
 	}
 	l.shard.finish(l.shard.now + 1)
-}
-
-func (r *router) route(ctx context.Context, log formats.Reader) error {
-	for ctx.Err() == nil {
-		events, err := log.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for i := range events {
-			r.add(&events[i])
-			r.row++
-		}
-		for _, l := range r.lanes {
-			r.send(l)
-		}
-	}
-	return ctx.Err()
-}
-
-func (r *router) send(l *lane) {
-	b := l.filling
-	if len(b.steps) == 0 {
-		return
-	}
-	if b.outages = r.timeline.ended; l.full == nil {
-		l.shard.apply(b)
-	} else {
-		l.full <- b
-		b = <-l.free
-	}
-	b.steps, b.runs, l.filling = b.steps[:0], b.runs[:0], b
-}
-
-func (r *router) add(e *formats.Event) {
-	switch {
-	case e.Phase == formats.Note:
-		return
-	case e.Phase == formats.Call:
-		r.calls++
-		if r.commands[e.Op]++; e.Flags&formats.FUA != 0 && e.Op == formats.Write {
-			r.fua++
-		}
-	case e.Op == formats.Read:
-		if e.Phase == formats.OK {
-			r.reads++
-		}
-	case e.Phase == formats.Unknown && e.Op <= formats.Discard:
-		r.unknown++
-		r.refusedDiscard = r.refusedDiscard || e.Op == formats.Discard && e.Flags&formats.Replied != 0
-	case e.Phase == formats.Fail && e.Op != formats.Flush && e.Op != formats.Recover && !r.terms.failed.has(e.ID):
-		r.failed.add(e.ID)
-	}
-	if r.terms.failed.has(e.ID) {
-		return
-	}
-	if e.Op <= formats.Discard {
-		r.split(e)
-	} else if r.terms.header.Crashes > 0 {
-		if news, ok := r.timeline.add(e, r.row); ok {
-			for _, l := range r.lanes {
-				l.filling.steps = append(l.filling.steps, news)
-			}
-		}
-	}
-}
-
-func (r *router) split(e *formats.Event) {
-	seen := runCursor{rest: e.Seen}
-	for block, end := e.Block, e.Block+uint64(e.Count); block < end && r.terms.roomBytes.Load() >= 0; {
-		page, pageEnd := pageOf(block)
-		count := uint32(min(end, pageEnd) - block)
-		l := r.lanes[page*0x9e3779b97f4a7c15>>32*uint64(len(r.lanes))>>32]
-		b := l.filling
-		before := len(b.runs)
-		if count == e.Count {
-			b.runs = append(b.runs, e.Seen...)
-		} else if len(e.Seen) > 0 {
-			b.runs = seen.take(b.runs, count)
-		}
-		b.steps = append(b.steps, step{
-			row: r.row, id: e.ID, block: block, value: e.Value, count: count, runs: uint32(len(b.runs) - before),
-			op: e.Op, phase: e.Phase, flags: e.Flags, lead: block == e.Block,
-		})
-		if block += uint64(count); len(b.steps) >= batchSteps {
-			r.send(l)
-		}
-	}
-}
-
-// runCursor walks through what a read saw.
-type runCursor struct {
-	rest []formats.Run
-	// used counts the blocks already taken from rest[0].
-	used uint32
-}
-
-// take appends the Runs of the next count blocks.
-func (c *runCursor) take(to []formats.Run, count uint32) []formats.Run {
-	for count > 0 {
-		head, parts, rest := formats.SplitRun(c.rest)
-		left := head.Count - c.used
-		if head.Count = min(left, count); head.Count == left {
-			c.rest, c.used = rest, 0
-		} else {
-			c.used += count
-		}
-		to, count = append(append(to, head), parts...), count-head.Count
-	}
-	return to
 }

@@ -66,9 +66,10 @@ func (o *Orderer) Reset(s State, now int64) {
 func (o *Orderer) CopyFrom(other *Orderer) {
 	mine := *o
 	*o = *other
-	o.items, o.base = append(mine.items[:0], other.waiting()...), other.head
-	o.era, o.LeftOver = append(mine.era[:0], other.era...), append(mine.LeftOver[:0], other.LeftOver...)
+	o.items, o.era, o.LeftOver = mine.items, mine.era, mine.LeftOver
 	o.zeroReads, o.strays, o.zeros, o.discards = mine.zeroReads, mine.strays, mine.zeros, mine.discards
+	o.items, o.base = append(o.items[:0], other.waiting()...), other.head
+	o.era, o.LeftOver = append(o.era[:0], other.era...), append(o.LeftOver[:0], other.LeftOver...)
 	o.zeroReads.copyFrom(other.zeroReads)
 	o.strays.copyFrom(other.strays)
 	o.zeros.copyFrom(&other.zeros)
