@@ -7,7 +7,6 @@ set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
 missing=''
-lists_needed=false
 
 # want PROGRAM PACKAGE...
 want() {
@@ -17,7 +16,7 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd nbdkit procps chromium fleet make zstd ;;
+		tests) need qemu qemu-nbd nbdkit procps chromium fleet zstd ;;
 		make | fio | chromium | zstd) want "$tool" "$tool" ;;
 		gcc) want gcc gcc libc6-dev ;;
 		procps) want pgrep procps ;;
@@ -41,10 +40,6 @@ need() {
 			aarch64 | arm64) want qemu-system-aarch64 qemu-system-arm ;;
 			*) want qemu-system-x86_64 qemu-system-x86 ;;
 			esac
-			# The guest's kernel comes from `apt-get download`, which needs the package lists.
-			if command -v apt-get >/dev/null && [ -z "$(find /var/lib/apt/lists -name '*_Packages*')" ]; then
-				lists_needed=true
-			fi
 			;;
 		*)
 			echo "need.sh: no package is known for $tool" >&2
@@ -59,16 +54,16 @@ as_root() {
 }
 
 need "$@"
-if [ -z "$missing" ] && ! $lists_needed; then
+if [ -z "$missing" ]; then
 	exit 0
 fi
 if ! command -v apt-get >/dev/null; then
 	echo "Install your system's equivalents of these Debian packages, and try again:$missing" >&2
 	exit 2
 fi
-echo "Updating apt's package lists${missing:+ and installing}$missing." >&2
+echo "Installing from Debian:$missing" >&2
 if [ "$(id -u)" -ne 0 ] && ! { command -v sudo >/dev/null && sudo true; }; then
-	echo "That needs root, and sudo does not give it. Run as root: apt-get update${missing:+ && apt-get install}$missing" >&2
+	echo "That needs root, and sudo does not give it. Run as root: apt-get update && apt-get install$missing" >&2
 	exit 2
 fi
 as_root apt-get -qq update

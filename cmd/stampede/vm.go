@@ -21,7 +21,7 @@ type vmFlags struct {
 func (v *vmFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&v.enabled, "vm", false, "record in a throwaway QEMU guest that has ublk; needs no root")
-	flags.StringVar(&v.options.Kernel, "kernel", "", "the guest's kernel: an image, or an unpacked package's `PATH` (default find or download one)")
+	flags.StringVar(&v.options.Kernel, "kernel", "", "the guest's kernel: the `PATH` of an image or an unpacked package, or \"download\" (default an installed one, else download)")
 	flags.StringArrayVar(&v.options.Files, "copy", nil, "copy `SOURCE[:DESTINATION]` into the guest, a program with its libraries; may be repeated")
 	v.options.Accel = "auto"
 	bindChoice(cmd, &v.options.Accel, "accel", "how the guest runs", "auto", "kvm", "tcg")
