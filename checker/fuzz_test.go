@@ -103,7 +103,12 @@ func (s *fuzzScript) seen(blocks uint32) (runs []formats.Run) {
 	for blocks > 0 {
 		count := fuzzPick(s, blocks, 1, (blocks+1)/2)
 		if count == 1 && s.below(8) == 7 {
-			runs = append(runs, formats.Run{Content: formats.Mixed, Count: 1, Value: s.number()}, run(0), run(0))
+			mix, first, second := formats.Run{Content: formats.Mixed, Count: 1, Value: s.number()}, run(0), run(0)
+			// Equal parts would be no mix.
+			if first == second {
+				second.Value++
+			}
+			runs = append(runs, mix, first, second)
 		} else {
 			runs = append(runs, run(count))
 		}
