@@ -30,13 +30,10 @@ const releaseTimeout = 5 * time.Second
 func removeOrphans() {
 	paths, _ := filepath.Glob(charPrefix + "*")
 	for _, path := range paths {
-		device, ok := deviceNumber(path, charPrefix)
-		var info abi.DeviceInfo
-		if !ok || exchange(abi.GetDeviceInfo, device, &info) != nil {
-			continue
-		}
-		if info.ServerData&^ownerPIDMask == ownerMark && !processExists(int(info.ServerData&ownerPIDMask)) {
-			_, _ = deleteIfUnserved(device, time.Second)
+		if device, ok := deviceNumber(path, charPrefix); ok {
+			_, _ = deleteOnceReleased(device, time.Second, func(info abi.DeviceInfo) bool {
+				return info.ServerData&^ownerPIDMask == ownerMark && !processExists(int(info.ServerData&ownerPIDMask))
+			})
 		}
 	}
 }
@@ -46,17 +43,24 @@ func removeDead(path string) (bool, error) {
 	if !ok {
 		return false, nil
 	}
+	return deleteOnceReleased(device, controlTimeout, func(info abi.DeviceInfo) bool { return info.Features&abi.FeatureUserRecovery == 0 })
+}
+
+// deleteOnceReleased waits, because the kernel lets go of a device some time
+// after its server has ended. The number may pass to another device meanwhile,
+// so unwanted is asked before each attempt.
+func deleteOnceReleased(device uint32, timeout time.Duration, unwanted func(abi.DeviceInfo) bool) (bool, error) {
 	for deadline := time.Now().Add(releaseTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		var info abi.DeviceInfo
 		switch err := exchange(abi.GetDeviceInfo, device, &info); {
 		case errors.Is(err, unix.ENODEV), errors.Is(err, fs.ErrNotExist):
 			return false, nil
 		case err != nil:
-			return false, fmt.Errorf("look up %s: %w", path, err)
-		case info.Features&abi.FeatureUserRecovery != 0:
+			return false, fmt.Errorf("look up %s: %w", blockPath(device), err)
+		case !unwanted(info):
 			return false, nil
 		}
-		if removed, err := deleteIfUnserved(device, controlTimeout); !errors.Is(err, unix.EBUSY) {
+		if removed, err := deleteIfUnserved(device, timeout); !errors.Is(err, unix.EBUSY) {
 			return removed, err
 		}
 	}

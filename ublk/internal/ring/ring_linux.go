@@ -118,9 +118,6 @@ func (r *Ring) Next() (Completion, bool) {
 // Submit sends what is queued, without waiting.
 func (r *Ring) Submit() error { return r.enter(0, nil) }
 
-// Wait sends what is queued and waits for a completion. It may return without one.
-func (r *Ring) Wait() error { return r.enter(1, nil) }
-
 // Await sends what is queued and takes the next completion, or returns
 // os.ErrDeadlineExceeded.
 func (r *Ring) Await(timeout time.Duration) (Completion, error) {
@@ -146,8 +143,13 @@ func (r *Ring) enter(completions uintptr, argument *waitArgument) error {
 	if argument != nil {
 		flags, argumentBytes = flags|enterExtArg, unsafe.Sizeof(*argument)
 	}
-	queued := uintptr(r.sqTail.Load() - r.sqHead.Load())
-	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), queued, completions, flags, uintptr(unsafe.Pointer(argument)), argumentBytes)
+	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), r.queued(), completions, flags, uintptr(unsafe.Pointer(argument)), argumentBytes)
+	return enterError(errno)
+}
+
+func (r *Ring) queued() uintptr { return uintptr(r.sqTail.Load() - r.sqHead.Load()) }
+
+func enterError(errno unix.Errno) error {
 	if errno == 0 || errno == unix.ETIME || errno.Temporary() {
 		return nil
 	}
