@@ -14,6 +14,8 @@ const (
 	costRangeBytes = 512 << 10
 	// moodCost is how long a busy mood lasts.
 	moodCost = 300
+	// serialShare of a run has one request in flight.
+	serialShare = 0.15
 )
 
 // mood is the settings that change through a run. Some bugs need a command to
@@ -23,7 +25,9 @@ type mood struct {
 	episodes int
 	// zero, discard and fua are chances for each change, and flush for each stage with changes.
 	zero, discard, fua, flush float64
-	untilCost                 float64
+	// serial says that only rallies are played, and since is the clock when that began.
+	serial           bool
+	since, untilCost float64
 }
 
 // planner writes episodes.
@@ -36,6 +40,8 @@ type planner struct {
 	segment *segment
 	mood    mood
 	cost    float64
+	// serialSpent is on the planner's clock.
+	serialSpent float64
 
 	episode *episode
 	// discarded is what the episode has left undefined.
@@ -56,10 +62,25 @@ func (p *planner) enter(s *segment) {
 	p.changeMood()
 }
 
+// clock is the progress of a timed run, and otherwise the cost so far.
+func (p *planner) clock() float64 {
+	if p.segment.duration > 0 {
+		return p.segment.progress()
+	}
+	return p.cost
+}
+
 func (p *planner) changeMood() {
+	now := p.clock()
+	if p.mood.serial {
+		p.serialSpent += now - p.mood.since
+	} else if !p.crashes && p.serialSpent < serialShare*now {
+		p.mood = mood{episodes: 1, serial: true, since: now, untilCost: p.cost + moodCost/2}
+		return
+	}
 	workers := p.engine.Workers()
 	p.mood = mood{
-		episodes: max(pick(p.random, 1, 2, workers/4, workers/2, workers/2, workers/2, workers, workers), 1),
+		episodes: max(pick(p.random, 2, workers/4, workers/2, workers/2, workers/2, workers, workers), 1),
 		zero:     pick(p.random, 0, 0.05, 0.1, 0.3),
 		discard:  pick(p.random, 0, 0, 0.05, 0.15),
 		fua:      pick(p.random, 0, 0, 0, 0, 0, 0, 0.02, 0.1),

@@ -25,7 +25,7 @@ type shape struct {
 // run that ends by the clock, heavy episodes take turns and are timed.
 type repertoire struct {
 	light, heavy []shape
-	// heavySpent is a fraction of a timed run, and otherwise a cost.
+	// heavySpent is on the planner's clock.
 	heavySpent float64
 	// timed is the heavy episode that is playing, since the given progress.
 	timed      *episode
@@ -46,14 +46,12 @@ func newRepertoire(shapes []shape, heavyBlocks int64, random *rand.Rand) (r repe
 
 // anything plans an episode of the shape that is furthest behind its share.
 func (p *planner) anything() {
-	clock, byTime := p.cost, p.segment.duration > 0
-	if byTime {
-		clock = p.segment.progress()
-	}
-	switch {
+	switch clock := p.clock(); {
+	case p.mood.serial:
+		p.rally()
 	case len(p.heavy) == 0 || p.timed != nil || p.heavySpent >= heavyShare*clock:
 		p.planNext(p.light)
-	case byTime:
+	case p.segment.duration > 0:
 		p.timed, p.timedSince = p.episode, clock
 		p.planNext(p.heavy)
 	default:

@@ -157,6 +157,19 @@ func (p *planner) echo() {
 	}
 }
 
+// rally has the target to itself, so that each request arrives as soon after
+// the last reply as any can. Each place is written twice and then left alone,
+// in case the first write lands again.
+func (p *planner) rally() {
+	for _, piece := range p.cut(p.revisit(), 8) {
+		for range 2 {
+			p.store(piece)
+			p.then()
+			p.verify(piece)
+		}
+	}
+}
+
 // crossings changes a few blocks on both sides of some round addresses, where a server must split its requests.
 func (p *planner) crossings() {
 	p.pieces = p.pieces[:0]
