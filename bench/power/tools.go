@@ -98,10 +98,12 @@ func fio(ctx context.Context, t trial) (bool, error) {
 }
 
 func (t trial) fioAcrossCrashes(ctx context.Context) error {
+	// A round that is cut short leaves blocks unwritten, which fio then reports as wrong.
+	const roundLimit = time.Hour
 	for range crashes {
 		t.seed++
 		for _, phase := range []string{"--do_verify=0", "--verify_only"} {
-			if err := t.serve(ctx, func() error { return t.runFio(ctx, crashJob, runTime, phase) }); err != nil {
+			if err := t.serve(ctx, func() error { return t.runFio(ctx, crashJob, roundLimit, phase) }); err != nil {
 				return err
 			}
 		}
