@@ -209,7 +209,7 @@ func TestFindingsAreGroupedAndExplained(t *testing.T) {
 		witness = append(witness, op.Call.Op)
 	}
 	if !slices.Equal(witness, []formats.Op{formats.Write, formats.Flush, formats.Crash, formats.Recover, formats.Read}) ||
-		f.Count != 2 || !slices.Equal(f.Blocks, []uint64{1, 2}) {
+		f.Count != 2 || !slices.Equal(f.Blocks, []uint64{1, 2}) || len(f.Notes) > 0 {
 		t.Errorf("got %+v", f)
 	}
 

@@ -162,7 +162,7 @@ func TestHostileBatchesAreRefused(t *testing.T) {
 				seeing(append(runs, Run{}))(w)
 			}
 		}, "runs seen"},
-		"parts":      {1, seeing(append([]Run{{Count: 1, Content: Mixed}}, make([]Run, maxRuns-1)...)), "1 to 128 parts"},
+		"parts":      {1, seeing(append([]Run{{Count: 1, Content: Mixed}}, make([]Run, maxRuns-1)...)), "2 to 128 parts"},
 		"run counts": {1, seeing([]Run{{Count: math.MaxUint32}, {Count: 2}}), "the read is of 1 blocks"},
 		"runs shared by rows": {1, func(w *logWriter) {
 			seeing(make([]Run, 1000))(w)

@@ -132,7 +132,9 @@ func drawRuns(t *rapid.T, blocks uint32) (runs []Run) {
 		run := draw(rapid.Uint32Range(1, blocks).Draw(t, "blocks"), Mixed)
 		if run.Content == Mixed {
 			run.Count = 1
-			runs = append(runs, run, draw(0, Untouched), draw(0, Untouched))
+			first, second := draw(0, Untouched), draw(0, Untouched)
+			second.Value = first.Value + 1
+			runs = append(runs, run, first, second)
 		} else {
 			runs = append(runs, run)
 		}

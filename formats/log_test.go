@@ -201,6 +201,7 @@ func TestMalformedEventsAreRefused(t *testing.T) {
 		"announces none":    {{Phase: Call, Op: Crash}},
 		"what it saw in 1":  {read, {Phase: OK, Seen: []Run{{Count: 1}}}},
 		"only a mixed":      {read, {Phase: OK, Seen: []Run{{Count: 2}, {Value: 1}}}},
+		"not all the same":  {read, {Phase: OK, Seen: []Run{{Count: 1}, {Count: 1, Content: Mixed}, {}, {}}}},
 		"time is before":    {read, {Phase: Fail, TimeNs: -1}},
 		"unknown phase 200": {{Phase: 200}},
 	} {

@@ -80,7 +80,7 @@ func FuzzTextReaders(f *testing.F) {
 		f.Add(text, uint8(0))
 	}
 	f.Add("0 :invoke :cas [7 [1 2]]\n1 :invoke :get nil\n1 :ok :get [\"k\" #{1.5 0x1f \\a}]", uint8(1))
-	f.Add(`{"op":"read","count":2,"seen":[4,{"content":"mixed"},{"count":0,"value":1}],"call":1,"return":2}`, uint8(2))
+	f.Add(`{"op":"read","count":2,"seen":[4,{"content":"mixed"},{"count":0,"value":1},{"count":0,"value":2}],"call":1,"return":2}`, uint8(2))
 	f.Add(`{"op":"scan","generation":1,"seen":[1],"call":1,"return":2}`+"\n"+`{"op":"insert","attempt":1,"call":1,"outcome":"unknown"}`, uint8(4))
 	models := []Model{"", ModelBlock, ModelCounter, ModelRegister, ModelCASRegister, ModelKV}
 	f.Fuzz(func(t *testing.T, text string, choice uint8) {

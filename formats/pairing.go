@@ -158,8 +158,8 @@ func checkRuns(runs []Run, count uint32) error {
 			return errors.New("a run is empty or of an unknown kind")
 		case head.Content != Mixed && len(parts) > 0:
 			return errors.New("only a mixed block has parts")
-		case head.Content == Mixed && (head.Count != 1 || len(parts) == 0 || len(parts) > maxParts):
-			return fmt.Errorf("a mixed run is one block of 1 to %d parts", maxParts)
+		case head.Content == Mixed && (head.Count != 1 || len(parts) > maxParts || !slices.ContainsFunc(parts, func(r Run) bool { return r != parts[0] })):
+			return fmt.Errorf("a mixed run is one block of 2 to %d parts, not all the same", maxParts)
 		}
 		for _, part := range parts {
 			if part.Content >= Mixed {

@@ -155,9 +155,13 @@ func (d *decider) notes(p *proof, rule string) []string {
 
 // connectionNotes says when a witness depends on NBD connections sharing one cache.
 func (d *decider) connectionNotes(witness []*operation) []string {
+	if slices.ContainsFunc(witness, func(op *operation) bool { return op.Call.Op == formats.Crash }) {
+		// A server that allows several connections promises that a flush covers them all.
+		return nil
+	}
 	n, used := uint64(d.terms.header.Device.Connections), map[uint64]bool{}
 	for _, op := range witness {
-		if n > 1 && op.Call.Op <= formats.Flush {
+		if n > 1 && op.Call.Count > 0 {
 			used[uint64(op.Call.Client)%n] = true
 		}
 	}
