@@ -114,7 +114,7 @@ func (p *pairing) call(e *Event) error {
 		}
 		p.older[place.id] = *place
 	}
-	*place = openCall{id: e.ID, block: e.Block, count: e.Count, client: e.Client, op: e.Op}
+	place.id, place.block, place.count, place.client, place.op = e.ID, e.Block, e.Count, e.Client, e.Op
 	p.calls++
 	return nil
 }

@@ -102,15 +102,16 @@ func (r *router) split(e *formats.Event) {
 		l := r.lanes[page*0x9e3779b97f4a7c15>>32*uint64(len(r.lanes))>>32]
 		b := l.filling
 		before := len(b.runs)
-		if count == e.Count {
-			b.runs = append(b.runs, e.Seen...)
+		if count == e.Count && len(e.Seen) == 1 {
+			b.runs = append(b.runs, e.Seen[0])
 		} else if len(e.Seen) > 0 {
 			b.runs = seen.take(b.runs, count)
 		}
-		b.steps = append(b.steps, step{
-			row: r.row, id: e.ID, block: block, value: e.Value, count: count, runs: uint32(len(b.runs) - before),
-			op: e.Op, phase: e.Phase, flags: e.Flags, lead: block == e.Block,
-		})
+		// A literal would be built on the stack and copied, which stalls on the stores before it.
+		b.steps = append(b.steps, step{})
+		s := &b.steps[len(b.steps)-1]
+		s.row, s.id, s.block, s.value, s.count, s.runs = r.row, e.ID, block, e.Value, count, uint32(len(b.runs)-before)
+		s.op, s.phase, s.flags, s.lead = e.Op, e.Phase, e.Flags, block == e.Block
 		if block += uint64(count); len(b.steps) >= batchSteps {
 			r.send(l)
 		}

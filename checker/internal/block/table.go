@@ -53,11 +53,11 @@ func (t *table) find(value uint64) *source {
 }
 
 func (t *table) add(value uint64) *source {
-	t.sources = append(t.sources, source{value: value})
+	t.sources = append(t.sources, source{})
 	last := len(t.sources) - 1
-	if t.index != nil {
+	if t.sources[last].value = value; t.index != nil {
 		t.index[value] = int32(last)
-	} else {
+	} else if last >= scanSources {
 		t.reindex()
 	}
 	return &t.sources[last]

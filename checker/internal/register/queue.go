@@ -36,7 +36,9 @@ func (q *queue) push(op *Op) Ref {
 		q.items = q.items[:copy(q.items, q.waiting())]
 		q.base = q.head
 	}
-	q.items = append(q.items, item{Op: *op, groupCall: op.Call})
+	q.items = append(q.items, item{})
+	it := &q.items[len(q.items)-1]
+	it.Op, it.groupCall = *op, op.Call
 	return q.end() - 1
 }
 
