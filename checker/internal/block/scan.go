@@ -54,9 +54,9 @@ type batch struct {
 }
 
 const (
-	batchSteps = 4096
+	batchSteps = 1024
 	// laneBatches lets the router run ahead of a shard by about one frame of a log.
-	laneBatches = 6
+	laneBatches = 8
 	// maxShards is about as many as one router can feed.
 	maxShards = 8
 )
