@@ -2,14 +2,21 @@ package block
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
+var singular = strings.NewReplacer(
+	"reads", "read", "writes", "write", "discards", "discard", "flushes", "flush", "crashes", "crash", "blocks", "block", " were ", " was ")
+
 // evidence lists what the verdict rests on. The figures that every run should have are there even if they are 0.
 func (d *decider) evidence() (figures []result.Figure) {
 	always := func(name, label string, count, of int64) {
+		if count == 1 {
+			label = singular.Replace(label)
+		}
 		figures = append(figures, result.Figure{Name: name, Label: label, Count: count, Of: of})
 	}
 	ifAny := func(name, label string, count, of int64) {
