@@ -111,6 +111,8 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 	}
 	if len(res.Findings) > 0 {
 		job.OnViolation()
+	} else {
+		res.Notes = log.notes
 	}
 	conclude(&res, log, err)
 	return res

@@ -3,6 +3,7 @@ package checker_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -84,6 +85,26 @@ func TestAnAbortedRunIsNoPass(t *testing.T) {
 	r := checker.CheckStream(t.Context(), "log", bytes.NewReader(log), checker.Options{})
 	if r.Verdict != checker.Inconclusive || !strings.Contains(r.Reasons[0], "a write hung") {
 		t.Errorf("got %+v", r)
+	}
+}
+
+func TestAPassShowsWhatTheRecorderSaid(t *testing.T) {
+	t.Parallel()
+	const log = `{"form":"long","version":1,"header":{"model":"block","run_id":"r"}}
+{"event":"call","id":0,"time":1,"op":"write","value":1}
+{"event":"ok","id":0,"time":2}
+{"event":"call","id":1,"time":3,"op":"read"}
+{"event":"ok","id":1,"time":4,"seen":[1]}
+{"event":"note","time":5,"text":"stopped \u001b[2J<b>"}
+{"event":"end","rows":5}
+`
+	r := checker.CheckStream(t.Context(), "log", strings.NewReader(log), checker.Options{})
+	var shown strings.Builder
+	if err := errors.Join(checker.WriteText(&shown, r), checker.WriteHTML(&shown, r, nil)); err != nil {
+		t.Fatal(err)
+	}
+	if text := shown.String(); r.Verdict != checker.Pass || strings.Count(text, "Note: stopped") != 2 || strings.Contains(text, "\x1b") || strings.Count(text, "[2J<b>") > 1 {
+		t.Errorf("got %s:\n%s", r.Verdict, text)
 	}
 }
 

@@ -165,6 +165,13 @@ func TestRules(t *testing.T) {
 
 		{"nothing is read", fresh, "write 1; r read; r unknown", "inconclusive", "inconclusive"},
 		{"a recorder's writes all fail", used, "w write 1; w unknown replied; read 0", "inconclusive", "inconclusive"},
+		{"a recorder's reads fail now and then", used, "write 1; r read; r fail; read 1", "pass", "pass"},
+		{"most of its reads fail", used, "write 1; r read; r fail; r read; r fail; read 1", "inconclusive", "inconclusive"},
+		{"most of its writes fail", used, "write 1; read 1" + strings.Repeat("; w write 2 @1; w unknown", 10), "inconclusive", "inconclusive"},
+		{
+			"nothing can be read after a crash", formats.Header{RunID: "r", Crashes: 3},
+			"write 1; " + reboot + "read 1; read 1; read 1; " + reboot + "r read; r fail; " + reboot + "read 1", "inconclusive", "inconclusive",
+		},
 		{"nothing durable is read", cached, "write 1; " + reboot + "read 0", "inconclusive", "inconclusive"},
 	} {
 		for contract, want := range map[formats.Contract]string{formats.Linearizable: c.linearizable, formats.Regular: c.regular} {
@@ -221,13 +228,13 @@ func TestFindingsAreGroupedAndExplained(t *testing.T) {
 
 func TestEvidenceCountsWhatHappened(t *testing.T) {
 	t.Parallel()
-	log := script(t, formats.Header{Crashes: 1}, "write 1; w write 2; read 1+2; v write 3; w ok; v ok; write 4 @1; discard @2; read 0 @2; crash; recover; read 4 @1")
+	log := script(t, formats.Header{Crashes: 1}, "write 1; w write 2; read 1+2; v write 3; w ok; v ok; write 4 @1; discard @2; read 0 @2; flush; f flush; f unknown; crash; recover; read 4 @1")
 	got := map[string]int64{}
 	for _, f := range checker.CheckStream(t.Context(), "", log, checker.Options{Contract: formats.Regular}).Evidence {
 		got[f.Name] = f.Count
 	}
 	for name, want := range map[string]int64{
-		"reads": 3, "writes": 4, "discards": 1, "crashes": 1, "racing_reads": 1, "racing_writes": 1,
+		"reads": 3, "writes": 4, "discards": 1, "flushes": 2, "failed_flushes": 1, "crashes": 1, "racing_reads": 1, "racing_writes": 1,
 		"writes_read_back": 3, "blocks_unconstrained": 1, "tears": 1, "durable_writes_verified": 1,
 	} {
 		if got[name] != want {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"strings"
 
 	"github.com/stampede/stampede/formats"
 )
@@ -63,12 +64,11 @@ func (in *input) reopen(events uint64) (formats.Reader, error) {
 type tracked struct {
 	formats.Reader
 	events, calls uint64
-	aborts        []string
+	aborts, notes []string
 	end           error
 }
 
 func (t *tracked) Next() ([]formats.Event, error) {
-	const maxAborts = 4
 	events, err := t.Reader.Next()
 	if err != nil {
 		t.end = err
@@ -77,18 +77,30 @@ func (t *tracked) Next() ([]formats.Event, error) {
 	t.events += uint64(len(events))
 	for i := range events {
 		e := &events[i]
-		if e.Phase == formats.Call {
+		switch e.Phase {
+		case formats.Call:
 			t.calls++
-		}
-		if e.Flags&formats.Aborted != 0 && e.Phase == formats.Note && len(t.aborts) < maxAborts {
-			reason := "the run ended early"
-			if e.Detail != nil {
-				reason += ": " + e.Detail.Text
-			}
-			t.aborts = append(t.aborts, reason)
+		case formats.Note:
+			t.note(e)
+		default:
 		}
 	}
 	return events, nil
+}
+
+func (t *tracked) note(e *formats.Event) {
+	const maxKept = 4
+	var text string
+	if e.Detail != nil {
+		text = e.Detail.Text
+	}
+	switch aborted := e.Flags&formats.Aborted != 0; {
+	case aborted && len(t.aborts) < maxKept:
+		t.aborts = append(t.aborts, strings.TrimSuffix("the run ended early: "+text, ": "))
+	case !aborted && text != "" && t.Header().RunID != "":
+		// The last ones say how the run ended. An imported history's are its nemesis's, and many.
+		t.notes = append(t.notes[max(len(t.notes)+1-maxKept, 0):], text)
+	}
 }
 
 // prefix is the first events of a log.

@@ -87,6 +87,14 @@ func TestCrashSetUpErrors(t *testing.T) {
 	crashRun(t, t.TempDir(), "--server", crashServer, "--crashes", "1", "--crash-cmd", "echo no switch; false").want(t, exitInconclusive, "the crash failed", "no switch")
 }
 
+func TestCrashOfAServerThatAPathDoesNotNeedIsNoPass(t *testing.T) {
+	dir := t.TempDir()
+	run(t, dir, "truncate", "-s", "8M", "disk.img").want(t, exitPass)
+	args := []string{"run", "--target", "disk.img", "--overwrite", "--ops", "300", "--server"}
+	run(t, dir, "stampede", append(args, "sleep 3600", "--crashes", "1")...).want(t, exitInconclusive, "still answers after SIGKILL")
+	run(t, dir, "stampede", append(args, "exit 127")...).want(t, exitInvalid, "127")
+}
+
 // Otherwise the run would pass without having crashed anything.
 func TestCrashThatMissesTheServerIsNoPass(t *testing.T) {
 	dir := t.TempDir()

@@ -147,6 +147,9 @@ func (o Options) withWorkloadDefaults() (Options, error) {
 	default:
 		return o, fmt.Errorf("there is no workload %q: use basic or mixed", o.Workload)
 	}
+	if fault, _ := disk.ParseFault(o.Fault); fault.Durability() && o.Crashes == 0 {
+		return o, fmt.Errorf("the fault %s shows only after a crash: add --crashes 10", fault.Name)
+	}
 	return o, nil
 }
 

@@ -16,6 +16,7 @@ func TestBadOptionsAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 		"no workload":                 {Target: "mem", Workload: "fast"},
 		"no contract":                 {Target: "mem", Contract: "strict"},
 		"no fault":                    {Target: "mem", Fault: "gremlin"},
+		"add --crashes":               {Target: "mem", Fault: "flush-ignored"},
 		"not both":                    {Target: "mem", Ops: 1, Duration: time.Second},
 		"negative":                    {Target: "mem", Crashes: -1},
 		"--workers must be":           {Target: "mem", Workers: 5000},

@@ -107,7 +107,7 @@ func (s *subject) finish(ctx context.Context, o Options, log *journal.Journal, e
 	case err == nil:
 		return nil
 	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
-		log.Note("the run was stopped before its end", 0)
+		log.Note("the run was stopped before its end, so its final reads were not all made", 0)
 		return nil
 	}
 	log.Note(redact(drive.Summary(err)), formats.Aborted)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"crypto/sha256"
@@ -66,12 +67,31 @@ func (f *reportFlags) start(cmd *cobra.Command, several bool) (*reporter, error)
 	if f.keepAll && f.keepDir == "" {
 		return nil, usageError(cmd, errors.New("--keep-all needs --keep FOLDER"))
 	}
+	if err := f.guardJUnit(); err != nil {
+		return nil, usageError(cmd, err)
+	}
 	for _, dir := range []string{f.htmlDir, f.keepDir, filepath.Dir(f.junitFile)} {
 		if err := os.MkdirAll(cmp.Or(dir, "."), 0o777); err != nil {
 			return nil, err
 		}
 	}
 	return &reporter{reportFlags: *f, cmd: cmd, several: several}, nil
+}
+
+// guardJUnit keeps the report from replacing a log, as `--junit logs/*` would have it do.
+func (f *reportFlags) guardJUnit() error {
+	if info, err := os.Stat(f.junitFile); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil //nolint:nilerr // There is nothing to lose, and writing will report any trouble.
+	}
+	old, err := os.Open(f.junitFile)
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	if first, err := bufio.NewReader(old).ReadByte(); err != nil || first != '<' {
+		return fmt.Errorf("--junit takes the file to write, and %s exists and is not XML: name another", f.junitFile)
+	}
+	return nil
 }
 
 // note tells the user something that is not a result.
@@ -184,7 +204,8 @@ func (r *reporter) finish() error {
 	}
 	if r.junitFile != "" {
 		r.try("write the JUnit file", writeFile(r.junitFile, func(w io.Writer) error {
-			return checker.WriteJUnit(w, r.results, r.allowInconclusive)
+			// A run may have put its own log there since the start.
+			return errors.Join(r.guardJUnit(), checker.WriteJUnit(w, r.results, r.allowInconclusive))
 		}))
 	}
 	if r.htmlDir != "" {

@@ -42,7 +42,7 @@ func (a architecture) native() bool { return runtime.GOOS == "linux" && runtime.
 func (a architecture) findQEMU() (string, error) {
 	path, err := exec.LookPath(a.qemu)
 	if err != nil {
-		return "", fmt.Errorf("%w: %s is not on PATH (on Debian and Ubuntu: sudo apt-get install %s)", ErrNoQEMU, a.qemu, a.qemuPackage)
+		return "", fmt.Errorf("%w: %s is not on PATH (on Debian and Ubuntu: sudo apt-get install %s)", errNoQEMU, a.qemu, a.qemuPackage)
 	}
 	return path, nil
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/stampede/stampede/recorder/guest/internal/wire"
 )
 
-// ErrNoQEMU is wrapped by the error of Boot when QEMU is not installed.
-var ErrNoQEMU = errors.New("QEMU is not installed")
+// errNoQEMU is wrapped by the error of Boot when QEMU is not installed.
+var errNoQEMU = errors.New("QEMU is not installed")
 
 // Options describe a guest. The zero value works.
 type Options struct {

@@ -99,8 +99,8 @@ func TestAFailedBootIsExplained(t *testing.T) {
 
 func TestMissingQEMUIsNamed(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	if _, err := Boot(t.Context(), Options{Init: "/proc/self/exe"}); !errors.Is(err, ErrNoQEMU) {
-		t.Errorf("got %v, want ErrNoQEMU", err)
+	if _, err := Boot(t.Context(), Options{Init: "/proc/self/exe"}); !errors.Is(err, errNoQEMU) {
+		t.Errorf("got %v, want errNoQEMU", err)
 	}
 }
 

@@ -25,13 +25,14 @@ func (d *decider) evidence() (figures []result.Figure) {
 		}
 	}
 	n := &d.commands
-	changes := n[formats.Write] + n[formats.Zero] + n[formats.Discard]
+	changes := d.changes()
 	always("reads", "reads", n[formats.Read], 0)
 	always("writes", "writes", n[formats.Write], 0)
 	ifAny("fua_writes", "of them with FUA", d.fua, 0)
 	ifAny("zeroes", "write-zeroes", n[formats.Zero], 0)
 	ifAny("discards", "discards", n[formats.Discard], 0)
 	ifAny("flushes", "flushes", n[formats.Flush], 0)
+	ifAny("failed_flushes", "of them did not succeed", d.failedFlushes, n[formats.Flush])
 	ifAny("crashes", "crashes", n[formats.Crash], 0)
 	ifAny("failed_reads", "reads did not succeed", n[formats.Read]-d.reads, n[formats.Read])
 	ifAny("unknown_writes", "writes may or may not have taken effect", d.unknown, changes)
@@ -46,6 +47,10 @@ func (d *decider) evidence() (figures []result.Figure) {
 	return figures
 }
 
+func (c *census) changes() int64 {
+	return c.commands[formats.Write] + c.commands[formats.Zero] + c.commands[formats.Discard]
+}
+
 // gaps are the reasons why a log without a violation still proves nothing.
 func (d *decider) gaps() []string {
 	switch {
@@ -55,6 +60,10 @@ func (d *decider) gaps() []string {
 		return []string{"no read succeeded, so nothing was tested"}
 	case d.terms.recorded() && !d.sawAWrite:
 		return []string{"no write was read back, so nothing was tested; see whether the writes failed, or run more operations"}
+	case d.terms.recorded() && (d.unreadable || d.readBalance < 0):
+		return []string{"most reads failed, in the whole run or after a recovery; a store with checksums reports lost data that way, so look in the server's log"}
+	case d.terms.recorded() && 10*d.unknown > 9*d.changes():
+		return []string{"over nine writes in ten failed, so little was tested; look in the server's log"}
 	case d.terms.header.Crashes > 0 && len(d.verified) == 0:
 		return []string{"no durable write was read after a crash and a recovery, so durability was not tested; run longer between crashes"}
 	}

@@ -13,6 +13,11 @@ type census struct {
 	commands [formats.Recover + 1]int64
 	// reads counts the successful ones, and unknown the writes that may or may not have taken effect.
 	calls, reads, fua, unknown int64
+	failedFlushes              int64
+	// readBalance is the reads that succeeded less those that were refused, since the last
+	// recovery. unreadable says that it ended below 0 in some earlier stretch.
+	readBalance int64
+	unreadable  bool
 	// refusedDiscard says that a discard had an error reply.
 	refusedDiscard bool
 	// failed holds the writes and crashes that ended in Fail without terms knowing.
@@ -73,11 +78,19 @@ func (r *router) add(e *formats.Event) {
 	case e.Op == formats.Read:
 		if e.Phase == formats.OK {
 			r.reads++
+			r.readBalance++
+		} else if e.Phase == formats.Fail {
+			r.readBalance--
 		}
+	case e.Op == formats.Recover:
+		r.unreadable, r.readBalance = r.unreadable || r.readBalance < 0, 0
+	case e.Phase == formats.OK:
+	case e.Op == formats.Flush:
+		r.failedFlushes++
 	case e.Phase == formats.Unknown && e.Op <= formats.Discard:
 		r.unknown++
 		r.refusedDiscard = r.refusedDiscard || e.Op == formats.Discard && e.Flags&formats.Replied != 0
-	case e.Phase == formats.Fail && e.Op != formats.Flush && e.Op != formats.Recover && !r.terms.failed.has(e.ID):
+	case e.Phase == formats.Fail && !r.terms.failed.has(e.ID):
 		r.failed.add(e.ID)
 	}
 	if r.terms.failed.has(e.ID) {

@@ -60,6 +60,9 @@ func HTML(w io.Writer, r result.Result, log formats.Reader) error {
 	for _, reason := range firstFew(r.Reasons) {
 		p.Reasons = append(p.Reasons, strings.Join(paragraph(reason), "\n"))
 	}
+	for _, note := range firstFew(r.Notes) {
+		p.Reasons = append(p.Reasons, "Note: "+sentence(note))
+	}
 	for _, f := range r.Findings[:min(len(r.Findings), maxFindings)] {
 		p.Findings = append(p.Findings, newPageFinding(r, f))
 	}

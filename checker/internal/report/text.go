@@ -24,6 +24,9 @@ func Text(w io.Writer, r result.Result) error {
 	for _, reason := range r.Reasons {
 		fmt.Fprintf(&b, "  %s\n", strings.Join(paragraph(reason), "\n    "))
 	}
+	for _, note := range firstFew(r.Notes) {
+		fmt.Fprintf(&b, "  Note: %s\n", sentence(note))
+	}
 	shown := r.Findings[:min(len(r.Findings), maxFindings)]
 	for _, f := range shown {
 		writeFinding(&b, r, f)

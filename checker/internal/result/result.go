@@ -29,6 +29,8 @@ type Result struct {
 	Findings []Finding `json:"findings"`
 	// Reasons say why the verdict is invalid or inconclusive, and what to do next.
 	Reasons []string `json:"reasons,omitempty"`
+	// Notes are what the recorder said of a run without a finding, such as that it was stopped early.
+	Notes []string `json:"notes,omitempty"`
 	// Engine names what decided: porcupine, stamp-order, frontier, regular or bounds.
 	Engine string `json:"engine,omitempty"`
 	// Evidence is what the verdict rests on.

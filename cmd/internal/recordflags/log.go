@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 
 	"golang.org/x/term"
 )
@@ -18,6 +19,9 @@ func CreateLog(path string) (io.WriteCloser, error) {
 			return nil, errors.New("a log is not for a terminal: pipe it into `stampede check -`, or give -o a file")
 		}
 		return os.Stdout, nil
+	}
+	if strings.HasSuffix(path, ".jsonl") {
+		return nil, errors.New("a recorder writes compressed Arrow: name it NAME.arrows.zst, and use `stampede convert` for JSON Lines")
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if errors.Is(err, fs.ErrExist) {

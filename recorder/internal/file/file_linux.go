@@ -46,6 +46,21 @@ func Open(path string, log fs.FileInfo) (device.Device, error) {
 // OpenOwn opens a block device that this process made.
 func OpenOwn(path string) (device.Device, error) { return open(path, 0) }
 
+// Readable reports whether the start of a target can be read, past the page cache.
+func Readable(path string) bool {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECT, 0)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	page, err := unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return false
+	}
+	_, err = f.Read(page)
+	return errors.Join(err, unix.Munmap(page)) == nil
+}
+
 func open(path string, flags int) (device.Device, error) {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_DIRECT|unix.O_CLOEXEC|flags, 0)
 	switch {

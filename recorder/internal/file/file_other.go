@@ -16,3 +16,6 @@ func Open(path string, _ fs.FileInfo) (device.Device, error) { return OpenOwn(pa
 func OpenOwn(path string) (device.Device, error) {
 	return nil, fmt.Errorf("cannot open %s: devices and files can be tested on Linux only; serve it over NBD instead", path)
 }
+
+// Readable needs Linux.
+func Readable(string) bool { return false }

@@ -18,6 +18,8 @@ const (
 	retryEvery = 10 * time.Millisecond
 	// probeTimeout bounds the look at whether a killed server still answers.
 	probeTimeout = time.Second
+	// startGrace is time enough for a mistyped command to fail.
+	startGrace = 200 * time.Millisecond
 )
 
 // External is a block device, a file or an NBD export, perhaps with a server that the run starts.
@@ -57,6 +59,10 @@ func (x *External) Open(ctx context.Context) (device.Device, error) {
 		}
 	}
 	d, err := x.await(ctx)
+	// A path may open whether or not the server has started.
+	if err == nil && !x.crashed && !nbd.IsURI(x.Address) && x.server.AwaitEnd(startGrace) {
+		return nil, errors.Join(x.server.Ended(), d.Close())
+	}
 	if err == nil && x.server != nil {
 		x.server.Watch(x.OnExit)
 	}
@@ -118,16 +124,32 @@ func (x *External) Crash() (fenced bool, err error) {
 		}
 		return x.server != nil && x.server.AwaitEnd(probeTimeout), nil
 	}
-	fenced = x.server.Kill()
-	if nbd.IsURI(x.Address) {
-		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-		defer cancel()
-		if survivor, err := nbd.Dial(ctx, x.Address, 1); err == nil {
-			return false, errors.Join(fmt.Errorf("%s still answers after SIGKILL to the server's process group, so nothing crashed; "+
-				"keep the server in the foreground, or give --crash-cmd", x.Address), survivor.Close())
-		}
+	if fenced = x.server.Kill(); x.answers() {
+		return false, fmt.Errorf("%s still answers after SIGKILL to the server's process group, so nothing crashed; "+
+			"keep the server in the foreground, or give --crash-cmd", x.Address)
 	}
 	return fenced, nil
+}
+
+func (x *External) answers() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	defer cancel()
+	if nbd.IsURI(x.Address) {
+		survivor, err := nbd.Dial(ctx, x.Address, 1)
+		if err == nil {
+			_ = survivor.Close() // It has answered, which is all that was asked.
+		}
+		return err == nil
+	}
+	// A device that waits for its next server holds the read until then.
+	answered := make(chan bool, 1)
+	go func() { answered <- file.Readable(x.Address) }()
+	select {
+	case ok := <-answered:
+		return ok
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // Explain adds the server's last output to an error that lacks it.
