@@ -53,6 +53,9 @@ const (
 	DefaultMemoryBytes int64 = 1 << 30
 )
 
+// counterContract is what the Result of a counter names. Its bounds ask less than linearizability, which a pass must not claim.
+const counterContract formats.Contract = "bounds"
+
 // Options adjust a check. The zero value checks what the log's header asks for.
 type Options struct {
 	// Contract overrides the header of a block log.
@@ -140,8 +143,12 @@ func (o Options) job(h formats.Header) result.Job {
 		Jobs:          cmp.Or(o.Jobs, runtime.GOMAXPROCS(0)),
 		OnViolation:   func() {},
 	}
-	if h.Model == formats.ModelBlock {
+	switch h.Model {
+	case formats.ModelBlock:
 		job.Contract = cmp.Or(o.Contract, h.Contract, job.Contract)
+	case formats.ModelCounter:
+		job.Contract = counterContract
+	default:
 	}
 	if o.OnViolation != nil {
 		job.OnViolation = sync.OnceFunc(o.OnViolation)

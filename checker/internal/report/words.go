@@ -15,7 +15,6 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/stampede/stampede/checker/internal/result"
-	"github.com/stampede/stampede/formats"
 )
 
 // The most bytes shown of one text.
@@ -115,8 +114,7 @@ func scope(r result.Result) string {
 	if r.Model != "" {
 		parts = append(parts, name(string(r.Model))+" model")
 	}
-	// A counter is held to its bounds, which is less than any contract.
-	if r.Contract != "" && r.Model != formats.ModelCounter {
+	if r.Contract != "" {
 		parts = append(parts, name(string(r.Contract))+" contract")
 	}
 	if r.Engine != "" && r.Engine != string(r.Contract) {
