@@ -21,6 +21,19 @@ func groupFlags(root *cobra.Command) {
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "grouped .LocalFlags", 1))
 }
 
+// refuseUnknownTopics makes help on a command that does not exist a usage error.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "help" {
+			cmd.Args = func(_ *cobra.Command, topic []string) error {
+				_, _, err := root.Find(topic)
+				return err
+			}
+		}
+	}
+}
+
 func groupedUsages(flags *pflag.FlagSet) string {
 	const shortList = 12
 	var all []*pflag.Flag

@@ -64,7 +64,17 @@ func bind(cmd *cobra.Command, groups ...func(*Flags)) *Flags {
 			cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 		}
 	}
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		if strings.EqualFold(f.options.Fault, "list") {
+			cmd.RunE = listFaults
+		}
+	}
 	return f
+}
+
+func listFaults(cmd *cobra.Command, _ []string) error {
+	_, err := io.WriteString(cmd.OutOrStdout(), recorder.FaultHelp())
+	return err
 }
 
 func faultNames() (names []string) {
@@ -130,9 +140,6 @@ func (f *Flags) applyEnvironment() error {
 
 // Options returns what the parsed flags and the environment ask for.
 func (f *Flags) Options() (recorder.Options, error) {
-	if strings.EqualFold(f.options.Fault, "list") {
-		return recorder.Options{}, fmt.Errorf("--fault takes one of these:\n%s", strings.TrimRight(recorder.FaultHelp(), "\n"))
-	}
 	err := f.applyEnvironment()
 	o := f.options
 	o.Command = append([]string{filepath.Base(os.Args[0])}, os.Args[1:]...)

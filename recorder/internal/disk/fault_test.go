@@ -153,7 +153,7 @@ func parsed(t *testing.T, text string) Fault {
 }
 
 func TestEachFaultFiresAndDoesHarm(t *testing.T) {
-	for _, info := range Faults() {
+	for _, info := range catalog {
 		if info.Kind == kindHarmless {
 			continue
 		}
