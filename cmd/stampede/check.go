@@ -56,7 +56,7 @@ verdict: 1 violation, 2 invalid, 3 inconclusive, 0 pass.`,
 			}
 			if len(logs) == 0 {
 				r.note("No log falls to shard %s.", &part)
-				return nil
+				return r.finishEmpty()
 			}
 			checkAll(r, logs, options)
 			return r.finish()

@@ -81,7 +81,7 @@ func (f *reportFlags) start(cmd *cobra.Command, several bool) (*reporter, error)
 // guardJUnit keeps the report from replacing a log, as `--junit logs/*` would have it do.
 func (f *reportFlags) guardJUnit() error {
 	if info, err := os.Stat(f.junitFile); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return nil //nolint:nilerr // There is nothing to lose, and writing will report any trouble.
+		return nil // There is nothing to lose, and writing will report any trouble.
 	}
 	old, err := os.Open(f.junitFile)
 	if err != nil {
@@ -197,11 +197,8 @@ func writeFile(path string, write func(io.Writer) error) error {
 	return os.WriteFile(path, content.Bytes(), 0o666)
 }
 
-// finish writes the reports that cover all logs, and returns the error that sets the exit code.
-func (r *reporter) finish() error {
-	if r.several && !r.json {
-		fmt.Fprintln(r.cmd.OutOrStdout(), checker.Tally(r.results))
-	}
+// writeSummaries writes the files that cover all logs.
+func (r *reporter) writeSummaries() {
 	if r.junitFile != "" {
 		r.try("write the JUnit file", writeFile(r.junitFile, func(w io.Writer) error {
 			// A run may have put its own log there since the start.
@@ -215,6 +212,22 @@ func (r *reporter) finish() error {
 		}
 		r.note("Report: %s", index)
 	}
+}
+
+// finishEmpty ends a shard that got no log. Its files are still written, since CI expects them of every shard.
+func (r *reporter) finishEmpty() error {
+	if r.writeSummaries(); r.failed {
+		return verdictError(checker.Invalid)
+	}
+	return nil
+}
+
+// finish sums up all logs, and returns the error that sets the exit code.
+func (r *reporter) finish() error {
+	if r.several && !r.json {
+		fmt.Fprintln(r.cmd.OutOrStdout(), checker.Tally(r.results))
+	}
+	r.writeSummaries()
 	switch worst := checker.Worst(r.results); {
 	case r.failed && worst != checker.Violation:
 		return verdictError(checker.Invalid)

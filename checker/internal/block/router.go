@@ -75,11 +75,11 @@ func (r *router) add(e *formats.Event) {
 		if r.commands[e.Op]++; e.Flags&formats.FUA != 0 && e.Op == formats.Write {
 			r.fua++
 		}
+	case e.Op == formats.Read && e.Phase == formats.OK:
+		r.reads++
+		r.readBalance++
 	case e.Op == formats.Read:
-		if e.Phase == formats.OK {
-			r.reads++
-			r.readBalance++
-		} else if e.Phase == formats.Fail {
+		if e.Phase == formats.Fail {
 			r.readBalance--
 		}
 	case e.Op == formats.Recover:

@@ -42,5 +42,5 @@ func Tally(results []result.Result) string {
 			parts = append(parts, fmt.Sprintf("%s %s", number(n), bySeverity[i]))
 		}
 	}
-	return count(len(results), "log") + ": " + strings.Join(parts, ", ")
+	return strings.TrimSuffix(count(len(results), "log")+": "+strings.Join(parts, ", "), ": ")
 }
