@@ -70,6 +70,7 @@ func arguments(words []string) (block uint64, flags formats.Flags, seen []format
 		"junk": {Content: formats.Garbage, Value: 77}, "junk2": {Content: formats.Garbage, Value: 88},
 		"oldrun": {Content: formats.OtherRun, Value: 99}, "poison": {Content: formats.Untouched},
 		"moved1": {Content: formats.Misplaced, Value: 1, Other: 4096},
+		"stray":  {Content: formats.Garbage, Value: 66, Other: 3},
 	}
 	for _, word := range words {
 		if flags |= knownFlags[word]; word[0] == '@' {
@@ -128,6 +129,19 @@ func TestRules(t *testing.T) {
 		{"a value from the future", fresh, "read 1; write 1", "corrupt", "corrupt"},
 		{"another address's data", fresh, "write 1 @1; read moved1", "misdirected", "misdirected"},
 		{"another block's value", fresh, "write 1 @1; read 1 @2", "misdirected", "misdirected"},
+
+		{"a sliver of a racing write", fresh, "write 1; w write 2; read 1+stray; w ok", "corrupt", "pass"},
+		{"a sliver of the loser of a race", fresh, "a write 1; b write 2; a ok; b ok; read 1+stray; read 1+stray", "corrupt", "pass"},
+		{"a sliver of the first zeros", fresh, "w write 1; read 1+stray; w ok", "corrupt", "pass"},
+		{"a sliver among the first zeros", fresh, "w write 1; read stray; w ok; read 1", "corrupt", "pass"},
+		{"a sliver among a used device's zeros", used, "read 0; w write 1; read stray; read 1+stray; w ok; read 1", "corrupt", "pass"},
+		{"stray bytes with no race", fresh, "write 1; read 1+stray", "corrupt", "corrupt"},
+		{"stray bytes when every racer shows", fresh, "write 1; w write 2; read 1+2+stray; w ok", "corrupt", "corrupt"},
+		{"stray bytes among untouched zeros", fresh, "read stray; write 1", "corrupt", "corrupt"},
+		{"stray bytes among superseded zeros", fresh, "write 1; w write 2; read stray; w ok", "corrupt", "corrupt"},
+		{"stray bytes beside a superseded write", fresh, "write 1; write 2; w write 3; read 1+2+stray; w ok", "torn", "torn"},
+		{"more than stray bytes in a race", fresh, "write 1; w write 2; read 1+junk; w ok", "corrupt", "corrupt"},
+		{"a sliver of a survivor", cached, "write 1; flush; write 2; " + reboot + "read 1+stray; read 1+stray", "corrupt", "pass"},
 
 		{"a failed write shows", fresh, "w write 1; read 1; w fail", "corrupt", "corrupt"},
 		{"an unknown write shows late", fresh, "w write 1; w unknown replied; write 2; read 2; read 1", "pass", "pass"},

@@ -82,6 +82,8 @@ const (
 	// OtherRun blocks hold another run's stamps. Value is a hash of the block.
 	OtherRun
 	// Garbage blocks hold nothing of this run. Value is a hash of the block.
+	// Other, unless it is 0, counts stray bytes: stretches too short to tell
+	// which write they are from, among zeros or the other parts of a mix.
 	Garbage
 	// Untouched blocks still hold the poison put in the buffer before the read.
 	Untouched

@@ -93,7 +93,8 @@ func (c *cell) fix(s *shard, r *request, saw *sight) {
 	keepInitial := false
 	for _, piece := range saw.pieces() {
 		src := c.sourceSeen(piece)
-		if src.valid(r.floor.call) && (src.until != s.recovered || src.flying > 0 || src.open > 0) {
+		// Stray bytes may be from any survivor.
+		if isStray(piece) || src.valid(r.floor.call) && (src.until != s.recovered || src.flying > 0 || src.open > 0) {
 			return
 		}
 		keepInitial = keepInitial || c.mayBeInitial(s, r.floor.call, piece, saw)

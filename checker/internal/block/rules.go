@@ -44,21 +44,48 @@ func (c *cell) readEnded(s *shard, r *request, saw *sight) {
 // judge looks for an excuse for a block that is not simply a valid write. If there is none, it returns the piece at fault.
 func (c *cell) judge(s *shard, r *request, saw *sight) (breach, formats.Run) {
 	worst, culprit := sound, saw.Run
+	var strays formats.Run
 	for _, piece := range saw.pieces() {
-		if c.sourceSeen(piece).valid(r.floor.call) || c.mayBeInitial(s, r.floor.call, piece, saw) {
-			continue
-		}
-		if b := c.classify(s, r, piece, saw.Content == formats.Mixed); b > worst {
-			worst, culprit = b, piece
+		switch {
+		case c.sourceSeen(piece).valid(r.floor.call) || c.mayBeInitial(s, r.floor.call, piece, saw):
+		case isStray(piece):
+			strays = piece
+		default:
+			if b := c.classify(s, r, piece, saw.Content == formats.Mixed); b > worst {
+				worst, culprit = b, piece
+			}
 		}
 	}
-	if worst == sound && saw.Content == formats.Mixed && !c.splitByCrash(s, r, saw) {
-		if s.terms.atomic {
-			return torn, saw.Run
-		}
+	switch {
+	case worst != sound:
+	case isStray(strays) && (s.terms.atomic || !c.mayHaveSliver(r.floor.call, saw)):
+		// Stray bytes are blamed last, because a witness need not hold the write that would excuse them.
+		return c.classify(s, r, strays, saw.Content == formats.Mixed), strays
+	case saw.Content != formats.Mixed && !isStray(strays), c.splitByCrash(s, r, saw):
+	case s.terms.atomic:
+		return torn, saw.Run
+	default:
 		s.tears += s.at.blocks()
 	}
 	return worst, culprit
+}
+
+// mayHaveSliver reports whether a block's stray bytes can be from a write that
+// may be there, but of which too little shows to name it.
+func (c *cell) mayHaveSliver(floor int64, saw *sight) bool {
+	zeros := c.writes.find(0).valid(floor) || c.initialUntil > floor && c.initial.matches(formats.Run{})
+	// A block that is stray bytes as a whole has them among zeros.
+	if mixed := saw.Content == formats.Mixed; !mixed && !zeros {
+		return false
+	} else if mixed && zeros && !saw.shows(0) {
+		return true
+	}
+	for i := range c.writes.sources {
+		if src := &c.writes.sources[i]; src.value != 0 && src.valid(floor) && !saw.shows(src.value) {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *cell) sourceSeen(piece formats.Run) *source {

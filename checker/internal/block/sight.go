@@ -26,6 +26,9 @@ func (s *sight) shows(value uint64) bool {
 	return slices.ContainsFunc(s.pieces(), func(p formats.Run) bool { return p.Content == formats.Stamped && p.Value == value })
 }
 
+// isStray reports whether a piece is a few bytes that belong to none of its block's other parts.
+func isStray(piece formats.Run) bool { return piece.Content == formats.Garbage && piece.Other != 0 }
+
 // sighting remembers a read and what it saw. The zero sighting is none.
 type sighting struct {
 	id, value uint64

@@ -99,6 +99,8 @@ func corruption(p *proof, origin *operation) string {
 		return "though the write of that value certainly failed"
 	case p.piece.Content == formats.Stamped && origin != nil:
 		return "before the write of that value was called"
+	case isStray(p.piece) && !p.holds(p.firstSeen):
+		return "which is not what any write left there"
 	case p.holds(p.firstSeen):
 		saw := p.firstSeen.saw(p.block)
 		return fmt.Sprintf("which no write wrote, and which differs from the %s that client %d read", content(&saw), p.firstSeen.Call.Client)
@@ -208,6 +210,17 @@ func piece(run formats.Run) string {
 		return "another run's data"
 	case run.Content == formats.Untouched:
 		return "its own unfilled buffer"
+	case isStray(run) && run.Count > 0:
+		return "zeros with " + strayBytes(run)
+	case isStray(run):
+		return strayBytes(run)
 	}
 	return "unknown data"
+}
+
+func strayBytes(run formats.Run) string {
+	if run.Other == 1 {
+		return "a stray byte"
+	}
+	return fmt.Sprintf("%d stray bytes", run.Other)
 }

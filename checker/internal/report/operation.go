@@ -107,6 +107,9 @@ func content(run formats.Run) string {
 	case formats.Mixed:
 		return "a mix"
 	default:
+		if run.Other != 0 && run.Count == 0 {
+			return "stray bytes"
+		}
 		return "garbage" + hashTag(run)
 	}
 }

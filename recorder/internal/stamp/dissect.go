@@ -10,8 +10,13 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// maxParts bounds the parts listed for one Mixed block.
-const maxParts = 64
+const (
+	// maxParts bounds the parts listed for one Mixed block.
+	maxParts = 64
+	// maxStrayBytes is more than tears leave unnamed in a block: it would take
+	// some ten slivers, each without one whole word of a body.
+	maxStrayBytes = 128
+)
 
 // dissection is the working state for one block that is not plainly one thing.
 type dissection struct {
@@ -20,7 +25,6 @@ type dissection struct {
 	parts     []formats.Run
 	images    []byte // per part, the block as it would be if it held only that part
 	explained []bool // per word
-	beside    []uint64
 	scratch   []byte
 }
 
@@ -31,30 +35,23 @@ var (
 
 // dissect emits the block at p[at:], whose neighbours in p help to name its parts.
 //
-// Correct devices tear anywhere, so the aim is to explain every byte by some
-// write. Naming a write that was not there would be a false alarm as well, so
-// the weaker the evidence, the later it is tried.
+// Correct devices tear anywhere, and naming a write that was not there would
+// be a false alarm. So a part is named only on the evidence of a whole word,
+// and what is too short for that is counted as stray bytes.
 func (e *Examiner) dissect(p []byte, at int, address uint64) {
 	e.block, e.address = p[at:at+e.blockBytes], address
-	e.parts, e.images, e.beside = e.parts[:0], e.images[:0], e.beside[:0]
+	e.parts, e.images = e.parts[:0], e.images[:0]
 	clear(e.explained)
 
 	e.findByHeads(p, at)
 	e.findByWords()
-	foreign := e.holdsOtherRun()
-	clean := !foreign && e.explainScraps()
-	if !clean {
-		e.findAtEdges()
+	rest, clean := e.remainder()
+	if !clean && rest.Other == 0 {
 		// Unknown content may have zeros of its own.
 		e.parts = slices.DeleteFunc(e.parts, func(r formats.Run) bool { return r == zeroPart })
 	}
 
-	ours := slices.ContainsFunc(e.parts, func(r formats.Run) bool { return r != zeroPart })
-	rest := formats.Run{Content: formats.Garbage}
-	if foreign {
-		rest.Content = formats.OtherRun
-	}
-	switch {
+	switch ours := slices.ContainsFunc(e.parts, func(r formats.Run) bool { return r != zeroPart }); {
 	case !ours:
 		rest.Value = xxh3.Hash(e.block)
 		e.emit(rest)
@@ -89,7 +86,6 @@ func (e *Examiner) findByHeads(p []byte, at int) {
 		part := formats.Run{Content: formats.Misplaced, Value: h.stamp, Other: h.address - (e.address + uint64(start-at))}
 		if part.Other == 0 {
 			part.Content = formats.Stamped
-			e.beside = append(e.beside, h.stamp)
 		}
 		if !slices.Contains(e.parts, part) && e.showsBodyOf(part) {
 			e.add(part)
@@ -125,11 +121,11 @@ func (e *Examiner) findByWords() {
 			e.add(formats.Run{Content: formats.Stamped, Value: stamp})
 		}
 	}
-	// Writes go first, because the head of the sector at address 0 has a zero word.
 	for i := range e.explained {
 		switch w := word(e.block, i); {
 		case e.explained[i]:
-		case w == 0:
+		case w == 0 && i%sectorWords >= headWords:
+			// A head has zero bytes of its own.
 			e.add(zeroPart)
 		case w == word(e.poison, 0):
 			e.add(poisonPart)
@@ -146,118 +142,25 @@ func (e *Examiner) holdsOtherRun() bool {
 	return false
 }
 
-// explainScraps accounts for the words that name no write by themselves:
-// those of a head, and those with a tear inside. It reports whether all are explained.
-func (e *Examiner) explainScraps() bool {
-	// A body of unknown origin comes first. Beside one, a small number in a head is no evidence.
-	for i := range e.explained {
-		if i%sectorWords > headWords && !e.explainScrap(i) {
-			return false
-		}
+// remainder describes the bytes that no part explains, or reports that there are none.
+func (e *Examiner) remainder() (rest formats.Run, clean bool) {
+	if e.holdsOtherRun() {
+		return formats.Run{Content: formats.OtherRun}, false
 	}
-	for i := range e.explained {
-		if i%sectorWords <= headWords && !e.explainScrap(i) {
-			return false
-		}
-	}
-	return true
-}
-
-func (e *Examiner) explainScrap(i int) bool {
-	if e.explained[i] {
-		return true
-	}
-	w := word(e.block, i)
-	missing := uint8(0xff)
-	for n := range e.parts {
-		missing &= differingBytes(w, word(e.images[n*e.blockBytes:], i))
-	}
-	switch {
-	case missing == 0:
-	case i%sectorWords == 0 && e.isBareStamp(i):
-		e.add(formats.Run{Content: formats.Stamped, Value: w})
-	case len(e.parts) == 0:
-		return false
-	case missing&differingBytes(w, 0) == 0:
-		e.add(zeroPart)
-	default:
-		return e.explainEdge(i, missing)
-	}
-	return true
-}
-
-// isBareStamp reports whether word i, which opens a sector, is all that shows of a write.
-func (e *Examiner) isBareStamp(i int) bool {
-	stamp := word(e.block, i)
-	if !e.source.wasIssued(stamp) {
-		return false
-	}
-	if covered, known := e.source.wroteAt(stamp, e.address); known {
-		return covered
-	}
-	// Of an old write the range is forgotten. It can only show beside a newer
-	// one, unless the run id follows, and a flipped bit is the likelier story.
-	vouched := word(e.block, i+1) == e.source.runID
-	for _, part := range e.parts {
-		if part.Value != 0 && bits.OnesCount64(part.Value^stamp) == 1 {
-			return false
-		}
-		vouched = vouched || part.Value != 0
-	}
-	return vouched
-}
-
-// explainEdge handles a tear so near to an end of the block that less than a
-// word of one write is inside. That write is a recent one, or goes on next door.
-func (e *Examiner) explainEdge(i int, missing uint8) bool {
-	if i != 0 && i != len(e.explained)-1 {
-		return false
-	}
-	fits := func(stamp uint64) bool {
-		part := formats.Run{Content: formats.Stamped, Value: stamp}
-		// The write must supply every byte from the tear to the edge.
-		span := uint8(0xff) << bits.TrailingZeros8(missing)
-		if i == 0 {
-			span = uint8(0xff) >> bits.LeadingZeros8(missing)
-		}
-		if span&differingBytes(word(e.block, i), word(e.image(part), i)) != 0 {
-			return false
-		}
-		e.add(part)
-		return true
-	}
-	if slices.ContainsFunc(e.beside, fits) {
-		return true
-	}
-	for stamp := e.source.issued.Load(); stamp > 0; stamp-- {
-		covered, known := e.source.wroteAt(stamp, e.address)
-		if !known {
-			break
-		}
-		if covered && fits(stamp) {
-			return true
-		}
-	}
-	return false
-}
-
-// findAtEdges names a write that has replaced only the first or last few bytes
-// of unknown content. It takes half a word: fewer bytes would match by chance
-// far more often than a device tears there.
-func (e *Examiner) findAtEdges() {
-	const evidenceBytes = wordBytes / 2
-	_, headIsWhole := parseHead(e.block)
-	last := e.address + uint64(e.blockBytes) - SectorBytes
-	for _, stamp := range e.latestWrites() {
-		part := formats.Run{Content: formats.Stamped, Value: stamp}
-		if covered, _ := e.source.wroteAt(stamp, e.address); !covered || slices.Contains(e.parts, part) {
+	strayBytes := 0
+	for i, explained := range e.explained {
+		if explained {
 			continue
 		}
-		lastWord := bodyKey(stamp, e.source.runID, last) ^ positionKeys[sectorWords-1]
-		if !headIsWhole && le.Uint32(e.block) == uint32(stamp) || le.Uint32(e.block[e.blockBytes-evidenceBytes:]) == uint32(lastWord>>32) {
-			e.add(part)
+		missing := uint8(0xff)
+		for n := range e.parts {
+			missing &= differingBytes(word(e.block, i), word(e.images[n*e.blockBytes:], i))
+		}
+		if strayBytes += bits.OnesCount8(missing); strayBytes > maxStrayBytes {
+			return formats.Run{Content: formats.Garbage}, false
 		}
 	}
+	return formats.Run{Content: formats.Garbage, Other: uint64(strayBytes)}, strayBytes == 0
 }
 
 // add records a part, and the words that it explains.

@@ -14,10 +14,6 @@ type Examiner struct {
 	poison     []byte
 	runs       []formats.Run
 	whole      int // index in runs of the Run that the next block may extend, or -1
-	// The read's range, and the latest writes to it once they have been looked up.
-	startBytes, endBytes int64
-	latest               []uint64
-	hasLatest            bool
 	dissection
 }
 
@@ -33,7 +29,6 @@ func (s *Source) NewExaminer(blockBytes int) *Examiner {
 // offsetBytes. The result is valid until the next call.
 func (e *Examiner) Examine(p []byte, offsetBytes int64) []formats.Run {
 	e.runs, e.whole = e.runs[:0], -1
-	e.startBytes, e.endBytes, e.hasLatest = offsetBytes, offsetBytes+int64(len(p)), false
 	for at := 0; at < len(p); at += e.blockBytes {
 		block, address := p[at:at+e.blockBytes], uint64(offsetBytes)+uint64(at)
 		switch stamp := le.Uint64(block); {
@@ -48,21 +43,6 @@ func (e *Examiner) Examine(p []byte, offsetBytes int64) []formats.Run {
 		}
 	}
 	return e.runs
-}
-
-// latestWrites lists the writes that are new enough to have raced the read, and touch its range.
-func (e *Examiner) latestWrites() []uint64 {
-	const racers = 512
-	if !e.hasLatest {
-		e.latest, e.hasLatest = e.latest[:0], true
-		issued := e.source.issued.Load()
-		for stamp := issued; stamp > 0 && issued-stamp < racers; stamp-- {
-			if slot := &e.source.recent[stamp%recentWrites]; slot.startBytes.Load() < e.endBytes && e.startBytes < slot.endBytes.Load() {
-				e.latest = append(e.latest, stamp)
-			}
-		}
-	}
-	return e.latest
 }
 
 // emit adds one block that is not Mixed.

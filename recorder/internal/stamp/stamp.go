@@ -25,8 +25,6 @@ const (
 	sectorWords = SectorBytes / wordBytes
 	headWords   = 3
 	headBytes   = headWords * wordBytes
-	// recentWrites is how many writes' ranges are remembered, to name a scrap too short to name itself.
-	recentWrites = 1 << 12
 )
 
 type sector = [SectorBytes]byte
@@ -45,7 +43,6 @@ type Source struct {
 	runID  uint64
 	poison [8 * SectorBytes]byte
 	issued atomic.Uint64
-	recent [recentWrites]struct{ startBytes, endBytes atomic.Int64 }
 }
 
 // NewSource starts a run. Its id must be random, so that no earlier run on the device shares it.
@@ -60,9 +57,6 @@ func NewSource(runID uint64) *Source {
 // Fill takes the next stamp and fills p with its data for the given offset.
 func (s *Source) Fill(p []byte, offsetBytes int64) uint64 {
 	stamp := s.issued.Add(1)
-	slot := &s.recent[stamp%recentWrites]
-	slot.startBytes.Store(offsetBytes)
-	slot.endBytes.Store(offsetBytes + int64(len(p)))
 	s.render(p, stamp, uint64(offsetBytes))
 	return stamp
 }
@@ -110,14 +104,6 @@ func (s *Source) holds(p []byte, stamp, address uint64) bool {
 }
 
 func (s *Source) wasIssued(stamp uint64) bool { return stamp != 0 && stamp <= s.issued.Load() }
-
-// wroteAt reports whether a write covered address, if it is recent enough to be known.
-func (s *Source) wroteAt(stamp, address uint64) (covered, known bool) {
-	slot := &s.recent[stamp%recentWrites]
-	covered = slot.startBytes.Load() <= int64(address) && int64(address) < slot.endBytes.Load()
-	known = s.issued.Load()-stamp < recentWrites
-	return covered && known, known
-}
 
 // head is the start of a sector, from any run.
 type head struct{ stamp, runID, address uint64 }

@@ -102,6 +102,15 @@ func partsOf(runs []formats.Run) []formats.Run {
 	return parts
 }
 
+// nameBytes always hold a whole word of a body.
+const nameBytes = headBytes + 2*wordBytes - 1
+
+// onlyOf reports whether parts name nothing but part, and show that there is more.
+func onlyOf(parts []formats.Run, part formats.Run) bool {
+	unknown := formats.Run{Content: formats.Garbage}
+	return slices.Contains(parts, unknown) && !slices.ContainsFunc(parts, func(r formats.Run) bool { return r != unknown && r != part })
+}
+
 // A correct device may tear a racing read at any byte. To name anything but
 // the two sides would be a false alarm.
 func TestATearAtAnyByteNamesOnlyItsTwoSides(t *testing.T) {
@@ -136,13 +145,68 @@ func TestATearAtAnyByteNamesOnlyItsTwoSides(t *testing.T) {
 					switch {
 					case len(parts) == 2 && slices.Contains(parts, write.part) && slices.Contains(parts, old.part):
 					case bytes.Equal(block, write.data) || bytes.Equal(block, old.data):
-					case writeBytes < 4 && old.part == unknown && slices.Equal(parts, []formats.Run{unknown}):
-						// So few bytes beside unknown content prove nothing.
+					case writeBytes < nameBytes && onlyOf(parts, old.part), blockBytes-writeBytes < nameBytes && onlyOf(parts, write.part):
 					default:
 						t.Errorf("%d of %d bytes written over %s, torn at %d: %+v", writeBytes, blockBytes, name, at, parts)
 					}
 				}
 			}
+		}
+	}
+}
+
+// Several copies may be under way at once, and each may stop at any byte. What
+// is left of one can be too short to name, but must never pass for corruption.
+func TestATearBetweenManyWritesLeavesOnlyStrayBytes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	s := NewSource(testRun)
+	examiner := s.NewExaminer(512)
+	withStrays := 0
+	for range 20_000 {
+		offsetBytes := random.Int64N(3) * 512
+		block, owners := make([]byte, 512), make([]uint64, 512)
+		for range 2 + random.IntN(4) {
+			data, stamp := written(s, 512, offsetBytes)
+			if random.IntN(5) == 0 {
+				data, stamp = make([]byte, 512), 0
+			}
+			from := random.IntN(512) * random.IntN(2)
+			for i, end := from, from+random.IntN(513-from); i < end; i++ {
+				block[i], owners[i] = data[i], stamp
+			}
+		}
+		head, parts, _ := formats.SplitRun(examiner.Examine(block, offsetBytes))
+		if head.Content != formats.Mixed {
+			parts = []formats.Run{head}
+		}
+		named := map[uint64]bool{0: head.Content == formats.Garbage}
+		for _, part := range parts {
+			if part.Content == formats.Stamped && slices.Contains(owners, part.Value) {
+				named[part.Value] = true
+			} else if withStrays++; part.Content != formats.Garbage || part.Other == 0 {
+				t.Fatalf("%+v is no part of a block made of %v", part, slices.Compact(owners))
+			}
+		}
+		unnamedBytes := len(slices.DeleteFunc(owners, func(stamp uint64) bool { return named[stamp] }))
+		if last := parts[len(parts)-1]; last.Other > uint64(unnamedBytes) {
+			t.Fatalf("%+v has more stray bytes than the %d of unnamed writes", parts, unnamedBytes)
+		}
+	}
+	if withStrays < 100 {
+		t.Errorf("only %d blocks had stray bytes", withStrays)
+	}
+}
+
+func TestOnlyShortDamageIsStrayBytes(t *testing.T) {
+	s := NewSource(testRun)
+	for damagedBytes, strayBytes := range map[int]uint64{1: 1, maxStrayBytes: maxStrayBytes, maxStrayBytes + 1: 0} {
+		block, stamp := written(s, 512, testOffset)
+		for i := range damagedBytes {
+			block[100+i] ^= 0x5a
+		}
+		_, parts, _ := formats.SplitRun(s.NewExaminer(512).Examine(block, testOffset))
+		if !slices.Equal(parts, []formats.Run{{Value: stamp}, {Content: formats.Garbage, Other: strayBytes}}) {
+			t.Errorf("%d bytes damaged: %+v", damagedBytes, parts)
 		}
 	}
 }
