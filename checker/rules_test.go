@@ -141,6 +141,7 @@ func TestRules(t *testing.T) {
 		{"stray bytes among superseded zeros", fresh, "write 1; w write 2; read stray; w ok", "corrupt", "corrupt"},
 		{"stray bytes beside a superseded write", fresh, "write 1; write 2; w write 3; read 1+2+stray; w ok", "torn", "torn"},
 		{"more than stray bytes in a race", fresh, "write 1; w write 2; read 1+junk; w ok", "corrupt", "corrupt"},
+		{"zeros with FUA are lost", cached, "write 1; flush; zero fua; " + reboot + "read 1", "not-durable", "not-durable"},
 		{"a sliver of a survivor", cached, "write 1; flush; write 2; " + reboot + "read 1+stray; read 1+stray", "corrupt", "pass"},
 
 		{"a failed write shows", fresh, "w write 1; read 1; w fail", "corrupt", "corrupt"},

@@ -22,7 +22,8 @@ type Info struct {
 	// WriteCache says that acknowledged writes may be volatile.
 	WriteCache bool
 	Flush      bool
-	FUA        bool
+	// FUA is offered on a Write, and with ZeroFUA on a Zero too.
+	FUA, ZeroFUA bool
 	// Connections counts NBD connections, and is 0 for other targets.
 	Connections int
 }
@@ -33,8 +34,7 @@ type Request struct {
 	OffsetBytes int64
 	LengthBytes int64
 	// Data is LengthBytes long for a Read or Write, and aligned for O_DIRECT.
-	Data []byte
-	// FUA is only set on a Write.
+	Data    []byte
 	FUA     bool
 	NoUnmap bool
 }

@@ -79,10 +79,13 @@ func (e *Engine) send(clientID int, op Op, data []byte) {
 		FUA: op.Flags&formats.FUA != 0, NoUnmap: op.Flags&formats.NoUnmap != 0,
 	}
 	call := formats.Event{Op: op.Kind, Flags: op.Flags, Client: uint32(clientID), Block: uint64(op.Block), Count: uint32(op.Count)}
-	if op.Kind == formats.Write {
-		call.Value = e.config.Stamps.Fill(data, r.OffsetBytes)
-	} else {
+	switch {
+	case op.Kind != formats.Write:
 		e.config.Stamps.Poison(data)
+	case op.Blank:
+		clear(data)
+	default:
+		call.Value = e.config.Stamps.Fill(data, r.OffsetBytes)
 	}
 
 	c.mu.Lock()

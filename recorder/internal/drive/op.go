@@ -35,6 +35,8 @@ type Op struct {
 	Span
 	Kind  formats.Op
 	Flags formats.Flags
+	// Blank makes a Write carry zeros in place of a stamp.
+	Blank bool
 	// ThenCrash crashes the target the moment that the operation has returned.
 	ThenCrash bool
 }
@@ -57,11 +59,12 @@ func (e *Engine) MaxBlocks(kind formats.Op) int64 {
 
 // OfferedFlags drops the flags that the target does not take on a kind of operation.
 func (e *Engine) OfferedFlags(kind formats.Op, flags formats.Flags) formats.Flags {
-	switch {
-	case kind == formats.Write && e.info.FUA:
-		return flags & formats.FUA
-	case kind == formats.Zero && !e.info.ZeroAlwaysUnmaps:
-		return flags & formats.NoUnmap
+	var offered formats.Flags
+	if kind == formats.Write && e.info.FUA || kind == formats.Zero && e.info.ZeroFUA {
+		offered |= formats.FUA
 	}
-	return 0
+	if kind == formats.Zero && !e.info.ZeroAlwaysUnmaps {
+		offered |= formats.NoUnmap
+	}
+	return flags & offered
 }

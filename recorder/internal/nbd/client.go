@@ -84,6 +84,7 @@ func (t terms) info() device.Info {
 		WriteCache:  t.offers(exportFlush | exportFUA),
 		Flush:       t.offers(exportFlush),
 		FUA:         t.offers(exportFUA),
+		ZeroFUA:     t.offers(exportFUA),
 	}
 	if t.offers(exportZeroes) {
 		info.MaxZeroBytes = info.MaxIOBytes

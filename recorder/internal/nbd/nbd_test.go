@@ -118,7 +118,7 @@ func TestEveryCommandArrives(t *testing.T) {
 	client := connect(t, serveBackend(t, &fake{on: func(c command) error { got <- c; return nil }}), 3)
 	if info, want := client.Info(), (device.Info{
 		SizeBytes: 8 << 30, SectorBytes: 512, MaxIOBytes: 32 << 20, MaxZeroBytes: 32 << 20, MaxDiscardBytes: 32 << 20,
-		WriteCache: true, Flush: true, FUA: true, Connections: 3,
+		WriteCache: true, Flush: true, FUA: true, ZeroFUA: true, Connections: 3,
 	}); info != want {
 		t.Errorf("got %+v, want %+v", info, want)
 	}

@@ -78,7 +78,7 @@ func (b *basic) send(worker int) bool {
 func (b *basic) crash(worker int, a aim) {
 	op, _ := b.next()
 	op.Kind = formats.Write
-	if a == afterFUA {
+	if a.fua() {
 		op.Flags = b.engine.OfferedFlags(op.Kind, formats.FUA)
 	}
 	if a != afterAnything && op.Flags == 0 && b.engine.Info().Flush {

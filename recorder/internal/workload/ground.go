@@ -3,6 +3,7 @@ package workload
 import (
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
@@ -20,8 +21,8 @@ const (
 	touchedBytes = 640 << 20
 	// headStart is the share of fresh ground that may be used at once. The rest is spread over the run.
 	headStart = 0.4
-	// boundariesPerPower is how many odd multiples of each power of two are visited.
-	boundariesPerPower = 2
+	// boundariesPerStep is how many odd multiples of each round size are visited.
+	boundariesPerStep = 2
 )
 
 // ground says where episodes take place.
@@ -46,6 +47,8 @@ type ground struct {
 
 	arena, town drive.Span
 	arenaNext   int64
+	// anvil is a cell that is in use from the start of the run to its end.
+	anvil drive.Span
 	// boundaries are blocks at round addresses, the least round first, and the ends of the range.
 	boundaries []int64
 }
@@ -56,9 +59,9 @@ func newGround(e *drive.Engine, random *rand.Rand, crashes bool) *ground {
 	g.cells = drive.Between(g.all.Block/g.cellBlocks, (g.all.End()-1)/g.cellBlocks+1)
 
 	g.boundaries = []int64{g.all.Block, g.all.End()}
-	for step := g.blocks(4 << 10); step < g.all.End(); step *= 2 {
+	for _, step := range g.roundSteps() {
 		odd := drive.Between((g.all.Block/step+1)/2, ((g.all.End()-1)/step+1)/2)
-		for range min(boundariesPerPower, odd.Count) {
+		for range min(boundariesPerStep, odd.Count) {
 			g.boundaries = append(g.boundaries, (2*(odd.Block+random.Int64N(odd.Count))+1)*step)
 		}
 	}
@@ -77,7 +80,21 @@ func newGround(e *drive.Engine, random *rand.Rand, crashes bool) *ground {
 	g.arenaNext = g.arena.Block
 	room = max(min(g.blocks(townBytes), g.all.Count/8), 1)
 	g.town = g.fit(drive.Span{Block: g.arena.Block - room, Count: room})
+	g.anvil = g.inTown()
 	return g
+}
+
+// roundSteps lists, in order, the sizes by which a server may divide the range:
+// powers of two, and the round numbers that people choose for files and segments.
+func (g *ground) roundSteps() (steps []int64) {
+	for step := g.blocks(4 << 10); step < g.all.End(); step *= 2 {
+		steps = append(steps, step)
+	}
+	for _, bytes := range [...]int64{100 << 20, 1000 << 20, 1e9} {
+		steps = append(steps, g.blocks(bytes))
+	}
+	slices.Sort(steps)
+	return steps
 }
 
 // blocks converts from bytes, and gives at least 1.

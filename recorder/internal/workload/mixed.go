@@ -39,11 +39,11 @@ type mixed struct {
 	ready   []*episode
 	spare   []*episode
 	playing int
-	// alone says that one episode has the target to itself, while those in held wait.
-	alone bool
+	// alone, if any, has the target to itself, while the episodes in held wait.
+	alone *episode
 	held  []*episode
 	// A request goes out as any idle client, so that a read often takes
-	// another connection than the write before it.
+	// another connection than the write before it. A steady episode keeps to one.
 	idleClients []int
 	// ending says that the episode which crashes the target has begun.
 	ending, over bool
@@ -53,14 +53,12 @@ func (m *mixed) play(s *segment) error {
 	m.ending, m.over = false, false
 	m.planner.enter(s)
 	if s.afterPause {
-		// Only the first requests after a pause meet its damage, and they must all be read back.
-		m.alone, m.held, m.ready = true, append(m.held, m.ready...), m.ready[:0]
 		m.begin(m.planner.burst)
 	}
 	err := m.engine.Each(func(int) { m.work(s) })
 	if err == nil && s.aim != noCrash {
 		// The reads after the crash do what was left of these episodes.
-		m.ready, m.held, m.playing, m.alone = m.ready[:0], nil, 0, false
+		m.ready, m.held, m.playing, m.alone = m.ready[:0], nil, 0, nil
 		m.planner.ended(m.planner.timed)
 	}
 	return err
@@ -75,11 +73,7 @@ func (m *mixed) work(s *segment) {
 			m.wake.Broadcast()
 			return
 		}
-		last := len(m.idleClients) - 1
-		i := m.random.IntN(last + 1)
-		client := m.idleClients[i]
-		m.idleClients[i], m.idleClients = m.idleClients[last], m.idleClients[:last]
-
+		client := m.claim(ep)
 		m.mu.Unlock()
 		more := m.engine.Do(client, op)
 		m.mu.Lock()
@@ -88,6 +82,20 @@ func (m *mixed) work(s *segment) {
 		m.over = m.over || !more
 		m.returned(ep)
 	}
+}
+
+// claim takes an idle client for an episode's next request.
+func (m *mixed) claim(ep *episode) int {
+	last := len(m.idleClients) - 1
+	i := m.random.IntN(last + 1)
+	if ep.steady && ep.sent > 1 {
+		if same := slices.Index(m.idleClients, ep.client); same >= 0 {
+			i = same
+		}
+	}
+	ep.client = m.idleClients[i]
+	m.idleClients[i], m.idleClients = m.idleClients[last], m.idleClients[:last]
+	return ep.client
 }
 
 // take waits for an operation to send. Its episode is nil when the segment is over.
@@ -121,7 +129,7 @@ func (m *mixed) take(s *segment) (*episode, drive.Op) {
 	return ep, op
 }
 
-func (m *mixed) hasRoom() bool { return !m.alone && m.playing < m.planner.mood.episodes }
+func (m *mixed) hasRoom() bool { return m.alone == nil && m.playing < m.planner.mood.episodes }
 
 // begin plans an episode, and puts it ahead of the others.
 func (m *mixed) begin(plan func()) {
@@ -134,15 +142,18 @@ func (m *mixed) begin(plan func()) {
 	m.playing++
 	if m.planner.write(ep, plan); ep.finished() {
 		m.retire(ep)
-	} else {
-		m.ready = slices.Insert(m.ready, 0, ep)
+		return
 	}
+	if ep.solo || m.alone != nil {
+		m.alone, m.held, m.ready = ep, append(m.held, m.ready...), m.ready[:0]
+	}
+	m.ready = slices.Insert(m.ready, 0, ep)
 }
 
 func (m *mixed) retire(ep *episode) {
 	m.playing--
-	if m.alone {
-		m.alone, m.held, m.ready = false, nil, append(m.ready, m.held...)
+	if m.alone == ep {
+		m.alone, m.held, m.ready = nil, nil, append(m.ready, m.held...)
 	}
 	m.planner.ended(ep)
 	m.spare = append(m.spare, ep)
@@ -153,6 +164,8 @@ func (m *mixed) returned(ep *episode) {
 	case !ep.returned():
 	case ep.finished():
 		m.retire(ep)
+	case m.alone != nil && m.alone != ep:
+		m.held = append(m.held, ep)
 	case ep.ends[ep.stage] == ep.sent+1:
 		// A lone request goes first, so that a read can follow an acknowledgement at once.
 		m.ready = slices.Insert(m.ready, 0, ep)
@@ -171,30 +184,4 @@ func (m *mixed) sweep() error { return m.read(m.touched.spans()) }
 
 func (m *mixed) read(spans []drive.Span) error {
 	return readAll(m.engine, int64(len(spans)), func(i int64) drive.Span { return spans[i] })
-}
-
-// episode is a series of stages, none of them empty.
-type episode struct {
-	ops []drive.Op
-	// ends holds the end of each stage in ops.
-	ends                  []int
-	stage, sent, inFlight int
-}
-
-func (e *episode) finished() bool { return e.stage == len(e.ends) }
-
-// take returns the next operation, and whether its stage has more.
-func (e *episode) take() (op drive.Op, more bool) {
-	e.sent++
-	e.inFlight++
-	return e.ops[e.sent-1], e.sent < e.ends[e.stage]
-}
-
-// returned notes that an operation has returned, and reports whether that ended its stage.
-func (e *episode) returned() bool {
-	if e.inFlight--; e.inFlight > 0 || e.sent < e.ends[e.stage] {
-		return false
-	}
-	e.stage++
-	return true
 }

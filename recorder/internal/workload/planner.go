@@ -12,10 +12,12 @@ const (
 	// each costBytes of data, or each costRangeBytes that it zeroes or discards.
 	costBytes      = 32 << 10
 	costRangeBytes = 512 << 10
+	// blankBytes is the most that a write of zeros erases in place of a command.
+	blankBytes = 256 << 10
 	// moodCost is how long a busy mood lasts.
 	moodCost = 300
 	// serialShare of a run has one request in flight.
-	serialShare = 0.15
+	serialShare = 0.2
 )
 
 // mood is the settings that change through a run. Some bugs need a command to
@@ -25,7 +27,7 @@ type mood struct {
 	episodes int
 	// zero, discard and fua are chances for each change, and flush for each stage with changes.
 	zero, discard, fua, flush float64
-	// serial says that only rallies are played, and since is the clock when that began.
+	// serial says that only rallies and streams are played, and since is the clock when that began.
 	serial           bool
 	since, untilCost float64
 }
@@ -93,7 +95,7 @@ func (p *planner) changeMood() {
 	}
 	p.mood.fua, p.mood.flush = pick(p.random, 0, 0.05, 0.2), pick(p.random, 0.02, 0.1, 0.3)
 	// Any flush would make up for a FUA that was ignored.
-	if p.segment.aim == afterFUA && p.engine.Info().FUA && p.segment.elapsed() > 0.5 {
+	if p.segment.aim.fua() && p.engine.Info().FUA && p.segment.elapsed() > 0.5 {
 		p.mood.fua, p.mood.flush = 0.5, 0
 	}
 }
@@ -162,9 +164,20 @@ func (p *planner) store(s drive.Span) {
 	p.add(formats.Write, flags, s)
 }
 
-// change adds a write, or as the mood has it a write-zeroes or a discard.
+// blank adds a write whose data is zeros, which a server may detect and treat as a write-zeroes.
+func (p *planner) blank(flags formats.Flags, s drive.Span) {
+	first := len(p.episode.ops)
+	p.add(formats.Write, flags, s)
+	for i := first; i < len(p.episode.ops); i++ {
+		p.episode.ops[i].Blank = true
+	}
+}
+
+// change adds a write, or as the mood has it zeros or a discard.
 func (p *planner) change(s drive.Span) {
 	switch {
+	case p.chance(p.mood.zero / 4):
+		p.blank(0, s)
 	case p.chance(p.mood.zero) && p.offers(formats.Zero):
 		p.add(formats.Zero, pick(p.random, 0, formats.NoUnmap), s)
 	case p.chance(p.mood.discard) && p.offers(formats.Discard):
@@ -174,11 +187,14 @@ func (p *planner) change(s drive.Span) {
 	}
 }
 
-// erase adds a write-zeroes of either kind or a discard, whichever the target has.
+// erase adds a write-zeroes of either kind or a discard, whichever the target has, or at times a blank write.
 func (p *planner) erase(s drive.Span) {
-	if p.offers(formats.Discard) && (p.chance(0.25) || !p.offers(formats.Zero)) {
+	switch {
+	case s.Count <= p.ground.blocks(blankBytes) && p.chance(0.1):
+		p.blank(0, s)
+	case p.offers(formats.Discard) && (p.chance(0.25) || !p.offers(formats.Zero)):
 		p.add(formats.Discard, 0, s)
-	} else {
+	default:
 		p.add(formats.Zero, pick(p.random, 0, formats.NoUnmap), s)
 	}
 }

@@ -25,6 +25,8 @@ type shape struct {
 // run that ends by the clock, heavy episodes take turns and are timed.
 type repertoire struct {
 	light, heavy []shape
+	// serial is for the times when one request is in flight.
+	serial []shape
 	// heavySpent is on the planner's clock.
 	heavySpent float64
 	// timed is the heavy episode that is playing, since the given progress.
@@ -32,7 +34,8 @@ type repertoire struct {
 	timedSince float64
 }
 
-func newRepertoire(shapes []shape, heavyBlocks int64, random *rand.Rand) (r repertoire) {
+func newRepertoire(shapes []shape, heavyBlocks int64, random *rand.Rand) repertoire {
+	r := repertoire{serial: serialShapes()}
 	for _, s := range shapes {
 		if s.chunk < heavyBlocks {
 			s.due = random.Float64() / s.share
@@ -48,7 +51,7 @@ func newRepertoire(shapes []shape, heavyBlocks int64, random *rand.Rand) (r repe
 func (p *planner) anything() {
 	switch clock := p.clock(); {
 	case p.mood.serial:
-		p.rally()
+		p.planNext(p.serial)
 	case len(p.heavy) == 0 || p.timed != nil || p.heavySpent >= heavyShare*clock:
 		p.planNext(p.light)
 	case p.segment.duration > 0:
@@ -67,10 +70,19 @@ func (p *planner) planNext(shapes []shape) (cost float64) {
 		}
 	}
 	before := p.cost
-	next.plan(p, next.chunk)
+	next.plan(p, p.stripe(next.chunk))
 	cost = max(p.cost-before, 1)
 	next.due += cost / next.share
 	return cost
+}
+
+// stripe mostly returns chunk, and otherwise a shorter length that is no power
+// of two, as a stripe over three, five or seven disks has.
+func (p *planner) stripe(chunk int64) int64 {
+	if chunk < 2*p.ground.cellBlocks || !p.chance(0.2) {
+		return chunk
+	}
+	return chunk / 8 * pick[int64](p.random, 5, 6, 6, 7)
 }
 
 // ended is told of each episode that has finished or been given up.

@@ -155,7 +155,7 @@ func (r *replay) claim(call formats.Event) int {
 // send sends a call, in pieces if the target takes less at once than the log's did.
 func (r *replay) send(client int, call formats.Event) bool {
 	e := r.engine
-	op := drive.Op{Kind: call.Op, Flags: e.OfferedFlags(call.Op, call.Flags)}
+	op := drive.Op{Kind: call.Op, Flags: e.OfferedFlags(call.Op, call.Flags), Blank: call.Value == 0}
 	if call.Op == formats.Flush && e.Info().Flush {
 		return e.Do(client, op)
 	}

@@ -54,11 +54,23 @@ type aim uint8
 const (
 	noCrash aim = iota
 	afterFlush
+	// afterFlushes has several under way at once.
+	afterFlushes
+	// afterFlushedZeros and afterFUAZeros have nothing but zeros at stake.
+	afterFlushedZeros
 	afterFUA
+	afterFUAZeros
 	afterAnything
 )
 
-var aims = []aim{afterFlush, afterFUA, afterFlush, afterAnything, afterFUA}
+// aims take turns.
+var aims = []aim{
+	afterFlush, afterFUA, afterFlushes, afterAnything, afterFUA,
+	afterFlushedZeros, afterFUAZeros, afterFlushes, afterFUA, afterFlush,
+}
+
+func (a aim) fua() bool   { return a == afterFUA || a == afterFUAZeros }
+func (a aim) zeros() bool { return a == afterFlushedZeros || a == afterFUAZeros }
 
 // segment is a stretch of the run between two fractions of its length.
 type segment struct {

@@ -6,14 +6,14 @@ package workload
 import (
 	"slices"
 
-	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
 
+func small(plan func(*planner), share float64) shape {
+	return shape{plan: func(p *planner, _ int64) { plan(p) }, share: share}
+}
+
 func smallShapes() []shape {
-	small := func(plan func(*planner), share float64) shape {
-		return shape{plan: func(p *planner, _ int64) { plan(p) }, share: share}
-	}
 	return []shape{
 		small((*planner).firstTouch, 0.22),
 		small((*planner).neighbours, 0.22),
@@ -23,6 +23,18 @@ func smallShapes() []shape {
 		small((*planner).crossings, 0.05),
 		small((*planner).aliases, 0.025),
 		small((*planner).reread, 0.03),
+		small((*planner).wear, 0.02),
+		small((*planner).writeStream, 0.02),
+		small((*planner).readStream, 0.02),
+	}
+}
+
+// serialShapes has streams too, since a server may lose sight of one among other requests.
+func serialShapes() []shape {
+	return []shape{
+		small((*planner).rally, 0.75),
+		small((*planner).writeStream, 0.125),
+		small((*planner).readStream, 0.125),
 	}
 }
 
@@ -170,6 +182,16 @@ func (p *planner) rally() {
 	}
 }
 
+// wear rewrites the same block all through the run, so that a version count or a chain of versions grows long.
+func (p *planner) wear() {
+	block := drive.Span{Block: p.ground.anvil.Block, Count: 1}
+	for range 8 {
+		p.store(block)
+		p.then()
+		p.verify(block)
+	}
+}
+
 // crossings changes a few blocks on both sides of some round addresses, where a server must split its requests.
 func (p *planner) crossings() {
 	p.pieces = p.pieces[:0]
@@ -214,49 +236,4 @@ func (p *planner) reread() {
 	for range 4 {
 		p.read(p.ground.old())
 	}
-}
-
-// burst ends a pause: all the workers at once, each in a place of its own, and most of them writing.
-func (p *planner) burst() {
-	cells := p.cut(p.ground.town, 2*int64(p.engine.Workers()))
-	for i := range cells {
-		cells[i].Count = min(cells[i].Count, p.ground.cellBlocks)
-	}
-	for i, cell := range cells {
-		if i%4 == 3 {
-			p.read(cell)
-		} else {
-			p.store(p.part(cell, cell.Count))
-		}
-	}
-	p.then()
-	for _, cell := range cells {
-		p.read(cell)
-	}
-}
-
-// finale makes promises, and crashes the target the moment that the last of them is given.
-func (p *planner) finale() {
-	fua := p.segment.aim == afterFUA && p.engine.Info().FUA
-	var flags formats.Flags
-	if fua {
-		flags = formats.FUA
-	}
-	scatter := func(flags formats.Flags) {
-		for range max(p.engine.Workers()/2, 1) {
-			cell, ok := p.fresh()
-			if !ok || p.chance(0.5) {
-				cell = p.ground.used()
-			}
-			p.add(formats.Write, flags, p.part(cell, cell.Count))
-		}
-	}
-	scatter(flags)
-	p.then()
-	scatter(flags)
-	if !fua && p.segment.aim != afterAnything {
-		p.flush()
-	}
-	p.episode.ops[len(p.episode.ops)-1].ThenCrash = true
-	scatter(0)
 }
