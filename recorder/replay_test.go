@@ -39,14 +39,18 @@ func TestReplayKeepsRealTimeOrder(t *testing.T) {
 		flags formats.Flags
 		block uint64
 		count uint32
+		blank bool
 	}
 	key := func(op formats.Operation) request {
-		return request{op.Call.Op, op.Call.Flags, op.Call.Block, op.Call.Count}
+		return request{op.Call.Op, op.Call.Flags, op.Call.Block, op.Call.Count, op.Call.Value == 0}
 	}
 	// Equal requests cannot be told apart, so only the unique ones are compared.
 	counterparts := map[request][]formats.Operation{}
 	for _, op := range again.ops {
 		counterparts[key(op)] = append(counterparts[key(op)], op)
+	}
+	if n := old.count(func(op formats.Operation) bool { return len(counterparts[key(op)]) == 0 }); n > 0 {
+		t.Errorf("%d operations were not sent again as they were", n)
 	}
 	compared := 0
 	for i, a := range old.ops {

@@ -135,7 +135,7 @@ func (e *Examiner) findByWords() {
 
 func (e *Examiner) holdsOtherRun() bool {
 	for at := 0; at < len(e.block); at += SectorBytes {
-		if h, ok := parseHead(e.block[at:]); ok && h.runID != e.source.runID && h.stamp != 0 {
+		if h, ok := parseHead(e.block[at:]); ok && h.runID != e.source.runID {
 			return true
 		}
 	}

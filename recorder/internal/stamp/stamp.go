@@ -114,7 +114,8 @@ func parseHead(p []byte) (head, bool) {
 		return head{}, false
 	}
 	h := head{le.Uint64(p), le.Uint64(p[8:]), le.Uint64(p[16:])}
-	return h, le.Uint64(p[headBytes:]) == bodyKey(h.stamp, h.runID, h.address)^positionKeys[headWords]
+	// mix(0) is 0, so without a run id the check could hold of a small number and zeros.
+	return h, h.runID != 0 && le.Uint64(p[headBytes:]) == bodyKey(h.stamp, h.runID, h.address)^positionKeys[headWords]
 }
 
 func bodyKey(stamp, runID, address uint64) uint64 { return mix(stamp + mix(runID+address)) }

@@ -211,6 +211,17 @@ func TestOnlyShortDamageIsStrayBytes(t *testing.T) {
 	}
 }
 
+// A write that is torn after its first bytes leaves a small number before zeros.
+func TestANumberBeforeZerosIsNoHead(t *testing.T) {
+	block := make([]byte, 512)
+	for n := range uint64(1 << 16) {
+		le.PutUint64(block, n)
+		if h, ok := parseHead(block); ok {
+			t.Errorf("%+v passes for a head", h)
+		}
+	}
+}
+
 func TestEveryFlippedBitShows(t *testing.T) {
 	s := NewSource(testRun)
 	for range 300 {
