@@ -81,7 +81,7 @@ func TestRecorderIsStaticAndExplainsItself(t *testing.T) {
 	run(t, dir, "stampede-record", "--version").want(t, 0, "stampede-record ", "log format 1")
 	run(t, dir, "stampede-record", "--help").want(t, 0, "Examples:", "--overwrite")
 	run(t, dir, "stampede-record").want(t, exitInvalid, "name the log with -o")
-	run(t, dir, "stampede-record", "--fault", "list").want(t, exitInvalid, "lost-write")
+	run(t, dir, "stampede-record", "--fault", "list").want(t, 0, "lost-write")
 }
 
 func TestRecorderNeverOverwritesALog(t *testing.T) {
