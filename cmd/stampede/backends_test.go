@@ -166,6 +166,8 @@ func (c *cached) Flush() error {
 	return nil
 }
 
+var _ recorder.Crasher = (*cached)(nil)
+
 // Crash leaves the loss to Recover, when nothing is in flight.
 func (*cached) Crash() error { return nil }
 
