@@ -15,7 +15,8 @@ type shape struct {
 	chunk int64
 	share float64
 	// due is the cost of its episodes so far, divided by its share.
-	due float64
+	due    float64
+	played bool
 }
 
 // repertoire chooses the shapes. Each gets a fixed share of the cost, not of
@@ -70,7 +71,13 @@ func (p *planner) planNext(shapes []shape) (cost float64) {
 		}
 	}
 	before := p.cost
-	next.plan(p, p.stripe(next.chunk))
+	if next.played {
+		next.plan(p, p.stripe(next.chunk))
+	} else {
+		// On a slow target, a heavy shape that waits behind short requests may leave no time for the next.
+		next.played, p.episode.solo = true, p.episode == p.timed
+		next.plan(p, next.chunk)
+	}
 	cost = max(p.cost-before, 1)
 	next.due += cost / next.share
 	return cost
