@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -25,6 +26,8 @@ const (
 	kvmTrialTimeout = 10 * time.Second
 	// kvmVerdictLife lets a host that was repaired, or only busy, try again.
 	kvmVerdictLife = 7 * 24 * time.Hour
+	// emulatedBoots tells a kernel that cannot boot from an accident of emulation.
+	emulatedBoots = 3
 )
 
 func parseAccel(text string) (accelerator, error) {
@@ -40,23 +43,36 @@ func parseAccel(text string) (accelerator, error) {
 // bootAccelerated does not trust KVM because /dev/kvm opens: under nested
 // virtualization the guest may hang at its first instructions.
 func bootAccelerated(ctx context.Context, spec machineSpec, accel accelerator, notices io.Writer) (*machine, error) {
-	if accel != accelAuto {
-		return spec.boot(ctx, accel, bootTimeout)
+	if accel == accelKVM {
+		return spec.boot(ctx, accelKVM, bootTimeout)
 	}
-	if !spec.arch.native() || !kvmOpens() || kvmFailedLately() {
-		return spec.boot(ctx, accelTCG, bootTimeout)
+	if accel == accelTCG || !spec.arch.native() || !kvmOpens() || kvmFailedLately() {
+		return bootEmulated(ctx, spec, notices)
 	}
 	m, kvmErr := spec.boot(ctx, accelKVM, kvmTrialTimeout)
 	if kvmErr == nil || ctx.Err() != nil {
 		return m, kvmErr
 	}
 	fmt.Fprintln(notices, "The guest did not start under KVM, so it is emulated. --accel kvm shows why.")
-	m, err := spec.boot(ctx, accelTCG, bootTimeout)
+	m, err := bootEmulated(ctx, spec, notices)
 	if err == nil {
 		// Only now is it known that KVM was at fault, and not the kernel.
 		rememberKVMFailure(kvmErr)
 	}
 	return m, err
+}
+
+// bootEmulated tries again if the kernel dies. A booting kernel patches its own
+// code, and QEMU 7.2 now and then lets another processor run the half-patched
+// version ("Oops: int3"). No command has run yet, so this hides no finding.
+func bootEmulated(ctx context.Context, spec machineSpec, notices io.Writer) (*machine, error) {
+	for attempt := 1; ; attempt++ {
+		m, err := spec.boot(ctx, accelTCG, bootTimeout)
+		if !errors.Is(err, errStoppedBooting) || attempt == emulatedBoots {
+			return m, err
+		}
+		fmt.Fprintln(notices, "The emulated guest stopped while it booted, so it is started again.")
+	}
 }
 
 func kvmOpens() bool {

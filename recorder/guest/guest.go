@@ -40,7 +40,7 @@ type Options struct {
 	// destination a path means in the guest what it means here. Folders are
 	// copied whole, and a program brings its shared libraries.
 	Files []string
-	// Notices is told about downloads and about falling back to emulation.
+	// Notices is told about downloads, falling back to emulation and repeated boots.
 	Notices io.Writer
 }
 

@@ -35,6 +35,9 @@ func mockQEMU() {
 	case kernel == "panics":
 		fmt.Fprint(console, "\x1b[2JKernel panic\r\n")
 		os.Exit(0)
+	case kernel == "stumbles" && os.Mkdir(option("-kernel")+".once", 0o700) == nil:
+		fmt.Fprintln(console, "Oops: int3")
+		os.Exit(0)
 	case kernel == "hangs", option("-accel") == "kvm":
 		fmt.Fprintln(os.Stderr, "KVM internal error. Suberror: 1")
 		time.Sleep(time.Hour)
@@ -94,6 +97,12 @@ func TestAFailedBootIsExplained(t *testing.T) {
 		if _, err := mockBoot(t, c.kernel, c.accel); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("a kernel that %s under %s: got %v, want %q", c.kernel, c.accel, err, c.want)
 		}
+	}
+}
+
+func TestAnEmulatedGuestThatDiesOnceIsBootedAgain(t *testing.T) {
+	if _, err := mockBoot(t, "stumbles", "tcg"); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -20,6 +20,8 @@ import (
 // freeMemoryMiB is the guest's memory beyond what its files take.
 const freeMemoryMiB = 2048
 
+var errStoppedBooting = errors.New("the guest stopped while it booted")
+
 // machineSpec is all that QEMU needs but the accelerator.
 type machineSpec struct {
 	qemu              string
@@ -41,7 +43,7 @@ func (s machineSpec) args(accel accelerator, consolePath string) []string {
 		"-m", strconv.FormatInt(freeMemoryMiB+3*(s.initramfsBytes>>20), 10),
 		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
 		"-kernel", s.kernel, "-initrd", s.initramfs,
-		"-append", s.arch.bootArgs + " quiet panic=-1 mitigations=off cryptomgr.notests",
+		"-append", s.arch.bootArgs + " quiet oops=panic panic=-1 mitigations=off cryptomgr.notests",
 		"-chardev", "file,id=console,path=" + strings.ReplaceAll(consolePath, ",", ",,"), "-serial", "chardev:console",
 		"-chardev", "stdio,id=port,signal=off",
 		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=port,name=" + wire.PortName,
@@ -71,7 +73,7 @@ func (s machineSpec) boot(ctx context.Context, accel accelerator, timeout time.D
 		if ok {
 			return m, nil
 		}
-		return nil, m.fail(fmt.Errorf("the guest stopped while it booted %s with %s", s.kernel, accel))
+		return nil, m.fail(fmt.Errorf("%w %s with %s", errStoppedBooting, s.kernel, accel))
 	case <-time.After(timeout):
 		return nil, m.fail(fmt.Errorf("the guest did not boot %s with %s in %v", s.kernel, accel, timeout))
 	case <-ctx.Done():
