@@ -44,6 +44,7 @@ func (c *cell) readEnded(s *shard, r *request, saw *sight) {
 // judge looks for an excuse for a block that is not simply a valid write. If there is none, it returns the piece at fault.
 func (c *cell) judge(s *shard, r *request, saw *sight) (breach, formats.Run) {
 	worst, culprit := sound, saw.Run
+	mixed := saw.Content == formats.Mixed
 	var strays formats.Run
 	for _, piece := range saw.pieces() {
 		switch {
@@ -51,7 +52,7 @@ func (c *cell) judge(s *shard, r *request, saw *sight) (breach, formats.Run) {
 		case isStray(piece):
 			strays = piece
 		default:
-			if b := c.classify(s, r, piece, saw.Content == formats.Mixed); b > worst {
+			if b := c.classify(s, r, piece, mixed); b > worst {
 				worst, culprit = b, piece
 			}
 		}
@@ -60,8 +61,8 @@ func (c *cell) judge(s *shard, r *request, saw *sight) (breach, formats.Run) {
 	case worst != sound:
 	case isStray(strays) && (s.terms.atomic || !c.mayHaveSliver(r.floor.call, saw)):
 		// Stray bytes are blamed last, because a witness need not hold the write that would excuse them.
-		return c.classify(s, r, strays, saw.Content == formats.Mixed), strays
-	case saw.Content != formats.Mixed && !isStray(strays), c.splitByCrash(s, r, saw):
+		return c.classify(s, r, strays, mixed), strays
+	case !mixed && !isStray(strays), c.splitByCrash(s, r, saw):
 	case s.terms.atomic:
 		return torn, saw.Run
 	default:
@@ -74,10 +75,11 @@ func (c *cell) judge(s *shard, r *request, saw *sight) (breach, formats.Run) {
 // may be there, but of which too little shows to name it.
 func (c *cell) mayHaveSliver(floor int64, saw *sight) bool {
 	zeros := c.writes.find(0).valid(floor) || c.initialUntil > floor && c.initial.matches(formats.Run{})
-	// A block that is stray bytes as a whole has them among zeros.
-	if mixed := saw.Content == formats.Mixed; !mixed && !zeros {
+	switch mixed := saw.Content == formats.Mixed; {
+	case !mixed && !zeros:
+		// A block that is stray bytes as a whole has them among zeros.
 		return false
-	} else if mixed && zeros && !saw.shows(0) {
+	case mixed && zeros && !saw.shows(0):
 		return true
 	}
 	for i := range c.writes.sources {

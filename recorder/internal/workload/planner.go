@@ -164,6 +164,11 @@ func (p *planner) store(s drive.Span) {
 	p.add(formats.Write, flags, s)
 }
 
+// zero adds a write-zeroes, which may or may not be allowed to unmap.
+func (p *planner) zero(flags formats.Flags, s drive.Span) {
+	p.add(formats.Zero, flags|pick(p.random, 0, formats.NoUnmap), s)
+}
+
 // blank adds a write whose data is zeros, which a server may detect and treat as a write-zeroes.
 func (p *planner) blank(flags formats.Flags, s drive.Span) {
 	first := len(p.episode.ops)
@@ -179,7 +184,7 @@ func (p *planner) change(s drive.Span) {
 	case p.chance(p.mood.zero / 4):
 		p.blank(0, s)
 	case p.chance(p.mood.zero) && p.offers(formats.Zero):
-		p.add(formats.Zero, pick(p.random, 0, formats.NoUnmap), s)
+		p.zero(0, s)
 	case p.chance(p.mood.discard) && p.offers(formats.Discard):
 		p.add(formats.Discard, 0, s)
 	default:
@@ -195,7 +200,7 @@ func (p *planner) erase(s drive.Span) {
 	case p.offers(formats.Discard) && (p.chance(0.25) || !p.offers(formats.Zero)):
 		p.add(formats.Discard, 0, s)
 	default:
-		p.add(formats.Zero, pick(p.random, 0, formats.NoUnmap), s)
+		p.zero(0, s)
 	}
 }
 

@@ -85,7 +85,7 @@ func (p *planner) zerosAtStake(flags formats.Flags) {
 			p.then()
 		}
 		if p.offers(formats.Zero) && p.engine.OfferedFlags(formats.Zero, flags) == flags {
-			p.add(formats.Zero, flags|pick(p.random, 0, formats.NoUnmap), s)
+			p.zero(flags, s)
 		} else {
 			p.blank(flags, s)
 		}
