@@ -127,6 +127,7 @@ func TestRules(t *testing.T) {
 		{"a buffer left alone", fresh, "write 1; read poison", "corrupt", "corrupt"},
 		{"a value never written", fresh, "write 1; read 5", "corrupt", "corrupt"},
 		{"a value from the future", fresh, "read 1; write 1", "corrupt", "corrupt"},
+		{"a value from another block's future", fresh, "read 1; write 1 @1", "corrupt", "corrupt"},
 		{"another address's data", fresh, "write 1 @1; read moved1", "misdirected", "misdirected"},
 		{"another block's value", fresh, "write 1 @1; read 1 @2", "misdirected", "misdirected"},
 

@@ -30,7 +30,7 @@ func (d *decider) rule(p *proof) string {
 		return ruleTorn
 	case p.breach == unstable:
 		return ruleUnstable
-	case d.phantom(p) && origin != nil && !origin.covers(p.block):
+	case d.phantom(p) && origin != nil && !origin.covers(p.block) && origin.called() < p.row:
 		return ruleMisdirected
 	case d.phantom(p):
 		return ruleCorrupt
