@@ -13,8 +13,21 @@ const (
 	Fail
 	// Unknown means that it may take effect at any time after its call, or never.
 	Unknown
-	// Note is a remark in Detail.Text that belongs to no operation.
+	// Note is a remark in Detail.Text that belongs to no operation. One that
+	// programs read too names its subject in Detail.Key.
 	Note
+)
+
+// The subjects of a Note.
+const (
+	// NoteDropped says what a power cut took from the file Detail.Data: Value
+	// bytes, of Block changes. Detail.Code is "never-synced" if the file never was.
+	NoteDropped = "dropped"
+	// NoteInjected says that the storage dealt the server Value faults of the
+	// kind Detail.Code since the last such note.
+	NoteInjected = "injected"
+	// NoteConnected says that Client reached the SQL server Detail.Data.
+	NoteConnected = "connected"
 )
 
 // Op is the kind of an operation.
@@ -46,6 +59,26 @@ const (
 	CAS
 	// Append adds Detail.Data to the end of a key's text.
 	Append
+	// Action is something that happens to the target under load, and may lose
+	// nothing. Its call has the ActionKind in Detail.Key, and in Value which of
+	// the run's commands it is. One that takes a snapshot numbers it in Snapshot.
+	Action
+	// Reopen connects to a Path again, after it went away or was closed for an
+	// Action. A Flush after it does not cover the writes before it.
+	Reopen
+	// Extents asks the allocation map about a range. Seen has zeros where the
+	// map says that a read would find them, and is Unstated elsewhere.
+	Extents
+)
+
+// ActionKind says what an Action does. A checker treats a kind that it does not know as a command.
+type ActionKind string
+
+// The kinds of Action.
+const (
+	ActionCommand  ActionKind = "command"
+	ActionRestart  ActionKind = "restart"
+	ActionSnapshot ActionKind = "snapshot"
 )
 
 // Flags qualify an Event. Their bits are part of the log format.
@@ -59,7 +92,7 @@ const (
 	// Replied on an Unknown outcome says that the target answered with an
 	// error, as opposed to the client giving up or losing its connection.
 	Replied
-	// Fenced on the OK of a Crash says that the old server is known to be
+	// Fenced on the OK of a Crash or Action says that the old server is known to be
 	// dead, so that no request sent to it can still take effect.
 	Fenced
 	// HasValue on a counter's event says that Value is meaningful.
@@ -67,6 +100,9 @@ const (
 	// Aborted on a Note says that the run ended early, for the reason in
 	// Detail.Text. Such a log is never a pass.
 	Aborted
+	// Retry on the call of a Read says that it repeats all or part of one that
+	// failed, while the recorder injects no fault.
+	Retry
 )
 
 // Content classifies what a read found in a block.
@@ -91,6 +127,12 @@ const (
 	// run's data or poison. Value is a hash of the block. The parts follow it
 	// as Runs with a Count of 0; those of kind Garbage and OtherRun have no hash.
 	Mixed
+	// Base blocks hold what the base image has at their address. Value is 0 if
+	// that is zeros, which a write may have put there too, and otherwise 1.
+	// Base is never a part of a Mixed block.
+	Base
+	// Unstated blocks are those that an answer to Extents does not call zeros.
+	Unstated
 )
 
 // Run describes consecutive blocks of one read that held the same Content.
@@ -115,15 +157,15 @@ type Detail struct {
 // Event is one row of a log. The order of the rows is the order in which
 // things happened; TimeNs never decreases but decides nothing.
 //
-// An outcome repeats the Op, Client, Block and Count of its call. Writers
-// ignore those four on an outcome, and readers fill them in.
+// An outcome repeats the Op, Client, Path, Snapshot, Block and Count of its
+// call. Writers ignore those on an outcome, and readers fill them in.
 type Event struct {
 	// ID numbers the operations 0, 1, 2... in the order of their calls.
 	ID uint64
 	// TimeNs is monotonic time since Header.Started.
 	TimeNs int64
 	// Block and Count give a range in units of Device.BlockBytes. Count is at
-	// least 1 for a block log's Read, Write, Zero and Discard, and otherwise 0.
+	// least 1 for a block log's Read, Write, Zero, Discard and Extents, and otherwise 0.
 	Block uint64
 	// Value is a write's stamp on its call, or a counter's total on an outcome.
 	Value uint64
@@ -132,7 +174,11 @@ type Event struct {
 	Detail *Detail
 	Count  uint32
 	Client uint32
-	Phase  Phase
-	Op     Op
-	Flags  Flags
+	// Path is the index in Header.Paths of the way that a request took.
+	Path uint16
+	// Snapshot, counted from 1, is the one that an Action takes, or that a Read reads in place of the volume.
+	Snapshot uint16
+	Phase    Phase
+	Op       Op
+	Flags    Flags
 }

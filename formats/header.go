@@ -2,8 +2,39 @@ package formats
 
 import "time"
 
-// Version is the newest log format that this package reads, and the one it writes.
-const Version = 1
+// Version is the newest log format that this package reads. It writes version 1 unless the Header has Features.
+const Version = 2
+
+// Feature names something in a log that a reader must know to judge it.
+type Feature string
+
+// The features.
+const (
+	// FeatureActions permits Action and Reopen, and in a counter log Crash and Recover.
+	FeatureActions Feature = "actions"
+	// FeatureSnapshots permits Event.Snapshot.
+	FeatureSnapshots Feature = "snapshots"
+	// FeaturePaths permits Event.Path and Reopen.
+	FeaturePaths Feature = "paths"
+	// FeatureBase says that every block read that equals the base image is logged as Base.
+	FeatureBase Feature = "base"
+	// FeatureExtents permits Extents.
+	FeatureExtents Feature = "extents"
+	// FeatureStorage says that the server's storage is made to fail. A server
+	// may exit on that, so it permits a Crash that Header.Crashes does not announce.
+	FeatureStorage Feature = "storage"
+)
+
+// Holds names the writes that a snapshot must hold.
+type Holds string
+
+// The promises of a snapshot.
+const (
+	// HoldsFlushed is what a crash at the snapshot's moment could have left.
+	HoldsFlushed Holds = "flushed"
+	// HoldsAcknowledged is what a read at that moment could have returned.
+	HoldsAcknowledged Holds = "acknowledged"
+)
 
 // Model names the kind of system that a log describes.
 type Model string
@@ -50,6 +81,15 @@ type Header struct {
 	Crashes  int               `json:"crashes,omitempty"`
 	Device   Device            `json:"device,omitzero"`
 	Settings map[string]string `json:"settings,omitempty"`
+
+	// Features make the log version 2. A reader refuses one that it does not know.
+	Features []Feature `json:"features,omitempty"`
+	// Actions counts those planned. For ActionCommand it counts the different commands, each of which runs at least once.
+	Actions map[ActionKind]int `json:"actions,omitempty"`
+	// SnapshotHolds is HoldsFlushed if it is empty.
+	SnapshotHolds Holds `json:"snapshot_holds,omitempty"`
+	// Paths describes each way to the volume, for people. It is empty if there is only one.
+	Paths []string `json:"paths,omitempty"`
 }
 
 // Device holds what a block target said of itself.
@@ -65,4 +105,12 @@ type Device struct {
 	Used bool `json:"used,omitempty"`
 	// Connections counts NBD connections. Client c used number c modulo Connections.
 	Connections int `json:"connections,omitempty"`
+}
+
+// version is the oldest format that can hold the log.
+func (h Header) version() int {
+	if len(h.Features) == 0 {
+		return 1
+	}
+	return Version
 }

@@ -115,7 +115,7 @@ type rowWriter struct {
 // that a compressed log does, and writes its header at once.
 func NewJSONWriter(w io.Writer, h Header) (Writer, error) {
 	rw := &rowWriter{out: w}
-	rw.err = encodeLine(&rw.buffer, headerLine{Form: longForm, Version: Version, Header: h})
+	rw.err = encodeLine(&rw.buffer, headerLine{Form: longForm, Version: h.version(), Header: h})
 	if rw.flush(); rw.err != nil {
 		return nil, rw.err
 	}

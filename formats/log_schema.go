@@ -74,7 +74,7 @@ func logSchema(h Header) (*arrow.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	metadata := arrow.NewMetadata([]string{versionKey, headerKey}, []string{strconv.Itoa(Version), string(header)})
+	metadata := arrow.NewMetadata([]string{versionKey, headerKey}, []string{strconv.Itoa(h.version()), string(header)})
 	return arrow.NewSchema(logFields, &metadata), nil
 }
 

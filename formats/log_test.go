@@ -176,7 +176,7 @@ func TestForeignAndOversizedLogsAreRefused(t *testing.T) {
 	// A header with a checksum flag and no size, then blocks that each repeat one byte 128 Ki times.
 	bomb := frame.Magic + "\x04\x38" + strings.Repeat("\x02\x00\x10x", 8192) + "\x01\x00\x00abcd"
 	for want, stored := range map[string][]byte{
-		"format version 2":   stream("2", arrow.Field{Name: "when", Type: arrow.PrimitiveTypes.Float64}),
+		"format version 3":   stream("3", arrow.Field{Name: "when", Type: arrow.PrimitiveTypes.Float64}),
 		"not a Stampede log": stream("", logFields...),
 		"column 1 is not":    stream("1", slices.Concat(logFields[1:], logFields[:1])...),
 		"64 fields":          stream("1", slices.Repeat(logFields, 5)...),

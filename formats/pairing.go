@@ -67,7 +67,7 @@ func (p *pairing) add(e *Event) (err error) {
 	switch {
 	case e.TimeNs < p.timeNs && p.rows > 0:
 		return errors.New("its time is before that of the event before it")
-	case e.Flags >= Aborted<<1:
+	case e.Flags >= Retry<<1:
 		return fmt.Errorf("unknown flags %#x", uint8(e.Flags))
 	}
 	switch e.Phase {
