@@ -11,8 +11,8 @@ import (
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
+	replayer "github.com/stampede/stampede/recorder/internal/replay"
 	"github.com/stampede/stampede/recorder/internal/stamp"
-	"github.com/stampede/stampede/recorder/internal/workload"
 )
 
 // replayWorkers serves a log that does not say how many it had.
@@ -55,7 +55,7 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 		return nil
 	}
 	return run(ctx, w, o, blockBytes, fits, func(e *drive.Engine, j *journal.Journal) error {
-		skipped, err := workload.Replay(e, log)
+		skipped, err := replayer.Run(e, log)
 		if skipped > 0 {
 			j.Note(fmt.Sprintf("%d operations were left out, because the target does not offer them", skipped), 0)
 		}

@@ -1,4 +1,5 @@
-package workload
+// Package replay sends the operations of a block log to a target again.
+package replay
 
 import (
 	"errors"
@@ -17,11 +18,11 @@ const (
 	maxGap = time.Minute
 )
 
-// Replay sends the operations of a block log again. Each waits for all that
+// Run sends the operations of a block log again. Each waits for all that
 // had returned before its call, and for nothing else: the log's real-time
 // order is kept, and what overlapped may overlap again. Idle gaps are kept too.
 // It returns the number of operations that the target does not offer.
-func Replay(e *drive.Engine, log formats.Reader) (skipped int64, err error) {
+func Run(e *drive.Engine, log formats.Reader) (skipped int64, err error) {
 	r := &replay{engine: e, log: log, timed: !log.Header().Started.IsZero(), sending: map[uint64]bool{}, busy: make([]bool, e.Workers())}
 	r.returned.L = &r.mu
 	for !r.ended {
