@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/device/nbd"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
-	"github.com/stampede/stampede/recorder/internal/nbd"
 	"github.com/stampede/stampede/recorder/internal/progress"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/workload"

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/stampede/stampede/recorder/internal/nbd"
+	"github.com/stampede/stampede/recorder/internal/device/nbd"
 	"github.com/stampede/stampede/recorder/internal/target"
 	"github.com/stampede/stampede/ublk"
 )

@@ -4,9 +4,28 @@ package device
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/stampede/stampede/formats"
 )
+
+// MaxIOBytes bounds one read or write, whatever the target allows.
+const MaxIOBytes = 32 << 20
+
+// Options say how to open a target. A way to reach one ignores those that do not concern it.
+type Options struct {
+	// Connections is how many NBD connections to ask for.
+	Connections int
+	// Log is the file that the run writes, if it is one. A target that holds it is refused.
+	Log fs.FileInfo
+	// ReadOnly opens a snapshot, which others may have open, for reads alone.
+	ReadOnly bool
+	// SimpleReplies keeps an NBD server from sending structured replies.
+	SimpleReplies bool
+	// ShareKey, unless it is 0, lets every opener with the same key use one disk
+	// at once, also from other processes. All others are kept out as ever.
+	ShareKey uint64
+}
 
 // Info holds a target's limits and the commands that it offers.
 type Info struct {
@@ -26,9 +45,16 @@ type Info struct {
 	FUA, ZeroFUA bool
 	// Connections counts NBD connections, and is 0 for other targets.
 	Connections int
+	// Extents says that the allocation map can be asked, about MaxIOBytes at a time.
+	Extents bool
+	// Settings are facts for the log's header, such as what was negotiated.
+	Settings map[string]string
 }
 
-// Request is one command: a Read, Write, Zero, Discard or Flush.
+// Range is a stretch of a target.
+type Range struct{ OffsetBytes, LengthBytes int64 }
+
+// Request is one command: a Read, Write, Zero, Discard, Flush or Extents.
 type Request struct {
 	Op          formats.Op
 	OffsetBytes int64
@@ -37,6 +63,11 @@ type Request struct {
 	Data    []byte
 	FUA     bool
 	NoUnmap bool
+	// Segments is how many pieces to send Data in, where a request can have several. 0 is one.
+	Segments int
+	// Zeros is where Extents appends the parts of the range that the map calls
+	// zeros: in order, not adjoining, and not always aligned to sectors.
+	Zeros *[]Range
 }
 
 // Transferred returns the error of a read or write that moved n bytes. A short one has failed.
@@ -51,6 +82,21 @@ func (r Request) Transferred(n int, err error) error {
 // answered, such as one cut off by a lost connection. Any other error is the
 // target's own reply, and wraps a syscall.Errno where there is one.
 var ErrNoReply = errors.New("no reply")
+
+// ErrUnusable marks an error of opening that waiting will not cure, such as a
+// malformed URI or a read-only export.
+var ErrUnusable = errors.New("unusable target")
+
+// ErrProtocol is wrapped by the errors of a connection on which the server
+// broke its protocol. Those of requests wrap ErrNoReply too.
+var ErrProtocol = errors.New("the server broke the protocol")
+
+// Unusable marks err with ErrUnusable, and keeps its text.
+func Unusable(err error) error { return unusableError{err} }
+
+type unusableError struct{ error }
+
+func (e unusableError) Unwrap() []error { return []error{e.error, ErrUnusable} }
 
 // Device is an open target.
 type Device interface {

@@ -1,9 +1,12 @@
 package drive
 
-import "github.com/stampede/stampede/formats"
+import (
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/device"
+)
 
 // MaxIOBytes bounds one read or write, whatever the target allows.
-const MaxIOBytes = 32 << 20
+const MaxIOBytes = device.MaxIOBytes
 
 // Span is a range of blocks.
 type Span struct{ Block, Count int64 }

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/device"
-	"github.com/stampede/stampede/recorder/internal/file"
-	"github.com/stampede/stampede/recorder/internal/nbd"
+	"github.com/stampede/stampede/recorder/internal/device/address"
+	"github.com/stampede/stampede/recorder/internal/device/nbd"
 	"github.com/stampede/stampede/recorder/internal/server"
-	"github.com/stampede/stampede/ublk"
 )
 
 const (
@@ -70,14 +69,7 @@ func (x *External) Open(ctx context.Context) (device.Device, error) {
 }
 
 func (x *External) connect(ctx context.Context) (device.Device, error) {
-	if !nbd.IsURI(x.Address) {
-		return file.Open(x.Address, x.Log)
-	}
-	client, err := nbd.Dial(ctx, x.Address, x.Connections)
-	if err != nil {
-		return nil, err
-	}
-	return client, nil
+	return address.Open(ctx, x.Address, device.Options{Connections: x.Connections, Log: x.Log})
 }
 
 func (x *External) await(ctx context.Context) (device.Device, error) {
@@ -89,7 +81,7 @@ func (x *External) await(ctx context.Context) (device.Device, error) {
 		// and a crashed one until the last request on its old descriptor returns.
 		d, err := x.connect(ctx)
 		switch {
-		case err == nil || errors.Is(err, nbd.ErrUnusable):
+		case err == nil || errors.Is(err, device.ErrUnusable):
 			return d, err
 		case x.server != nil && !x.server.Alive():
 			return nil, fmt.Errorf("%s never opened: %w", x.Address, x.server.Ended())
@@ -105,11 +97,7 @@ func (x *External) await(ctx context.Context) (device.Device, error) {
 
 // clearRemains removes the socket or the ublk device of a dead server, which would keep the next from starting.
 func (x *External) clearRemains() error {
-	if !nbd.IsURI(x.Address) {
-		_, err := ublk.RemoveDead(x.Address)
-		return err
-	}
-	return nbd.RemoveDeadSocket(x.Address)
+	return address.ClearRemains(x.Address)
 }
 
 // Crash runs the user's command, or else kills the server.
@@ -124,32 +112,11 @@ func (x *External) Crash() (fenced bool, err error) {
 		}
 		return x.server != nil && x.server.AwaitEnd(probeTimeout), nil
 	}
-	if fenced = x.server.Kill(); x.answers() {
+	if fenced = x.server.Kill(); address.Answers(context.Background(), x.Address) {
 		return false, fmt.Errorf("%s still answers after SIGKILL to the server's process group, so nothing crashed; "+
 			"keep the server in the foreground, or give --crash-cmd", x.Address)
 	}
 	return fenced, nil
-}
-
-func (x *External) answers() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-	defer cancel()
-	if nbd.IsURI(x.Address) {
-		survivor, err := nbd.Dial(ctx, x.Address, 1)
-		if err == nil {
-			_ = survivor.Close() // It has answered, which is all that was asked.
-		}
-		return err == nil
-	}
-	// A device that waits for its next server holds the read until then.
-	answered := make(chan bool, 1)
-	go func() { answered <- file.Readable(x.Address) }()
-	select {
-	case ok := <-answered:
-		return ok
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // Explain adds the server's last output to an error that lacks it.

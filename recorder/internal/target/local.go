@@ -8,7 +8,8 @@ import (
 	"fmt"
 
 	"github.com/stampede/stampede/recorder/internal/device"
-	"github.com/stampede/stampede/recorder/internal/file"
+	"github.com/stampede/stampede/recorder/internal/device/backend"
+	"github.com/stampede/stampede/recorder/internal/device/file"
 	"github.com/stampede/stampede/ublk"
 )
 
@@ -39,7 +40,7 @@ func (l *Local) Open(context.Context) (device.Device, error) {
 		l.crashed = false
 	}
 	if !l.BehindUblk {
-		return newInProcess(l.Backend, l.SizeBytes, l.SectorBytes), nil
+		return backend.New(l.Backend, l.SizeBytes, l.SectorBytes), nil
 	}
 	if l.served == nil {
 		served, err := ServeUblk(l.Backend, l.SizeBytes, l.SectorBytes)

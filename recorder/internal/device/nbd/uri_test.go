@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/stampede/stampede/recorder/internal/device"
 )
 
 func TestURIs(t *testing.T) {
@@ -38,7 +40,7 @@ func TestBadURIs(t *testing.T) {
 		"nbd+unix:///?socket=s&mode=1": `parameter "mode"`,
 	} {
 		_, err := parseURI(uri)
-		if !IsURI(uri) || !errors.Is(err, ErrUnusable) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+		if !IsURI(uri) || !errors.Is(err, device.ErrUnusable) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v, want %q", uri, err, want)
 		}
 	}

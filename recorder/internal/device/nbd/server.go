@@ -8,7 +8,6 @@ import (
 	"io"
 	"math/bits"
 	"net"
-	"os"
 	"sync"
 	"syscall"
 
@@ -40,31 +39,10 @@ func Listen(uri string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := RemoveDeadSocket(uri); err != nil {
+	if err := (URIs{}).ClearRemains(uri); err != nil {
 		return nil, err
 	}
 	return net.Listen(a.network, a.endpoint)
-}
-
-// RemoveDeadSocket removes the Unix socket that uri names if nothing listens on
-// it. Some servers, such as nbdkit, do not start while a killed one's is there.
-func RemoveDeadSocket(uri string) error {
-	a, err := parseURI(uri)
-	if err != nil || a.network != "unix" || !isDeadSocket(a.endpoint) {
-		return err
-	}
-	return os.Remove(a.endpoint)
-}
-
-func isDeadSocket(path string) bool {
-	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != os.ModeSocket {
-		return false
-	}
-	conn, err := net.Dial("unix", path)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // Serve answers clients until ctx is cancelled, and then returns nil. Requests

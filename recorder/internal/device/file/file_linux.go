@@ -25,15 +25,15 @@ type direct struct {
 	once  sync.Once
 }
 
-// Open opens a user's target, unless it is mounted, busy or holds the log, which may be nil.
-func Open(path string, log fs.FileInfo) (device.Device, error) {
+// Open opens a user's target, unless it is mounted, busy or holds the log.
+func Open(path string, o device.Options) (device.Device, error) {
 	stat, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; the target is ublk, mem, an NBD URI, or a block device or file that exists", err)
 	} else if err != nil {
 		return nil, err
 	}
-	if err := refuseInUse(path, stat, log); err != nil {
+	if err := refuseInUse(path, stat, o.Log); err != nil {
 		return nil, err
 	}
 	if stat.Mode().IsRegular() {
@@ -46,8 +46,8 @@ func Open(path string, log fs.FileInfo) (device.Device, error) {
 // OpenOwn opens a block device that this process made.
 func OpenOwn(path string) (device.Device, error) { return open(path, 0) }
 
-// Readable reports whether the start of a target can be read, past the page cache.
-func Readable(path string) bool {
+// readable reports whether the start of a target can be read, past the page cache.
+func readable(path string) bool {
 	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECT, 0)
 	if err != nil {
 		return false

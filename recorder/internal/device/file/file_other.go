@@ -10,12 +10,15 @@ import (
 )
 
 // Open needs Linux.
-func Open(path string, _ fs.FileInfo) (device.Device, error) { return OpenOwn(path) }
+func Open(path string, _ device.Options) (device.Device, error) { return OpenOwn(path) }
 
 // OpenOwn needs Linux.
 func OpenOwn(path string) (device.Device, error) {
 	return nil, fmt.Errorf("cannot open %s: devices and files can be tested on Linux only; serve it over NBD instead", path)
 }
 
-// Readable needs Linux.
-func Readable(string) bool { return false }
+func readable(string) bool { return false }
+
+func needsServer(string) bool { return false }
+
+func sameDevice(_, _ fs.FileInfo) bool { return false }

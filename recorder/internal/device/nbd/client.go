@@ -27,7 +27,7 @@ type Client struct {
 
 // Dial opens the export that uri names. It makes as many connections as are
 // wanted if the server allows several and accepts that many, and at least one.
-func Dial(ctx context.Context, uri string, connections int) (*Client, error) {
+func Dial(ctx context.Context, uri string, o device.Options) (*Client, error) {
 	a, err := parseURI(uri)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func Dial(ctx context.Context, uri string, connections int) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{info: t.info(), connections: []*connection{first}}
-	for t.offers(exportMultiConn) && len(c.connections) < connections {
+	for t.offers(exportMultiConn) && len(c.connections) < o.Connections {
 		next, same, _ := dial(ctx, a, extraConnectionTimeout)
 		if next == nil {
 			break // the server takes no more, for whatever reason

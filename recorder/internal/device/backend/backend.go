@@ -1,4 +1,5 @@
-package target
+// Package backend makes a Go backend of this process a device.Device.
+package backend
 
 import (
 	"errors"
@@ -7,7 +8,6 @@ import (
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/device"
-	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/ublk"
 )
 
@@ -21,8 +21,9 @@ type inProcess struct {
 	info      device.Info
 }
 
-func newInProcess(b ublk.Backend, sizeBytes, sectorBytes int64) *inProcess {
-	d := &inProcess{backend: b, info: device.Info{SizeBytes: sizeBytes, SectorBytes: sectorBytes, MaxIOBytes: drive.MaxIOBytes}}
+// New returns a device that offers the commands whose interfaces b implements.
+func New(b ublk.Backend, sizeBytes, sectorBytes int64) device.Device {
+	d := &inProcess{backend: b, info: device.Info{SizeBytes: sizeBytes, SectorBytes: sectorBytes, MaxIOBytes: device.MaxIOBytes}}
 	var ok bool
 	if d.zeroer, ok = b.(ublk.Zeroer); ok {
 		d.info.MaxZeroBytes = sizeBytes

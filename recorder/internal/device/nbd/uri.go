@@ -8,13 +8,13 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/stampede/stampede/recorder/internal/device"
 )
 
-// ErrUnusable is wrapped by errors that another attempt will not cure, such as
-// a malformed URI or a read-only export.
-var ErrUnusable = errors.New("unusable NBD target")
-
-func unusable(reason string) error { return fmt.Errorf("%w: %s", ErrUnusable, reason) }
+func unusable(reason string) error {
+	return device.Unusable(errors.New("unusable NBD target: " + reason))
+}
 
 const (
 	defaultPort = "10809"

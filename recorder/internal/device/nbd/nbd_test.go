@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -62,7 +63,7 @@ func listen(t *testing.T) (l net.Listener, uri string) {
 
 func connect(t *testing.T, uri string, connections int) *Client {
 	t.Helper()
-	client, err := Dial(t.Context(), uri, connections)
+	client, err := Dial(t.Context(), uri, device.Options{Connections: connections})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -119,7 +120,7 @@ func TestEveryCommandArrives(t *testing.T) {
 	if info, want := client.Info(), (device.Info{
 		SizeBytes: 8 << 30, SectorBytes: 512, MaxIOBytes: 32 << 20, MaxZeroBytes: 32 << 20, MaxDiscardBytes: 32 << 20,
 		WriteCache: true, Flush: true, FUA: true, ZeroFUA: true, Connections: 3,
-	}); info != want {
+	}); !sameLimits(info, want) {
 		t.Errorf("got %+v, want %+v", info, want)
 	}
 	const high = 5<<30 + 512
@@ -257,7 +258,7 @@ func TestHandshakes(t *testing.T) {
 			device.Info{SizeBytes: 4096, SectorBytes: 512, MaxIOBytes: 32 << 20, WriteCache: true, Flush: true, Connections: 1},
 		},
 	} {
-		if got := connect(t, serveBytes(t, c.handshake, 0, nil), 4).Info(); got != c.want {
+		if got := connect(t, serveBytes(t, c.handshake, 0, nil), 4).Info(); !sameLimits(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
@@ -280,7 +281,7 @@ func TestUnusableServers(t *testing.T) {
 		"holds 0 bytes":     handshakeOf(describe(0, exportHasFlags), ack),
 		"under 8 EiB":       handshakeOf(describe(1<<63, exportHasFlags), ack),
 	} {
-		if _, err := Dial(t.Context(), serveBytes(t, handshake, 0, nil), 1); !errors.Is(err, ErrUnusable) || !strings.Contains(err.Error(), want) {
+		if _, err := Dial(t.Context(), serveBytes(t, handshake, 0, nil), device.Options{Connections: 1}); !errors.Is(err, device.ErrUnusable) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an unusable target and %q", err, want)
 		}
 	}
@@ -310,7 +311,7 @@ func TestDialGivesUpOnASilentServer(t *testing.T) {
 			<-t.Context().Done()
 		}
 	}()
-	if _, err := Dial(ctx, uri, 1); !errors.Is(err, context.Canceled) {
+	if _, err := Dial(ctx, uri, device.Options{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want a cancellation", err)
 	}
 	cancel()
@@ -364,4 +365,9 @@ func TestListenReplacesOnlyADeadSocket(t *testing.T) {
 		t.Fatal(err)
 	}
 	_ = second.Close()
+}
+
+func sameLimits(got, want device.Info) bool {
+	got.Settings = nil
+	return reflect.DeepEqual(got, want)
 }

@@ -78,3 +78,21 @@ func lock(path string, fd int) error {
 	}
 	return nil
 }
+
+func sameDevice(a, b fs.FileInfo) bool {
+	_, isA := numbers(a)
+	_, isB := numbers(b)
+	return a.Mode().Type() == fs.ModeDevice && b.Mode().Type() == fs.ModeDevice && isA == isB
+}
+
+// needsServer reports whether path is, or is a part of, a kind of device that works only while a process serves it.
+func needsServer(path string) bool {
+	stat, err := os.Stat(path)
+	if err != nil || stat.Mode().Type() != fs.ModeDevice {
+		return false
+	}
+	_, number := numbers(stat)
+	dir, _ := filepath.EvalSymlinks(sysfsDir(number))
+	name := filepath.Base(dir)
+	return strings.HasPrefix(name, "ublkb") || strings.HasPrefix(name, "nbd") || strings.Contains(dir, "/vduse/")
+}
