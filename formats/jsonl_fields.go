@@ -13,11 +13,12 @@ import (
 var (
 	opNames = []string{
 		Read: "read", Write: "write", Zero: "zero", Discard: "discard", Flush: "flush", Crash: "crash", Recover: "recover",
-		Increment: "increment", Insert: "insert", Scan: "scan", CAS: "cas", Append: "append",
+		Increment: "increment", Insert: "insert", Scan: "scan", CAS: "cas", Append: "append", Action: "action", Reopen: "reopen", Extents: "extents",
 	}
 	phaseNames   = []string{Call: "call", OK: "ok", Fail: "fail", Unknown: "unknown", Note: "note"}
 	contentNames = []string{
 		Stamped: "stamped", Misplaced: "misplaced", OtherRun: "other-run", Garbage: "garbage", Untouched: "untouched", Mixed: "mixed",
+		Base: "base", Unstated: "unstated",
 	}
 )
 
@@ -36,10 +37,11 @@ type flagFields struct {
 	Replied bool `json:"replied,omitempty"`
 	Fenced  bool `json:"fenced,omitempty"`
 	Aborted bool `json:"aborted,omitempty"`
+	Retry   bool `json:"retry,omitempty"`
 }
 
 func encodeFlags(f Flags) flagFields {
-	return flagFields{f&FUA != 0, f&NoUnmap != 0, f&Replied != 0, f&Fenced != 0, f&Aborted != 0}
+	return flagFields{f&FUA != 0, f&NoUnmap != 0, f&Replied != 0, f&Fenced != 0, f&Aborted != 0, f&Retry != 0}
 }
 
 // decodeFlags reads those of the wanted flags that r sets.
@@ -51,6 +53,10 @@ func decodeFlags(r *edn.Record, wanted Flags) (f Flags) {
 		if wanted&known.flag != 0 && r.Bool(known.name, false) {
 			f |= known.flag
 		}
+	}
+	// Histories older than this flag may count their attempts under the same key.
+	if wanted&Retry != 0 && r.Peek("retry").Name() == "true" {
+		f |= Retry
 	}
 	return f
 }
@@ -140,6 +146,11 @@ func detailOf(d Detail) *Detail {
 // decodeRange reads the range of a block operation.
 func decodeRange(r *edn.Record, call *Event) {
 	call.Block, call.Count = r.Uint("block", 0, maxBlock-1), uint32(r.Uint("count", 1, maxCount))
+}
+
+// decodeRoute reads the two keys that only version 2 gives a meaning.
+func decodeRoute(r *edn.Record, e *Event) {
+	e.Path, e.Snapshot = uint16(r.Uint("path", 0, math.MaxUint16)), uint16(r.Uint("snapshot", 0, math.MaxUint16))
 }
 
 // encodeLine appends v and a newline to b.

@@ -17,14 +17,16 @@ const endEvent = "end"
 
 // rowLine is one Event in the long form, field for field.
 type rowLine struct {
-	Event  string          `json:"event"`
-	ID     *uint64         `json:"id,omitempty"`
-	Time   *int64          `json:"time,omitempty"`
-	Client uint32          `json:"client,omitempty"`
-	Op     string          `json:"op,omitempty"`
-	Block  *uint64         `json:"block,omitempty"`
-	Count  *uint32         `json:"count,omitempty"`
-	Value  json.RawMessage `json:"value,omitempty"`
+	Event    string          `json:"event"`
+	ID       *uint64         `json:"id,omitempty"`
+	Time     *int64          `json:"time,omitempty"`
+	Client   uint32          `json:"client,omitempty"`
+	Op       string          `json:"op,omitempty"`
+	Path     uint16          `json:"path,omitempty"`
+	Snapshot uint16          `json:"snapshot,omitempty"`
+	Block    *uint64         `json:"block,omitempty"`
+	Count    *uint32         `json:"count,omitempty"`
+	Value    json.RawMessage `json:"value,omitempty"`
 	// HasValue is given only where the flag is not what hasValueByDefault says.
 	HasValue *bool           `json:"has_value,omitempty"`
 	Seen     json.RawMessage `json:"seen,omitempty"`
@@ -52,11 +54,12 @@ func encodeRow(e *Event) *rowLine {
 	}
 	if e.Phase == Call || e.Phase == Note {
 		row.Client, row.Op = e.Client, nameOf(opNames, e.Op)
+		row.Path, row.Snapshot = e.Path, e.Snapshot
 		if e.Block != 0 || e.Count != 0 {
 			row.Block = &e.Block
 		}
 		// Only a call that could have a range has a count of 1 by default.
-		if mayRange := e.Phase == Call && e.Op <= Discard; row.Block != nil && (mayRange && e.Count != 1 || !mayRange && e.Count != 0) {
+		if mayRange := e.Phase == Call && hasRange(e.Op); row.Block != nil && (mayRange && e.Count != 1 || !mayRange && e.Count != 0) {
 			row.Count = &e.Count
 		}
 	}
@@ -71,7 +74,7 @@ func encodeRow(e *Event) *rowLine {
 }
 
 // decodeRow reads a row. ranged says that its reads, writes, zeroes and discards are of blocks.
-func decodeRow(r *edn.Record, ranged bool) (e Event) {
+func decodeRow(r *edn.Record, ranged bool, version int) (e Event) {
 	e.Phase = Phase(r.Choice("event", r.Need("event"), phaseNames))
 	e.TimeNs = r.Int("time")
 	if e.Phase != Note {
@@ -82,7 +85,10 @@ func decodeRow(r *edn.Record, ranged bool) (e Event) {
 		if e.Phase == Call || r.Peek("op") != nil {
 			e.Op = Op(r.Choice("op", r.Need("op"), opNames))
 		}
-		if ranged && e.Phase == Call && e.Op <= Discard {
+		if version > 1 {
+			decodeRoute(r, &e)
+		}
+		if ranged && e.Phase == Call && hasRange(e.Op) {
 			decodeRange(r, &e)
 		} else {
 			e.Block, e.Count = r.Uint("block", 0, math.MaxUint64), uint32(r.Uint("count", 0, math.MaxUint32))
@@ -105,16 +111,17 @@ func decodeRow(r *edn.Record, ranged bool) (e Event) {
 }
 
 type rowWriter struct {
-	out    io.Writer
-	buffer bytes.Buffer
-	rows   uint64
-	err    error
+	out     io.Writer
+	buffer  bytes.Buffer
+	rows    uint64
+	version int
+	err     error
 }
 
 // NewJSONWriter starts a log in the long form of JSON Lines, which holds all
 // that a compressed log does, and writes its header at once.
 func NewJSONWriter(w io.Writer, h Header) (Writer, error) {
-	rw := &rowWriter{out: w}
+	rw := &rowWriter{out: w, version: h.version()}
 	rw.err = encodeLine(&rw.buffer, headerLine{Form: longForm, Version: h.version(), Header: h})
 	if rw.flush(); rw.err != nil {
 		return nil, rw.err
@@ -129,7 +136,7 @@ func (w *rowWriter) Write(events []Event) error {
 		// JSON would replace the stray bytes, and so could make two values one.
 		if !utf8.ValidString(row.Key) || !utf8.ValidString(row.Data) || !utf8.ValidString(row.Expect) {
 			w.err = fmt.Errorf("event %d has a key or value that is not UTF-8, which JSON Lines cannot hold", w.rows)
-		} else if w.err = encodeLine(&w.buffer, row); w.err == nil {
+		} else if w.err = errors.Join(storable(w.version, &events[i]), encodeLine(&w.buffer, row)); w.err == nil {
 			w.err = readable(w.buffer.Bytes()[start:])
 		}
 		if w.rows++; w.buffer.Len() > flushBytes {
@@ -219,7 +226,7 @@ func (r *rowReader) add(line []byte) error {
 	case fields.Peek("event").Name() == endEvent:
 		return r.finish(fields)
 	}
-	e := decodeRow(fields, r.Header().Model == ModelBlock)
+	e := decodeRow(fields, r.Header().Model == ModelBlock, r.Header().version())
 	if fields.Err() != nil {
 		return fields.Err()
 	}

@@ -11,13 +11,18 @@ import (
 
 // shortLine is one Operation in the short form.
 type shortLine struct {
-	Client uint32          `json:"client"`
-	Op     string          `json:"op"`
-	Block  *uint64         `json:"block,omitempty"`
-	Count  uint32          `json:"count,omitempty"`
-	Key    json.RawMessage `json:"key,omitempty"`
-	Expect json.RawMessage `json:"expect,omitempty"`
-	Amount json.RawMessage `json:"amount,omitempty"`
+	Client uint32 `json:"client"`
+	Op     string `json:"op"`
+	// Kind and Command belong to an Action.
+	Kind     string          `json:"kind,omitempty"`
+	Command  uint64          `json:"command,omitempty"`
+	Path     uint16          `json:"path,omitempty"`
+	Snapshot uint16          `json:"snapshot,omitempty"`
+	Block    *uint64         `json:"block,omitempty"`
+	Count    uint32          `json:"count,omitempty"`
+	Key      json.RawMessage `json:"key,omitempty"`
+	Expect   json.RawMessage `json:"expect,omitempty"`
+	Amount   json.RawMessage `json:"amount,omitempty"`
 	// Attempt and Generation belong to an Insert.
 	Attempt    json.RawMessage `json:"attempt,omitempty"`
 	Generation uint64          `json:"generation,omitempty"`
@@ -65,17 +70,18 @@ func (o *Operation) UnmarshalJSON(text []byte) error {
 		for i, e := range []*Event{&o.Call, &o.Outcome}[:min(len(exact), 2)] {
 			row.Reset(exact[i])
 			ranged := row.Peek("block") != nil && row.Uint("count", 1, maxCount) != 0
-			if *e = decodeRow(&row, ranged); row.Err() != nil {
+			if *e = decodeRow(&row, ranged, Version); row.Err() != nil {
 				return row.Err()
 			}
 		}
 	} else {
-		o.Call, o.Outcome = decodeOperation(&r, modelOfLine(&r))
+		o.Call, o.Outcome = decodeOperation(&r, modelOfLine(&r), Version)
 		o.Call.ID = r.Uint("id", 0, math.MaxUint64)
 	}
 	if o.Outcome.Phase != 0 {
 		o.Outcome.ID, o.Outcome.Op, o.Outcome.Client = o.Call.ID, o.Call.Op, o.Call.Client
 		o.Outcome.Block, o.Outcome.Count = o.Call.Block, o.Call.Count
+		o.Outcome.Path, o.Outcome.Snapshot = o.Call.Path, o.Call.Snapshot
 	}
 	rows := slices.Collect(r.Peek("rows").Items())
 	for i, row := range []*uint64{&o.CallRow, &o.OutcomeRow}[:min(len(rows), 2)] {
@@ -101,7 +107,7 @@ func modelOfLine(r *edn.Record) Model {
 func sameEvent(a, b *Event) bool {
 	return a.Phase == b.Phase && a.TimeNs == b.TimeNs && a.Value == b.Value && a.Flags == b.Flags &&
 		slices.Equal(a.Seen, b.Seen) && textsOf(a) == textsOf(b) &&
-		(a.Phase != Call || a.Block == b.Block && a.Count == b.Count)
+		(a.Phase != Call || a.Block == b.Block && a.Count == b.Count && a.Path == b.Path && a.Snapshot == b.Snapshot)
 }
 
 func encodeOperation(o *Operation) *shortLine {
@@ -110,12 +116,14 @@ func encodeOperation(o *Operation) *shortLine {
 	line := &shortLine{
 		Client: call.Client, Op: nameOf(opNames, call.Op), Call: call.TimeNs, Outcome: phaseNames[Unknown],
 		flagFields: encodeFlags(call.Flags | outcome.Flags), Text: asked.Text, Code: told.Code, Error: told.Text,
-		ID: call.ID, Rows: []uint64{o.CallRow}, Seen: encodeSeen(outcome.Seen),
+		ID: call.ID, Rows: []uint64{o.CallRow}, Seen: encodeSeen(outcome.Seen), Path: call.Path, Snapshot: call.Snapshot,
 	}
 	if outcome.Phase != 0 {
 		line.Return, line.Outcome, line.Rows = &outcome.TimeNs, nameOf(phaseNames, outcome.Phase), append(line.Rows, o.OutcomeRow)
 	}
 	switch {
+	case call.Op == Action:
+		line.Kind, line.Command = asked.Key, call.Value
 	case call.Count > 0:
 		line.Block = &call.Block
 		if call.Count > 1 {
@@ -126,7 +134,7 @@ func encodeOperation(o *Operation) *shortLine {
 		} else if seen := outcome.Seen; len(seen) == 1 && seen[0] == (Run{Value: seen[0].Value, Count: call.Count}) {
 			line.Value, line.Seen = encodeNumber(seen[0].Value, false), nil
 		}
-	case call.Op == Write || call.Op >= CAS || call.Op == Read && outcome.Flags&HasValue == 0 && asked.Key+told.Data != "":
+	case call.Op == Write || call.Op == CAS || call.Op == Append || call.Op == Read && outcome.Flags&HasValue == 0 && asked.Key+told.Data != "":
 		line.Key, line.Expect, line.Value = encodeData(asked.Key), encodeData(asked.Expect), encodeData(asked.Data+told.Data)
 		if line.Key == nil {
 			line.Key = encodeData("nil")
@@ -173,7 +181,7 @@ func decodeOp(r *edn.Record) Op {
 }
 
 // decodeOperation reads a line of the short form. The outcome's Phase is 0 if it has no return.
-func decodeOperation(r *edn.Record, model Model) (call, outcome Event) {
+func decodeOperation(r *edn.Record, model Model, version int) (call, outcome Event) {
 	call = Event{Phase: Call, Op: decodeOp(r), TimeNs: r.Int("call"), Client: uint32(r.Uint("client", 0, math.MaxUint32))}
 	outcome.Phase = decodeOutcome(r)
 	if outcome.Phase == Unknown {
@@ -186,10 +194,15 @@ func decodeOperation(r *edn.Record, model Model) (call, outcome Event) {
 	}
 	asked := Detail{Text: r.Peek("text").Text()}
 	told := Detail{Code: r.Peek("code").Text(), Text: r.Peek("error").Text()}
-	switch model {
-	case ModelBlock:
+	if version > 1 {
+		decodeRoute(r, &call)
+	}
+	switch {
+	case call.Op == Crash || call.Op == Recover || call.Op == Action:
+		decodeAction(r, &call, &outcome, &asked)
+	case model == ModelBlock:
 		decodeBlock(r, &call, &outcome)
-	case ModelCounter:
+	case model == ModelCounter:
 		if decodeCounter(r, &call, &outcome); r.Peek("key").Given() {
 			asked.Key = r.Peek("key").Canonical()
 		}
@@ -216,21 +229,29 @@ func decodeOutcome(r *edn.Record) Phase {
 	return OK
 }
 
+func decodeAction(r *edn.Record, call, outcome *Event, asked *Detail) {
+	if call.Op != Recover && outcome.Phase == OK {
+		outcome.Flags = decodeFlags(r, Fenced)
+	}
+	if call.Op == Action {
+		asked.Key, call.Value = r.Get("kind").Name(), r.Uint("command", 0, math.MaxUint64)
+	}
+}
+
 func decodeBlock(r *edn.Record, call, outcome *Event) {
-	if call.Op > Discard {
-		if call.Op == Crash && outcome.Phase == OK {
-			outcome.Flags = decodeFlags(r, Fenced)
-		}
+	if !hasRange(call.Op) {
 		return
 	}
 	decodeRange(r, call)
-	if call.Op != Read {
+	if call.Op == Read {
+		call.Flags = decodeFlags(r, Retry)
+	} else {
 		call.Flags = decodeFlags(r, FUA|NoUnmap)
 	}
 	switch {
 	case call.Op == Write:
 		call.Value = decodeStamp(r)
-	case call.Op != Read || outcome.Phase != OK:
+	case call.Op != Read && call.Op != Extents || outcome.Phase != OK:
 	case r.Peek("seen").Given():
 		outcome.Seen = decodeSeen(r, r.Peek("seen"))
 	default:

@@ -79,7 +79,7 @@ func (h *shortHistory) modelShown(r *edn.Record) Model {
 		return ""
 	case op == Increment || op == Insert || op == Scan:
 		return ModelCounter
-	case hasBlock || op != Read && op != Write:
+	case hasBlock || op != Read && op != Write && (h.header.version() == 1 || !slices.Contains(modelOps[ModelCounter], op)):
 		return ModelBlock
 	}
 	return ""
@@ -112,7 +112,7 @@ func (h *shortHistory) add(number int, line []byte) error {
 		return nil
 	}
 	op := shortOperation{line: number}
-	op.call, op.outcome = decodeOperation(r, h.model)
+	op.call, op.outcome = decodeOperation(r, h.model, h.header.version())
 	if h.learn(r, &op); r.Err() != nil {
 		return onLine(number, r.Err())
 	}

@@ -151,16 +151,33 @@ func drawLog(t *rapid.T) (h Header, events []Event) {
 		Seed: rapid.Uint64().Draw(t, "seed"), Started: time.Unix(1e9, 5).UTC(), Command: []string{text.Draw(t, "command")},
 		Settings: map[string]string{"Note": text.Draw(t, "setting")}, Device: Device{BlockBytes: 512, WriteCache: true},
 	}
+	ops := slices.DeleteFunc(slices.Clone(modelOps[h.Model]), func(op Op) bool {
+		return op >= Action || h.Model == ModelCounter && (op == Crash || op == Recover)
+	})
+	if rapid.Bool().Draw(t, "version 2") {
+		h.Features, h.Device.Used, h.Paths, ops = knownFeatures, true, []string{"a", "b"}, modelOps[h.Model]
+		h.Actions, h.SnapshotHolds = map[ActionKind]int{ActionSnapshot: 2}, HoldsAcknowledged
+	}
 	var open []Event
 	var calls uint64
+	var snapshots uint16
 	timeNs := rapid.Int64Range(-5, math.MaxInt64/2).Draw(t, "start")
 	for range rapid.IntRange(0, 12).Draw(t, "events") {
 		e := Event{Phase: Phase(rapid.Uint8Range(uint8(Call), uint8(Note)).Draw(t, "phase"))}
 		if e.Phase == Call || e.Phase != Note && len(open) == 0 {
-			e = Event{Phase: Call, ID: calls, Op: rapid.SampledFrom(modelOps[h.Model]).Draw(t, "op"), Client: rapid.Uint32().Draw(t, "client")}
+			e = Event{Phase: Call, ID: calls, Op: rapid.SampledFrom(ops).Draw(t, "op"), Client: rapid.Uint32().Draw(t, "client")}
 			e.Block = rapid.Uint64Max(maxBlock-8).Draw(t, "block")
-			if h.Model == ModelBlock && e.Op <= Discard {
+			if h.Model == ModelBlock && hasRange(e.Op) {
 				e.Count = rapid.Uint32Range(1, 8).Draw(t, "count")
+			}
+			if h.version() > 1 {
+				e.Path = rapid.Uint16Max(1).Draw(t, "path")
+			}
+			if e.Op == Action && h.Model == ModelBlock {
+				snapshots++
+				e.Snapshot = snapshots
+			} else if e.Op == Read {
+				e.Snapshot = rapid.Uint16Max(snapshots).Draw(t, "snapshot")
 			}
 			calls, open = calls+1, append(open, e)
 		} else if e.Phase != Note {
@@ -171,8 +188,14 @@ func drawLog(t *rapid.T) (h Header, events []Event) {
 		if e.Phase == OK && e.Op == Read && e.Count > 0 || e.Phase == OK && e.Op == Scan {
 			e.Seen = drawRuns(t, max(e.Count, 1))
 		}
+		if e.Phase == OK && e.Op == Extents {
+			e.Seen = []Run{{Count: e.Count, Content: rapid.SampledFrom([]Content{Stamped, Base, Unstated}).Draw(t, "extent")}}
+		}
 		timeNs += rapid.Int64Range(0, 3).Draw(t, "delay")
 		e.TimeNs, e.Value, e.Flags = timeNs, rapid.Uint64().Draw(t, "value"), Flags(rapid.Uint8Max(uint8(Aborted<<1-1)).Draw(t, "flags"))
+		if e.Phase == Call && e.Op == Read && rapid.Bool().Draw(t, "retry") {
+			e.Flags |= Retry
+		}
 		var d Detail
 		for _, field := range d.texts() {
 			*field = text.Draw(t, "text")

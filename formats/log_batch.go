@@ -128,7 +128,13 @@ func (d *batchDecoder) readFixed(record arrow.Record, n int) {
 		e := &d.rows[i]
 		e.Phase, e.Op, e.Flags, e.TimeNs, e.ID = Phase(phase[i]), Op(op[i]), Flags(flags[i]), delay[i], back[i]
 		e.Client, e.Block, e.Count, e.Value = client[i], block[i], count[i], value[i]
-		e.Seen, e.Detail = nil, nil
+		e.Seen, e.Detail, e.Path, e.Snapshot = nil, nil, 0, 0
+	}
+	if record.NumCols() > columnSnapshot {
+		path, snapshot := values[uint16](column(columnPath), n), values[uint16](column(columnSnapshot), n)
+		for i := range d.rows {
+			d.rows[i].Path, d.rows[i].Snapshot = path[i], snapshot[i]
+		}
 	}
 }
 

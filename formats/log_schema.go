@@ -39,6 +39,12 @@ const (
 
 const textColumns = 5
 
+// Version 2 adds these after the texts.
+const (
+	columnPath = columnFirstText + textColumns + iota
+	columnSnapshot
+)
+
 // texts lists the fields of d in the order of their columns.
 func (d *Detail) texts() [textColumns]*string {
 	return [...]*string{&d.Key, &d.Data, &d.Expect, &d.Code, &d.Text}
@@ -67,6 +73,15 @@ var logFields = []arrow.Field{
 	{Name: "expect", Type: arrow.BinaryTypes.String},
 	{Name: "code", Type: arrow.BinaryTypes.String},
 	{Name: "text", Type: arrow.BinaryTypes.String},
+	{Name: "path", Type: arrow.PrimitiveTypes.Uint16},
+	{Name: "snapshot", Type: arrow.PrimitiveTypes.Uint16},
+}
+
+func fieldsOf(version int) []arrow.Field {
+	if version == 1 {
+		return logFields[:columnPath]
+	}
+	return logFields
 }
 
 func logSchema(h Header) (*arrow.Schema, error) {
@@ -75,22 +90,24 @@ func logSchema(h Header) (*arrow.Schema, error) {
 		return nil, err
 	}
 	metadata := arrow.NewMetadata([]string{versionKey, headerKey}, []string{strconv.Itoa(h.version()), string(header)})
-	return arrow.NewSchema(logFields, &metadata), nil
+	return arrow.NewSchema(fieldsOf(h.version()), &metadata), nil
 }
 
 // schemaHeader checks the version first, since a newer log may have any columns.
 func schemaHeader(schema *arrow.Schema) (h Header, err error) {
 	text, _ := schema.Metadata().GetValue(versionKey)
-	switch version, err := strconv.Atoi(text); {
+	version, err := strconv.Atoi(text)
+	switch {
 	case err != nil || version < 1:
 		return h, errors.New("it is an Arrow stream, but not a Stampede log")
 	case version > Version:
 		return h, fmt.Errorf("it has format version %d, and this Stampede reads up to version %d: upgrade it", version, Version)
 	}
-	if schema.NumFields() != len(logFields) {
-		return h, fmt.Errorf("it has %d columns, not %d", schema.NumFields(), len(logFields))
+	fields := fieldsOf(version)
+	if schema.NumFields() != len(fields) {
+		return h, fmt.Errorf("it has %d columns, not %d", schema.NumFields(), len(fields))
 	}
-	for i, want := range logFields {
+	for i, want := range fields {
 		if got := schema.Field(i); got.Name != want.Name || !sameLayout(got.Type, want.Type) {
 			return h, fmt.Errorf("column %d is not %s of type %s", i+1, want.Name, want.Type)
 		}

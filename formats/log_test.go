@@ -177,9 +177,9 @@ func TestForeignAndOversizedLogsAreRefused(t *testing.T) {
 	bomb := frame.Magic + "\x04\x38" + strings.Repeat("\x02\x00\x10x", 8192) + "\x01\x00\x00abcd"
 	for want, stored := range map[string][]byte{
 		"format version 3":   stream("3", arrow.Field{Name: "when", Type: arrow.PrimitiveTypes.Float64}),
-		"not a Stampede log": stream("", logFields...),
-		"column 1 is not":    stream("1", slices.Concat(logFields[1:], logFields[:1])...),
-		"64 fields":          stream("1", slices.Repeat(logFields, 5)...),
+		"not a Stampede log": stream("", fieldsOf(1)...),
+		"column 1 is not":    stream("1", slices.Concat(fieldsOf(1)[1:], logFields[:1])...),
+		"64 fields":          stream("1", slices.Repeat(fieldsOf(1), 5)...),
 		"4 levels":           stream("1", arrow.Field{Name: "deep", Type: nested}),
 		"limit of 24 MiB":    []byte(bomb),
 		"limit of 1 MiB":     mustFrame(t, []byte("\xff\xff\xff\xff\xff\xff\xff\x7f")),

@@ -28,6 +28,7 @@ var errClosed = errors.New("the log is closed")
 type logWriter struct {
 	out     io.Writer
 	schema  *arrow.Schema
+	version int
 	stream  *ipc.Writer
 	content bytes.Buffer
 	frames  frame.Encoder
@@ -44,7 +45,7 @@ func NewLogWriter(w io.Writer, h Header) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	lw := &logWriter{out: w, schema: schema}
+	lw := &logWriter{out: w, schema: schema, version: h.version()}
 	lw.stream = ipc.NewWriter(&lw.content, ipc.WithSchema(schema))
 	lw.columns.reset()
 	// Arrow writes the schema only together with a batch, so the first one is empty.
@@ -65,6 +66,9 @@ func (w *logWriter) Write(events []Event) error {
 		w.beginBatch()
 		n := batchLength(events)
 		for i := range events[:n] {
+			if w.err = storable(w.version, &events[i]); w.err != nil {
+				return w.err
+			}
 			w.add(&events[i])
 		}
 		events = events[n:]
@@ -126,7 +130,7 @@ func (w *logWriter) add(e *Event) {
 }
 
 func (w *logWriter) encode() error {
-	record := array.NewRecord(w.schema, w.columns.arrays(), int64(len(w.columns.phase)))
+	record := array.NewRecord(w.schema, w.columns.arrays()[:w.schema.NumFields()], int64(len(w.columns.phase)))
 	defer record.Release()
 	return w.stream.Write(record)
 }
@@ -144,6 +148,7 @@ func (w *logWriter) send() error {
 // columns holds one batch in buffers that are used again, which Arrow's builders would not be.
 type columns struct {
 	phase, op, flags, runContent           []uint8
+	path, snapshot                         []uint16
 	client, count, runCount                []uint32
 	back, block, value, runValue, runOther []uint64
 	delay                                  []int64
@@ -156,6 +161,7 @@ func (c *columns) reset() {
 	c.phase, c.op, c.flags, c.runContent = c.phase[:0], c.op[:0], c.flags[:0], c.runContent[:0]
 	c.client, c.count, c.runCount, c.delay = c.client[:0], c.count[:0], c.runCount[:0], c.delay[:0]
 	c.back, c.block, c.value, c.runValue, c.runOther = c.back[:0], c.block[:0], c.value[:0], c.runValue[:0], c.runOther[:0]
+	c.path, c.snapshot = c.path[:0], c.snapshot[:0]
 	c.seenEnds = append(c.seenEnds[:0], 0)
 	for i := range c.text {
 		c.textEnds[i], c.text[i] = append(c.textEnds[i][:0], 0), c.text[i][:0]
@@ -166,6 +172,7 @@ func (c *columns) add(e *Event, delayNs int64, back uint64) {
 	c.phase, c.op, c.flags = append(c.phase, uint8(e.Phase)), append(c.op, uint8(e.Op)), append(c.flags, uint8(e.Flags))
 	c.delay, c.client, c.back = append(c.delay, delayNs), append(c.client, e.Client), append(c.back, back)
 	c.block, c.count, c.value = append(c.block, e.Block), append(c.count, e.Count), append(c.value, e.Value)
+	c.path, c.snapshot = append(c.path, e.Path), append(c.snapshot, e.Snapshot)
 	for _, run := range e.Seen {
 		c.runContent, c.runCount = append(c.runContent, uint8(run.Content)), append(c.runCount, run.Count)
 		c.runValue, c.runOther = append(c.runValue, run.Value), append(c.runOther, run.Other)
@@ -193,6 +200,7 @@ func (c *columns) arrays() []arrow.Array {
 		buffers := []*memory.Buffer{nil, buffer(c.textEnds[i]), buffer(c.text[i])}
 		data = append(data, array.NewData(arrow.BinaryTypes.String, len(c.phase), buffers, nil, 0, 0))
 	}
+	data = append(data, plain(c.path), plain(c.snapshot))
 	arrays := make([]arrow.Array, len(data))
 	for i, d := range data {
 		arrays[i] = array.MakeFromData(d)
@@ -201,7 +209,7 @@ func (c *columns) arrays() []arrow.Array {
 }
 
 type integer interface {
-	uint8 | int32 | uint32 | int64 | uint64
+	uint8 | uint16 | int32 | uint32 | int64 | uint64
 }
 
 func buffer[T integer](values []T) *memory.Buffer {

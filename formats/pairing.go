@@ -8,9 +8,10 @@ import (
 
 // openCall is what an outcome inherits from its call.
 type openCall struct {
-	id, block     uint64
-	count, client uint32
-	op            Op
+	id, block      uint64
+	count, client  uint32
+	path, snapshot uint16
+	op             Op
 }
 
 // pairing checks the events of one log for form, in order, and fills in each
@@ -18,6 +19,8 @@ type openCall struct {
 type pairing struct {
 	header Header
 	ops    uint32
+	// taken holds the snapshots whose Action was called.
+	taken map[uint16]bool
 	// recent is indexed by ID modulo recentCalls. A call that is still open when its place is needed moves to older.
 	recent []openCall
 	older  map[uint64]openCall
@@ -29,8 +32,8 @@ type pairing struct {
 const recentCalls = 1024
 
 var modelOps = map[Model][]Op{
-	ModelBlock:       {Read, Write, Zero, Discard, Flush, Crash, Recover},
-	ModelCounter:     {Read, Increment, Insert, Scan},
+	ModelBlock:       {Read, Write, Zero, Discard, Flush, Crash, Recover, Action, Reopen, Extents},
+	ModelCounter:     {Read, Increment, Insert, Scan, Crash, Recover, Action},
 	ModelRegister:    {Read, Write},
 	ModelCASRegister: {Read, Write, CAS},
 	ModelKV:          {Read, Write, CAS, Append},
@@ -46,7 +49,10 @@ func newPairing(h Header) (*pairing, error) {
 	case min(h.Device.BlockBytes, h.Device.SectorBytes, h.Device.SizeBytes, int64(h.Device.Connections), int64(h.Crashes)) < 0:
 		return nil, errors.New("the header holds a negative size or count")
 	}
-	p := &pairing{header: h, older: map[uint64]openCall{}}
+	if err := h.checkFeatures(); err != nil {
+		return nil, err
+	}
+	p := &pairing{header: h, taken: map[uint16]bool{}, older: map[uint64]openCall{}}
 	for _, op := range ops {
 		p.ops |= 1 << op
 	}
@@ -69,6 +75,8 @@ func (p *pairing) add(e *Event) (err error) {
 		return errors.New("its time is before that of the event before it")
 	case e.Flags >= Retry<<1:
 		return fmt.Errorf("unknown flags %#x", uint8(e.Flags))
+	case e.Flags&Retry != 0 && (e.Phase != Call || e.Op != Read):
+		return errors.New("only the call of a read can be a retry")
 	}
 	switch e.Phase {
 	case Call:
@@ -76,11 +84,11 @@ func (p *pairing) add(e *Event) (err error) {
 	case OK, Fail, Unknown:
 		err = p.outcome(e)
 	case Note:
-		e.ID = 0
+		e.ID, err = 0, p.checkPath(e)
 	default:
 		err = fmt.Errorf("unknown phase %d", e.Phase)
 	}
-	if err == nil && (e.Phase == OK && e.Op == Read || len(e.Seen) > 0) {
+	if err == nil && (e.Phase == OK && (e.Op == Read || e.Op == Extents) || len(e.Seen) > 0) {
 		err = p.checkSeen(e)
 	}
 	if err == nil {
@@ -91,7 +99,7 @@ func (p *pairing) add(e *Event) (err error) {
 }
 
 func (p *pairing) call(e *Event) error {
-	ranged := p.header.Model == ModelBlock && e.Op <= Discard
+	ranged := p.header.Model == ModelBlock && hasRange(e.Op)
 	switch {
 	case e.ID != p.calls:
 		return fmt.Errorf("the call is numbered %d where %d is due", e.ID, p.calls)
@@ -101,8 +109,11 @@ func (p *pairing) call(e *Event) error {
 		return fmt.Errorf("a range holds 1 to %d blocks and ends by block 2^63, not %d from block %d", maxCount, e.Count, e.Block)
 	case !ranged && e.Count != 0:
 		return errors.New("this operation has no range, so its count must be 0")
-	case e.Op == Crash && p.header.Crashes == 0:
-		return errors.New("a crash, but the header announces none")
+	}
+	if e.Op > Flush || e.Path != 0 || e.Snapshot != 0 {
+		if err := p.checkAnnounced(e); err != nil {
+			return err
+		}
 	}
 	if len(p.recent) < recentCalls {
 		p.recent = append(p.recent, openCall{})
@@ -115,6 +126,7 @@ func (p *pairing) call(e *Event) error {
 		p.older[place.id] = *place
 	}
 	place.id, place.block, place.count, place.client, place.op = e.ID, e.Block, e.Count, e.Client, e.Op
+	place.path, place.snapshot = e.Path, e.Snapshot
 	p.calls++
 	return nil
 }
@@ -133,6 +145,7 @@ func (p *pairing) outcome(e *Event) error {
 		call = &old
 	}
 	e.Op, e.Client, e.Block, e.Count = call.op, call.client, call.block, call.count
+	e.Path, e.Snapshot = call.path, call.snapshot
 	call.op = 0
 	return nil
 }
@@ -142,20 +155,26 @@ func (p *pairing) checkSeen(e *Event) error {
 	case len(e.Seen) > maxRuns:
 		return fmt.Errorf("over the limit of %d runs seen", maxRuns)
 	case e.Phase == OK && e.Op == Read && p.header.Model == ModelBlock:
-		return checkRuns(e.Seen, e.Count)
+		return p.checkRuns(e.Seen, e.Count)
+	case e.Phase == OK && e.Op == Extents:
+		return p.checkExtents(e.Seen, e.Count)
 	case len(e.Seen) > 0 && (e.Phase != OK || e.Op != Scan):
-		return errors.New("only a successful block read or scan can have seen anything")
+		return errors.New("only a successful block read, extents query or scan can have seen anything")
 	}
 	return nil
 }
 
-func checkRuns(runs []Run, count uint32) error {
+func (p *pairing) checkRuns(runs []Run, count uint32) error {
 	var total uint64
 	for len(runs) > 0 {
 		head, parts, rest := SplitRun(runs)
 		switch {
-		case head.Count == 0 || head.Content > Mixed:
+		case head.Count == 0 || head.Content > Base:
 			return errors.New("a run is empty or of an unknown kind")
+		case head.Content == Base && (head.Value > 1 || head.Other != 0):
+			return errors.New("a run of base blocks has the value 0 for zeros, or else 1")
+		case head.Content == Base && !p.header.Has(FeatureBase):
+			return unannounced("a run of base blocks", FeatureBase)
 		case head.Content != Mixed && len(parts) > 0:
 			return errors.New("only a mixed block has parts")
 		case head.Content == Mixed && (head.Count != 1 || len(parts) > maxParts || !slices.ContainsFunc(parts, func(r Run) bool { return r != parts[0] })):
@@ -174,6 +193,26 @@ func checkRuns(runs []Run, count uint32) error {
 	}
 	return nil
 }
+
+func (p *pairing) checkExtents(runs []Run, count uint32) error {
+	var total uint64
+	for _, run := range runs {
+		switch {
+		case run.Count == 0 || run.Value != 0 || run.Other != 0 || run.Content != Stamped && run.Content != Base && run.Content != Unstated:
+			return errors.New("an extent holds at least one block, and is either zeros or unstated")
+		case run.Content == Base && !p.header.Has(FeatureBase):
+			return unannounced("a run of base blocks", FeatureBase)
+		}
+		total += uint64(run.Count)
+	}
+	if total != uint64(count) {
+		return fmt.Errorf("the query is of %d blocks, but its extents hold %d", count, total)
+	}
+	return nil
+}
+
+// hasRange reports whether op is of some blocks, in a block log.
+func hasRange(op Op) bool { return op <= Discard || op == Extents }
 
 // SplitRun takes the first Run from a block read's Seen, with its parts if it is Mixed.
 func SplitRun(seen []Run) (head Run, parts, rest []Run) {
