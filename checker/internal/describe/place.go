@@ -1,0 +1,76 @@
+package describe
+
+import (
+	"fmt"
+	"math/big"
+
+	"github.com/stampede/stampede/formats"
+)
+
+// Blocks names a range by its blocks: "block 3", "blocks 16-47".
+func Blocks(first, count uint64) string {
+	if count > 1 {
+		return fmt.Sprintf("blocks %d-%d", first, first+count-1)
+	}
+	return fmt.Sprintf("block %d", first)
+}
+
+// Length is the size of some blocks, or their number where the log does not give their size.
+func Length(d formats.Device, blocks uint64) string {
+	if d.BlockBytes <= 0 {
+		return Count(blocks, "block")
+	}
+	return Size(float64(blocks) * float64(d.BlockBytes))
+}
+
+// Offset is the exact address of a block, as servers print it: "0x14800000".
+func Offset(d formats.Device, block uint64) string {
+	if d.BlockBytes <= 0 {
+		return Blocks(block, 1)
+	}
+	offsetBytes := new(big.Int).SetUint64(block)
+	return fmt.Sprintf("%#x", offsetBytes.Mul(offsetBytes, big.NewInt(d.BlockBytes)))
+}
+
+// Extent names a range as a request does: "128 KiB at 0x14800000".
+func Extent(d formats.Device, first, count uint64) string {
+	if d.BlockBytes <= 0 {
+		return Blocks(first, count)
+	}
+	return Length(d, count) + " at " + Offset(d, first)
+}
+
+// Address names one block in every way: "block 83968, at 328 MiB (byte 343932928, 0x14800000)".
+func Address(d formats.Device, block uint64) string {
+	if d.BlockBytes <= 0 {
+		return Blocks(block, 1)
+	}
+	offsetBytes := new(big.Int).SetUint64(block)
+	offsetBytes.Mul(offsetBytes, big.NewInt(d.BlockBytes))
+	if offsetBytes.Cmp(big.NewInt(1024)) < 0 {
+		return fmt.Sprintf("block %d, at byte %d", block, offsetBytes)
+	}
+	return fmt.Sprintf("block %d, at %s (byte %d, %#x)", block, Length(d, block), offsetBytes, offsetBytes)
+}
+
+// Place names the key or the range that a call touched, or is empty.
+func Place(d formats.Device, call formats.Event) string {
+	switch key := detail(call).Key; {
+	case key != "" && call.Op != formats.Action:
+		return "key " + Value(key)
+	case call.Count > 0:
+		return Extent(d, call.Block, uint64(call.Count))
+	}
+	return ""
+}
+
+// Path names a way to the volume, counted from 1 and with its description, or is empty if there is only one.
+func Path(h formats.Header, path uint16) string {
+	if len(h.Paths) < 2 || int(path) >= len(h.Paths) {
+		return ""
+	}
+	return fmt.Sprintf("%s (%s)", PathNumber(path), Text(h.Paths[path], 2*maxValueBytes))
+}
+
+// PathNumber is Path without the description.
+func PathNumber(path uint16) string { return fmt.Sprintf("path %d", int(path)+1) }
