@@ -8,12 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/cmd/internal/interrupt"
 	"github.com/stampede/stampede/cmd/internal/version"
 )
 
@@ -89,7 +88,5 @@ func arguments(least, most int, wanted string) cobra.PositionalArgs {
 
 // untilInterrupt ends at the first Ctrl-C, and lets the second end the program.
 func untilInterrupt(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	return ctx, stop
+	return interrupt.Context(ctx)
 }
