@@ -18,33 +18,15 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-type (
-	// Result is all that was learned from one log. It encodes as a line of `stampede check --json`.
-	Result = result.Result
-	// Finding is one kind of violation, with the proof of its first occurrence.
-	Finding = result.Finding
-	// Figure is one measured count that a verdict rests on.
-	Figure = result.Figure
-	// Verdict is the answer for one log. The zero Verdict is not a pass.
-	Verdict = result.Verdict
-	// Engine chooses how linearizability is decided.
-	Engine = result.Engine
-)
-
-// The verdicts.
-const (
-	Pass         = result.Pass
-	Violation    = result.Violation
-	Invalid      = result.Invalid
-	Inconclusive = result.Inconclusive
-)
+// Engine chooses how linearizability is decided.
+type Engine string
 
 // The engines.
 const (
 	// Auto searches small logs with porcupine, and orders long ones by their stamps.
-	Auto = result.Auto
+	Auto Engine = "auto"
 	// Porcupine searches every log.
-	Porcupine = result.Porcupine
+	Porcupine Engine = "porcupine"
 )
 
 // The limits on searches that apply where Options sets none.
@@ -66,6 +48,9 @@ type Options struct {
 	IndependentKeys bool
 	// AllowUnstable waives the regular contract's rule that reads at rest agree.
 	AllowUnstable bool
+	// AllowUnzeroed excuses changes in blocks that the run has never written,
+	// which thin storage makes if it is set not to zero new chunks.
+	AllowUnzeroed bool
 	// Timeout and MemoryBytes bound all the searches of one log together.
 	Timeout     time.Duration
 	MemoryBytes int64
@@ -107,7 +92,8 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 	job := o.job(header)
 	job.Log = log
 	job.Reopen = func() (formats.Reader, error) { return in.reopen(log.events) }
-	res, err := decider(header.Model)(ctx, job)
+	decided, err := decider(header.Model)(ctx, job)
+	res := published(decided)
 	res.Log, res.Header, res.Model, res.Contract, res.Ops = name, header, header.Model, job.Contract, log.calls
 	if res.Findings == nil {
 		res.Findings = []Finding{}
@@ -136,8 +122,9 @@ func (o Options) validate() error {
 func (o Options) job(h formats.Header) result.Job {
 	job := result.Job{
 		Contract:      formats.Linearizable,
-		Engine:        cmp.Or(o.Engine, Auto),
+		Engine:        result.Engine(cmp.Or(o.Engine, Auto)),
 		AllowUnstable: o.AllowUnstable,
+		AllowUnzeroed: o.AllowUnzeroed,
 		Timeout:       cmp.Or(o.Timeout, DefaultTimeout),
 		MemoryBytes:   cmp.Or(o.MemoryBytes, DefaultMemoryBytes),
 		Jobs:          cmp.Or(o.Jobs, runtime.GOMAXPROCS(0)),
@@ -156,7 +143,7 @@ func (o Options) job(h formats.Header) result.Job {
 	return job
 }
 
-func decider(m formats.Model) func(context.Context, result.Job) (Result, error) {
+func decider(m formats.Model) func(context.Context, result.Job) (result.Result, error) {
 	switch m {
 	case formats.ModelBlock:
 		return block.Decide

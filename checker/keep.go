@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -29,7 +30,8 @@ const (
 // result of checking it with o.
 //
 // A failing log over 1 MiB is stored as one witness for each rule that it
-// breaks. A log that dir already holds is not stored again.
+// breaks. Witnesses do not replay, so such a block log is also stored whole, in
+// the folder "runs" below dir. A log that dir already holds is not stored again.
 func Keep(ctx context.Context, dir, path string, r Result, o Options) ([]string, error) {
 	log, err := os.Open(path)
 	if err != nil {
@@ -41,26 +43,32 @@ func Keep(ctx context.Context, dir, path string, r Result, o Options) ([]string,
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, err
+	if fixture.Holds(dir, path) {
+		return []string{path}, nil
 	}
+	label := string(r.Verdict)
+	if len(r.Findings) > 0 {
+		label = r.Findings[0].Rule
+	}
+	suffix := cmp.Or(fixture.LogSuffix(path), fixture.TextSuffix)
+	if arrow, err := formats.NewLogReader(io.NewSectionReader(log, 0, sizeBytes)); err == nil {
+		defer arrow.Close()
+		suffix = fixture.ArrowSuffix
+	}
+	name, whole := label+"-"+id+suffix, io.NewSectionReader(log, 0, sizeBytes)
 	if sizeBytes <= maxKeptBytes || r.Verdict != Violation {
-		if fixture.Holds(dir, path) {
-			return []string{path}, nil
-		}
-		label := string(r.Verdict)
-		if len(r.Findings) > 0 {
-			label = r.Findings[0].Rule
-		}
-		suffix := cmp.Or(fixture.LogSuffix(path), fixture.TextSuffix)
-		if arrow, err := formats.NewLogReader(io.NewSectionReader(log, 0, sizeBytes)); err == nil {
-			defer arrow.Close()
-			suffix = fixture.ArrowSuffix
-		}
-		kept := filepath.Join(dir, label+"-"+id+suffix)
-		return []string{kept}, store(ctx, kept, io.NewSectionReader(log, 0, sizeBytes), 0, o)
+		kept := filepath.Join(dir, name)
+		return []string{kept}, store(ctx, kept, whole, 0, o)
 	}
-	var paths []string
+	paths, err := keepWitnesses(ctx, dir, id, r, o)
+	if r.Model != formats.ModelBlock {
+		return paths, err
+	}
+	kept := filepath.Join(dir, fixture.RunsFolder, name)
+	return append(paths, kept), errors.Join(err, store(ctx, kept, whole, 0, o))
+}
+
+func keepWitnesses(ctx context.Context, dir, id string, r Result, o Options) (paths []string, _ error) {
 	for _, f := range r.Findings {
 		kept := filepath.Join(dir, f.Rule+"-"+id+fixture.ArrowSuffix)
 		if slices.Contains(paths, kept) {
@@ -79,7 +87,9 @@ func Keep(ctx context.Context, dir, path string, r Result, o Options) ([]string,
 }
 
 func keptOptions(o Options) fixture.Options {
-	return fixture.Options{Model: o.Model, Contract: o.Contract, IndependentKeys: o.IndependentKeys, AllowUnstable: o.AllowUnstable}
+	return fixture.Options{
+		Model: o.Model, Contract: o.Contract, IndependentKeys: o.IndependentKeys, AllowUnstable: o.AllowUnstable, AllowUnzeroed: o.AllowUnzeroed,
+	}
 }
 
 // identify names a log by its content and by the way in which it is checked.
@@ -97,6 +107,9 @@ func store(ctx context.Context, path string, log io.Reader, shrunkFromOps uint64
 	if _, err := os.Stat(fixture.ExpectedPath(path)); err == nil {
 		return nil
 	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
 	if err := fixture.WriteFile(path, log); err != nil {
 		return err
 	}
@@ -105,7 +118,7 @@ func store(ctx context.Context, path string, log io.Reader, shrunkFromOps uint64
 	o.Engine, o.Timeout = Porcupine, searchProbeTimeout
 	searched := Check(ctx, path, o)
 	expected, err := fixture.Expected{
-		Verdict: r.Verdict, Rules: fixture.Rules(r), Options: keptOptions(o), ShrunkFromOps: shrunkFromOps, Command: r.Header.Command,
+		Verdict: string(r.Verdict), Rules: r.Rules(), Options: keptOptions(o), ShrunkFromOps: shrunkFromOps, Command: r.Header.Command,
 		TooHardToSearch: searched.Verdict == Inconclusive && r.Verdict != Inconclusive,
 	}.Encode()
 	if err := cmp.Or(err, ctx.Err()); err != nil {

@@ -9,27 +9,29 @@ import (
 
 // WriteText explains a result for a terminal. The wording may change: scripts
 // should read the Result, or its JSON.
-func WriteText(w io.Writer, r Result) error { return report.Text(w, r) }
+func WriteText(w io.Writer, r Result) error { return report.Text(w, r.internal()) }
 
 // WriteHTML writes a self-contained page of less than 500 KiB. It reads log to
 // its end for the charts, and leaves them out if log is nil.
-func WriteHTML(w io.Writer, r Result, log formats.Reader) error { return report.HTML(w, r, log) }
+func WriteHTML(w io.Writer, r Result, log formats.Reader) error {
+	return report.HTML(w, r.internal(), log)
+}
 
 // WriteIndex writes a page that lists results, worst first. links[i] names the
 // file beside it that holds the page of results[i].
 func WriteIndex(w io.Writer, results []Result, links []string) error {
-	return report.Index(w, results, links)
+	return report.Index(w, convert(results, Result.internal), links)
 }
 
 // WriteJUnit writes one test case for each result. With allowInconclusive, an
 // inconclusive result is a skipped test instead of an error.
 func WriteJUnit(w io.Writer, results []Result, allowInconclusive bool) error {
-	return report.JUnit(w, results, allowInconclusive)
+	return report.JUnit(w, convert(results, Result.internal), allowInconclusive)
 }
 
 // Worst is the verdict of several logs together: Violation, then Invalid, then
 // Inconclusive, then Pass. No logs at all are Inconclusive.
-func Worst(results []Result) Verdict { return report.Worst(results) }
+func Worst(results []Result) Verdict { return Verdict(report.Worst(convert(results, Result.internal))) }
 
 // Tally counts results by verdict, in one line for people.
-func Tally(results []Result) string { return report.Tally(results) }
+func Tally(results []Result) string { return report.Tally(convert(results, Result.internal)) }

@@ -5,18 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
-	"github.com/stampede/stampede/checker/internal/fixture"
 	"github.com/stampede/stampede/formats"
 )
 
 // Shrink returns the witness of one of r's findings as a compressed Arrow log
 // of its own, having made sure that it breaks the same rule. o are the options
-// that gave r.
+// that gave r. A witness leaves out the cause, so its header has the setting
+// "witness", which keeps it from being replayed.
 func Shrink(ctx context.Context, r Result, f Finding, o Options) ([]byte, error) {
 	header := r.Header
 	header.Model = r.Model
+	header.Settings = map[string]string{}
+	maps.Copy(header.Settings, r.Header.Settings)
+	header.Settings["witness"] = f.Rule
 	if r.Model == formats.ModelBlock {
 		header.Contract = r.Contract
 	}
@@ -29,7 +33,7 @@ func Shrink(ctx context.Context, r Result, f Finding, o Options) ([]byte, error)
 		return nil, err
 	}
 	again := CheckStream(ctx, "witness", bytes.NewReader(log.Bytes()), witnessOptions(o))
-	if rules := fixture.Rules(again); !slices.Contains(rules, f.Rule) {
+	if rules := again.Rules(); !slices.Contains(rules, f.Rule) {
 		return nil, fmt.Errorf("the witness of %q does not break that rule by itself (%s, rules %q, reasons %q): keep the whole log, and report this as a fault in Stampede",
 			f.Rule, again.Verdict, rules, again.Reasons)
 	}

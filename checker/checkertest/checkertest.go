@@ -46,17 +46,17 @@ func verify(ctx context.Context, path string) error {
 	}
 	o := checker.Options{
 		Model: want.Options.Model, Contract: want.Options.Contract, Engine: checker.Auto, Timeout: searchTimeout,
-		IndependentKeys: want.Options.IndependentKeys, AllowUnstable: want.Options.AllowUnstable,
+		IndependentKeys: want.Options.IndependentKeys, AllowUnstable: want.Options.AllowUnstable, AllowUnzeroed: want.Options.AllowUnzeroed,
 	}
 	slices.Sort(want.Rules)
-	if got := checker.Check(ctx, path, o); got.Verdict != want.Verdict || !slices.Equal(fixture.Rules(got), want.Rules) {
+	if got := checker.Check(ctx, path, o); string(got.Verdict) != want.Verdict || !slices.Equal(got.Rules(), want.Rules) {
 		return mismatch(o.Engine, want, got)
 	}
 	if want.TooHardToSearch {
 		return nil
 	}
 	o.Engine = checker.Porcupine
-	if got := checker.Check(ctx, path, o); got.Verdict != want.Verdict {
+	if got := checker.Check(ctx, path, o); string(got.Verdict) != want.Verdict {
 		return mismatch(o.Engine, want, got)
 	}
 	return nil

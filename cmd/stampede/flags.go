@@ -32,6 +32,7 @@ func bindSearch(cmd *cobra.Command, o *checker.Options) {
 	bindChoice(cmd, &o.Engine, "engine", "what decides linearizability", checker.Auto, checker.Porcupine)
 	flags := cmd.Flags()
 	flags.BoolVar(&o.AllowUnstable, "allow-unstable", false, "under the regular contract, let reads at rest disagree, as RAID 1 may")
+	flags.BoolVar(&o.AllowUnzeroed, "allow-unzeroed", false, "let blocks that the run never wrote change, as on thin storage that does not zero new chunks")
 	flags.Var(positive[time.Duration]{&o.Timeout, time.ParseDuration}, "timeout", "the `TIME` allowed for the searches of one log")
 	flags.Var((*recordflags.Size)(&o.MemoryBytes), "memory", "the `SIZE` of memory allowed for the searches of one log, such as 4GiB (default 1GiB)")
 	flags.Var(positive[int]{&o.Jobs, strconv.Atoi}, "jobs", "check with `N` cores (default all)")

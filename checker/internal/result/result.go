@@ -18,7 +18,8 @@ const (
 	Inconclusive Verdict = "inconclusive"
 )
 
-// Result is all that was learned from one log.
+// Result is all that was learned from one log. Package checker publishes it,
+// Figure and Finding field for field, so a change here is made there too.
 type Result struct {
 	Log      string           `json:"log"`
 	Verdict  Verdict          `json:"verdict"`
@@ -61,6 +62,10 @@ type Finding struct {
 	// Its block ranges are narrowed to the block that proves the violation.
 	// As a log of its own, under the same header, it breaks the same rule.
 	Witness []formats.Operation `json:"witness"`
+	// Suspects are guesses at the requests that caused it, likeliest first, with their whole ranges. Deciders leave them out.
+	Suspects []formats.Operation `json:"suspects,omitempty"`
+	// Requests are the operations of Witness with their whole ranges. Deciders leave them out.
+	Requests []formats.Operation `json:"requests,omitempty"`
 	// Blocks are the witness's block, and then a sample of the others at fault.
 	Blocks []uint64 `json:"blocks,omitempty"`
 	// Notes are caveats and hints, such as an assumption that the finding depends on.
@@ -95,6 +100,8 @@ type Job struct {
 	Engine   Engine
 	// AllowUnstable waives the regular contract's rule that reads at rest agree.
 	AllowUnstable bool
+	// AllowUnzeroed excuses any content in blocks that the run has never written, as thin storage that does not zero new chunks needs.
+	AllowUnzeroed bool
 	// Timeout and MemoryBytes bound all the searches of the log together.
 	Timeout     time.Duration
 	MemoryBytes int64
