@@ -1,4 +1,4 @@
-//go:build unix
+//go:build unix && !linux
 
 package server
 
@@ -7,8 +7,10 @@ import (
 	"syscall"
 )
 
+func groupAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+func groupAlive(group int) bool { return !errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }
+
 func signalGroup(group int, s syscall.Signal) {
 	_ = syscall.Kill(-group, s) // callers look at whether the group ends
 }
-
-func groupExists(group int) bool { return !errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }

@@ -1,14 +1,16 @@
 package server
 
 import (
+	"bytes"
 	"strings"
 	"sync"
 	"unicode"
 )
 
 const (
-	tailBytes = 4 << 10
-	tailLines = 20
+	tailBytes    = 4 << 10
+	tailLines    = 20
+	maxLineBytes = 64 << 10
 )
 
 // tail keeps the end of what is written to it.
@@ -59,4 +61,35 @@ func (e *outputError) Error() string {
 		return e.cause.Error() + "; the command printed nothing"
 	}
 	return e.cause.Error() + "\nthe command's last output:" + e.output
+}
+
+// lineKeeper keeps the last line written to it that is not blank, up to maxLineBytes of it.
+type lineKeeper struct {
+	mu            sync.Mutex
+	last, partial []byte
+}
+
+func (k *lineKeeper) Write(p []byte) (int, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for line := range bytes.Lines(p) {
+		k.partial = append(k.partial, line[:min(len(line), maxLineBytes-len(k.partial))]...)
+		if line[len(line)-1] == '\n' {
+			k.last, k.partial = k.latest(), nil
+		}
+	}
+	return len(p), nil
+}
+
+func (k *lineKeeper) latest() []byte {
+	if line := bytes.TrimSpace(bytes.TrimPrefix(k.partial, []byte("\uFEFF"))); len(line) > 0 {
+		return line
+	}
+	return k.last
+}
+
+func (k *lineKeeper) String() string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return string(k.latest())
 }

@@ -1,15 +1,17 @@
-// Package server runs a user's commands, each in a process group of its own.
+// Package server runs a user's commands.
+//
+// On Linux each runs under a supervising process, which holds all that it starts,
+// also daemons, reaps them, and kills them if the recorder dies. Elsewhere a
+// command is its process group.
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"runtime"
-	"syscall"
 	"time"
 )
 
@@ -22,94 +24,119 @@ const (
 	drainTimeout = 200 * time.Millisecond
 )
 
-// Process is a command together with all that it starts in its process group.
-type Process struct {
-	group  int
-	output tail
-	// exited is closed when the command itself has ended, with waitErr.
+// exit is the end of a command's first process: exited is closed then, with waitErr set.
+type exit struct {
 	exited  chan struct{}
 	waitErr error
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// Process is a command together with all that it starts.
+type Process struct {
+	*tree
+	output tail
 	// drained is closed when no process holds the command's output any more.
-	drained chan struct{}
+	drained <-chan struct{}
 	unwatch context.CancelFunc
 }
 
 // Start starts a shell command.
 func Start(command string) (*Process, error) {
-	args, err := shellArgs(command)
+	p := &Process{}
+	return p.start(command, nil, nil)
+}
+
+// start sends standard output to stdout, or if that is nil to the same pipe as standard error.
+func (p *Process) start(command string, env []string, stdout *os.File) (*Process, error) {
+	cmd, err := Command(command)
 	if err != nil {
 		return nil, err
 	}
-	r, w, err := os.Pipe()
+	stderr, err := newPipe(&p.output)
 	if err != nil {
 		return nil, err
 	}
-	defer w.Close()
-	p := &Process{exited: make(chan struct{}), drained: make(chan struct{}), unwatch: func() {}}
-	go func() {
-		defer close(p.drained)
-		defer r.Close()
-		_, _ = io.Copy(&p.output, r) // whatever the error, there is no more output
-	}()
-	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = w, w, groupAttributes()
-	started := make(chan error)
-	go func() {
-		// Linux signals the child when the thread that started it ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			p.waitErr = cmd.Wait()
-			close(p.exited)
-		}
-	}()
-	if err := <-started; err != nil {
+	defer stderr.w.Close()
+	p.drained, p.unwatch = stderr.drained, func() {}
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), cmp.Or(stdout, stderr.w), stderr.w
+	if p.tree, err = startTree(cmd); err != nil {
 		return nil, fmt.Errorf("start the command: %w", err)
 	}
-	p.group = cmd.Process.Pid
 	return p, nil
 }
 
 // Run runs a shell command to its end. It cannot be cancelled, since half a
 // failover is worse than a whole one. What it starts in the background stays.
 func Run(command string, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), timeout,
+		fmt.Errorf("the command did not end within %v (--start-timeout)", timeout))
+	defer cancel()
 	p, err := Start(command)
 	if err != nil {
 		return err
 	}
+	if err := p.wait(ctx); err != nil {
+		return p.Explain(err)
+	}
+	return nil
+}
+
+// Output runs a shell command to its end, with env added to its environment, and
+// returns the last line of its standard output that is not blank, trimmed. What it
+// starts in the background stays. If ctx ends first, all is killed, and the error wraps ctx's cause.
+func Output(ctx context.Context, line string, env ...string) (lastLine string, err error) {
+	p, last := &Process{}, &lineKeeper{}
+	stdout, err := newPipe(io.MultiWriter(&p.output, last))
+	if err != nil {
+		return "", err
+	}
+	defer stdout.w.Close()
+	if _, err := p.start(line, env, stdout.w); err != nil {
+		return "", err
+	}
+	err = p.wait(ctx)
+	stdout.catchUp()
+	if err != nil {
+		return "", p.Explain(err)
+	}
+	return last.String(), nil
+}
+
+// wait waits for the command's first process, and lets the others go.
+func (p *Process) wait(ctx context.Context) error {
 	select {
 	case <-p.exited:
-		if p.waitErr == nil {
-			return nil
+		p.release()
+		if p.waitErr != nil {
+			return fmt.Errorf("the command failed: %w", p.waitErr)
 		}
-		return p.Explain(fmt.Errorf("the command failed: %w", p.waitErr))
-	case <-time.After(timeout):
+		return nil
+	case <-ctx.Done():
 		p.Kill()
-		return p.Explain(fmt.Errorf("the command did not end within %v (--start-timeout)", timeout))
+		return context.Cause(ctx)
 	}
 }
 
-// Alive reports whether any process of the group still runs.
-func (p *Process) Alive() bool {
-	select {
-	case <-p.exited:
-		return groupAlive(p.group)
-	default:
-		return true
-	}
-}
+// Alive reports whether any of the processes still runs. A zombie does not.
+func (p *Process) Alive() bool { return p.alive() }
 
 // Ended describes a server that is no longer Alive.
 func (p *Process) Ended() error {
 	if p.waitErr == nil {
-		return p.Explain(errors.New("the server ended with exit status 0; if it detaches itself, make it stay in the foreground"))
+		return p.Explain(errors.New("the server ended with exit status 0; if it hands its work to a service, run it in the foreground instead"))
 	}
 	return p.Explain(fmt.Errorf("the server ended with %w", p.waitErr))
 }
 
-// Watch calls onEnd if the group ends before Unwatch, Kill or Stop.
+// Watch calls onEnd if the server ends before Unwatch, or any signal of ours.
 func (p *Process) Watch(onEnd func(error)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	p.unwatch = cancel
@@ -126,30 +153,34 @@ func (p *Process) Watch(onEnd func(error)) {
 // Unwatch says that the server's end is now expected.
 func (p *Process) Unwatch() { p.unwatch() }
 
-// Kill sends SIGKILL to the group, and reports whether the server is known to be dead.
+// Kill sends SIGKILL to every process, and reports whether the server is known to be dead.
 func (p *Process) Kill() bool {
-	p.signal(syscall.SIGKILL)
+	p.Unwatch()
+	p.kill()
 	return p.AwaitEnd(deathTimeout)
 }
 
-// Stop asks the group to end, and kills it if it does not.
+// Signal asks the server to end with SIGTERM, and does not wait. A second call sends nothing more.
+func (p *Process) Signal() {
+	p.Unwatch()
+	p.terminate()
+}
+
+// Terminate is Signal and then AwaitEnd. It does not kill.
+func (p *Process) Terminate(timeout time.Duration) bool {
+	p.Signal()
+	return p.AwaitEnd(timeout)
+}
+
+// Stop asks the server to end, and kills it if it does not.
 func (p *Process) Stop() {
-	p.signal(syscall.SIGTERM)
-	if !p.AwaitEnd(deathTimeout) {
+	if !p.Terminate(deathTimeout) {
 		p.Kill()
 	}
 }
 
-func (p *Process) signal(s syscall.Signal) {
-	p.Unwatch()
-	// The number of a group that has ended may be somebody else's by now.
-	if p.Alive() {
-		signalGroup(p.group, s)
-	}
-}
-
 // AwaitEnd reports whether the server is known to be dead within the timeout.
-// A process that has left the group shows by still holding the output.
+// A process that is out of reach shows by still holding the output.
 func (p *Process) AwaitEnd(timeout time.Duration) bool {
 	for deadline := time.Now().Add(timeout); p.Alive(); time.Sleep(pollEvery) {
 		if time.Now().After(deadline) {

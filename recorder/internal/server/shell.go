@@ -4,17 +4,26 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"unicode"
 )
 
 const shell = "/bin/sh"
 
-func shellArgs(command string) ([]string, error) {
-	if _, err := os.Stat(shell); err == nil {
-		return []string{shell, "-c", command}, nil
+// Command returns an unstarted command for a shell line, with args added to it as further words.
+func Command(line string, args ...string) (*exec.Cmd, error) {
+	if _, err := os.Stat(shell); err != nil {
+		words, err := splitWords(line)
+		if err != nil {
+			return nil, err
+		}
+		return exec.Command(words[0], append(words[1:], args...)...), nil
 	}
-	return splitWords(command)
+	if len(args) == 0 {
+		return exec.Command(shell, "-c", line), nil
+	}
+	return exec.Command(shell, append([]string{"-c", strings.TrimSpace(line) + ` "$@"`, shell}, args...)...), nil
 }
 
 // splitWords stands in for the shell where there is none, as in the guest. It

@@ -1,0 +1,68 @@
+package server
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// processID tells a process from a later one with the same pid.
+type processID struct {
+	pid        int
+	startTicks string
+}
+
+type process struct {
+	processID
+	parent, group int
+}
+
+// readProcess reports false if the process has gone.
+func readProcess(pid int) (process, bool) {
+	// The fields of proc_pid_stat(5) that follow the program's name.
+	const parent, group, start = 1, 2, 19
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	f := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(f) <= start {
+		return process{}, false
+	}
+	p := process{processID: processID{pid, f[start]}}
+	p.parent, _ = strconv.Atoi(f[parent])
+	p.group, _ = strconv.Atoi(f[group])
+	return p, true
+}
+
+// descendants lists this process's, parents first.
+func descendants() []process {
+	children := map[int][]process{}
+	entries, _ := os.ReadDir("/proc") // this program was started through it
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if p, ok := readProcess(pid); ok {
+				children[p.parent] = append(children[p.parent], p)
+			}
+		}
+	}
+	found := children[os.Getpid()]
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i].pid]...)
+		delete(children, found[i].pid)
+	}
+	return found
+}
+
+// signal pins the pid with a pidfd before it checks whose it is, so that no stranger is hit.
+func (id processID) signal(signals ...syscall.Signal) {
+	pinned, err := os.FindProcess(id.pid)
+	if err != nil {
+		return
+	}
+	if now, ok := readProcess(id.pid); ok && now.processID == id {
+		for _, s := range signals {
+			_ = pinned.Signal(s) // the recorder looks at whether it ends
+		}
+	}
+	_ = pinned.Release() // it only closes the pidfd
+}

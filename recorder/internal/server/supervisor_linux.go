@@ -1,0 +1,190 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/stampede/stampede/recorder/internal/child"
+)
+
+const (
+	supervisorName = "stampede-supervisor"
+	// forwardGrace is how long a wrapper has to pass SIGTERM on by itself.
+	forwardGrace = time.Second
+	// rescanEvery paces the search for processes that are due a signal.
+	rescanEvery = 10 * time.Millisecond
+)
+
+func init() { child.Main(supervisorName, supervise) }
+
+// program is what a supervisor runs. It does not travel as arguments, where the
+// user's `pkill -f` would match it, nor as strings, which JSON would force into UTF-8.
+type program struct {
+	Path      []byte
+	Args, Env [][]byte
+}
+
+func toBytes(texts []string) (all [][]byte) {
+	for _, text := range texts {
+		all = append(all, []byte(text))
+	}
+	return all
+}
+
+func toStrings(all [][]byte) (texts []string) {
+	for _, b := range all {
+		texts = append(texts, string(b))
+	}
+	return texts
+}
+
+type order int
+
+const (
+	orderTerminate order = iota
+	// orderKill is also what the recorder's own end means, unless orderRelease came before.
+	orderKill
+	orderRelease
+)
+
+// supervisor is the parent of a command and, as a subreaper, of all that the
+// command orphans. So its descendants are exactly the command's processes.
+type supervisor struct {
+	link *child.Link
+	// group is the command's pid and process group.
+	group  int
+	reaped bool
+	// unsignalled ran when the order to terminate came, and have had no SIGTERM yet.
+	unsignalled map[processID]bool
+	terminated  time.Time
+	killing     bool
+}
+
+// supervise replies once when the command has started and once when it has ended, each time with the failure or "".
+func supervise(link *child.Link) {
+	var p program
+	if link.Receive(&p) != nil {
+		return
+	}
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, syscall.SIGCHLD)
+	s := supervisor{link: link}
+	if err := s.start(p); err != nil {
+		s.reply(err.Error())
+		return
+	}
+	s.reply("")
+	orders := make(chan order)
+	go func() {
+		defer close(orders)
+		for o := order(0); link.Receive(&o) == nil; {
+			orders <- o
+		}
+	}()
+	for released := false; s.reap(); {
+		var rescan <-chan time.Time
+		if s.signal() {
+			rescan = time.After(rescanEvery)
+		}
+		select {
+		case <-deaths:
+		case <-rescan:
+		case o, open := <-orders:
+			switch {
+			case !open && released:
+				return
+			case !open:
+				orders, s.killing = nil, true
+			case o == orderKill:
+				s.killing = true
+			case o == orderRelease:
+				released = true
+			case s.unsignalled == nil:
+				s.terminated, s.unsignalled = time.Now(), map[processID]bool{}
+				for _, p := range descendants() {
+					s.unsignalled[p.processID] = true
+				}
+			}
+		}
+	}
+}
+
+func (s *supervisor) reply(failure string) {
+	_ = s.link.Send(failure) // the recorder's end shows on the receiving side
+}
+
+func (s *supervisor) start(p program) error {
+	err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	if err != nil {
+		return fmt.Errorf("become a subreaper: %w", err)
+	}
+	// Pdeathsig follows the calling thread, which during init is the main one.
+	s.group, err = syscall.ForkExec(string(p.Path), toStrings(p.Args), &syscall.ProcAttr{
+		Env: toStrings(p.Env), Files: []uintptr{0, 1, 2},
+		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.Path, err)
+	}
+	return nil
+}
+
+// reap collects the children that have ended, and reports whether any is left.
+func (s *supervisor) reap() bool {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
+		switch {
+		case errors.Is(err, syscall.ECHILD):
+			return false
+		case pid == 0:
+			return true
+		case pid == s.group && !s.reaped:
+			s.reaped = true
+			s.reply(describe(status))
+		}
+	}
+}
+
+func describe(status syscall.WaitStatus) string {
+	switch {
+	case status.Signaled():
+		return "signal: " + status.Signal().String()
+	case status.ExitStatus() != 0:
+		return fmt.Sprint("exit status ", status.ExitStatus())
+	}
+	return ""
+}
+
+// signal sends the signals that are due, and reports whether more may become so.
+//
+// SIGTERM goes to the topmost processes only, since a server such as PostgreSQL
+// stops its children in an order of its own. When a wrapper dies of it, its
+// children are topmost in turn. If it stays, its process group follows after a while.
+func (s *supervisor) signal() bool {
+	if s.killing {
+		if !s.reaped { // so the group's number is still ours
+			_ = syscall.Kill(-s.group, syscall.SIGKILL) // the recorder looks at whether they end
+		}
+		for _, p := range descendants() {
+			p.signal(syscall.SIGKILL)
+		}
+		return true
+	}
+	if len(s.unsignalled) == 0 {
+		return false
+	}
+	for _, p := range descendants() {
+		if s.unsignalled[p.processID] && (p.parent == os.Getpid() || p.group == s.group && time.Since(s.terminated) > forwardGrace) {
+			delete(s.unsignalled, p.processID)
+			p.signal(syscall.SIGTERM, syscall.SIGCONT)
+		}
+	}
+	return true
+}

@@ -1,0 +1,61 @@
+package server
+
+import (
+	"errors"
+	"os/exec"
+
+	"github.com/stampede/stampede/recorder/internal/child"
+)
+
+// tree is the recorder's end of a supervisor.
+type tree struct {
+	exit
+	supervisor *child.Process
+	// gone is closed when the supervisor has exited, which it does after its last descendant.
+	gone chan struct{}
+}
+
+func startTree(cmd *exec.Cmd) (*tree, error) {
+	if cmd.Err != nil {
+		return nil, cmd.Err
+	}
+	supervisor, err := child.Start(supervisorName, cmd.Stdout, cmd.Stderr)
+	if err != nil {
+		return nil, err
+	}
+	t := &tree{exit: exit{exited: make(chan struct{})}, supervisor: supervisor, gone: make(chan struct{})}
+	var failure string
+	if err := supervisor.Call(program{[]byte(cmd.Path), toBytes(cmd.Args), toBytes(cmd.Environ())}, &failure); err != nil || failure != "" {
+		return nil, errors.Join(err, asError(failure), supervisor.Close())
+	}
+	go func() {
+		if err := supervisor.Receive(&failure); err != nil {
+			failure = "the loss of its supervising process"
+		}
+		t.waitErr = asError(failure)
+		close(t.exited)
+		_ = supervisor.Receive(&failure) // nothing more is sent: this waits for the supervisor's end
+		_ = supervisor.Close()           // a supervisor that was killed has been reported above
+		close(t.gone)
+	}()
+	return t, nil
+}
+
+func asError(failure string) error {
+	if failure == "" {
+		return nil
+	}
+	return errors.New(failure)
+}
+
+func (t *tree) alive() bool { return !closed(t.gone) }
+
+func (t *tree) terminate() { t.send(orderTerminate) }
+
+func (t *tree) kill() { t.send(orderKill) }
+
+func (t *tree) release() { t.send(orderRelease) }
+
+func (t *tree) send(o order) {
+	_ = t.supervisor.Send(o) // it fails only if no process is left
+}
