@@ -26,8 +26,15 @@ const (
 	kindOld        = "old data"
 	kindIdle       = "idle"
 	kindDurability = "durability"
+	kindMigration  = "migration"
+	kindSnapshot   = "snapshot"
+	kindBase       = "base image"
+	kindUnreadable = "unreadable"
 	kindHarmless   = "harmless"
 )
+
+// needs holds the flags without which a kind of fault cannot show.
+var needs = map[string]string{kindDurability: "--crashes 10", kindMigration: "--migrate", kindSnapshot: "--snapshots 5", kindBase: "--base FILE"}
 
 type model struct {
 	faultInfo
@@ -73,6 +80,27 @@ var catalog = []model{
 	{faultInfo{"dirty-race", kindDurability, "writeback clears the dirty mark of a racing write", "window=20us,rate=1"}, dirtyRace},
 	{faultInfo{"map-before-data", kindDurability, "a new chunk's mapping is durable before its data", "chunk=64KiB,rate=1"}, mapBeforeData},
 	{faultInfo{"stale-replay", kindDurability, "recovery replays journal records over newer data", "rate=1"}, staleReplay},
+
+	{faultInfo{"mirror-start", kindMigration, "a migration misses the writes in flight as it starts", "window=20us,rate=1"}, mirrorStart},
+	{faultInfo{"mirror-redirty", kindMigration, "copying a chunk clears the dirty mark of a racing write", "chunk=64KiB,window=20us,rate=1"}, mirrorRedirty},
+	{faultInfo{"mirror-switch", kindMigration, "requests are held only after a migration's last pass", "window=20us,rate=1"}, mirrorSwitch},
+	{faultInfo{"mirror-zero", kindMigration, "a migration does not track write-zeroes", "rate=1"}, mirrorZero},
+	{faultInfo{"mirror-straddle", kindMigration, "a write across a boundary marks one chunk too few", "chunk=64KiB,rate=1"}, mirrorStraddle},
+
+	{faultInfo{"snapshot-lag", kindSnapshot, "a snapshot lacks the writes since the last checkpoint", "window=2ms,rate=1"}, snapshotLag},
+	{faultInfo{"snapshot-skew", kindSnapshot, "two shards are frozen one after the other", "chunk=64KiB,window=1ms,rate=1"}, snapshotSkew},
+	{faultInfo{"snapshot-unmap", kindSnapshot, "unmapping frees a chunk that a snapshot shares", "chunk=64KiB,rate=1"}, snapshotUnmap},
+	{faultInfo{"snapshot-copy-race", kindSnapshot, "two first writes to a shared chunk both save it", "chunk=64KiB,window=20us,rate=1"}, snapshotCopyRace},
+	{faultInfo{"snapshot-chain", kindSnapshot, "a snapshot is no longer protected once there is a newer one", "rate=1"}, snapshotChain},
+
+	{faultInfo{"fetch-short", kindBase, "a fetch that ends early is kept as whole", "chunk=64KiB,rate=50"}, fetchShort},
+	{faultInfo{"fetch-ready", kindBase, "a chunk is marked present before its fetch has ended", "chunk=64KiB,window=20us,rate=1"}, fetchReady},
+	{faultInfo{"fetch-mixup", kindBase, "of two fetches at once, one gets the other's chunk", "chunk=64KiB,window=20us,rate=8"}, fetchMixup},
+	{faultInfo{"fetch-ahead", kindBase, "the next chunk is fetched ahead, over a racing write", "chunk=64KiB,window=1ms,rate=1"}, fetchAhead},
+	{faultInfo{"zero-uncover", kindBase, "unmapping write-zeroes uncovers the base", "chunk=64KiB,rate=1"}, zeroUncover},
+
+	{faultInfo{"collect-live", kindUnreadable, "garbage collection deletes a segment under a racing write", "chunk=64KiB,window=20us,rate=200"}, collectLive},
+	{faultInfo{"checksum-race", kindUnreadable, "two writes to a chunk leave the wrong one's checksum", "chunk=4KiB,window=20us,rate=50"}, checksumRace},
 }
 
 // FaultHelp is an indented table of the faults for help text, one line each.
@@ -80,7 +108,11 @@ func FaultHelp() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, m := range catalog {
-		_, _ = fmt.Fprintf(table, "  %s\t%s (%s)\n", m.Name, m.Summary, m.Defaults)
+		_, _ = fmt.Fprintf(table, "  %s\t%s (%s)", m.Name, m.Summary, m.Defaults)
+		if flags := needs[m.Kind]; flags != "" {
+			_, _ = fmt.Fprintf(table, "; needs %s", flags)
+		}
+		_, _ = fmt.Fprintln(table)
 	}
 	_ = table.Flush() // a strings.Builder cannot fail
 	return text.String()

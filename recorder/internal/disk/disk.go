@@ -4,14 +4,16 @@
 // sector in it. A longer request takes effect piece by piece. Discarded ranges
 // read as zeros.
 //
-// A request passes down a stack of layers: the fault, the volatile write cache
-// if there is one, and the medium, which is memory or a file. Only the medium
-// survives a crash. The fault model is stated in fault.go.
+// A request passes down a stack of layers: the fault, the volume with its
+// snapshots and migration, the volatile write cache if there is one, and the
+// medium, which is memory or a file, perhaps over a base image. A crash takes
+// only from the cache. The fault model is stated in fault.go.
 package disk
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -43,6 +45,9 @@ type Config struct {
 	// Path names a file to use as the medium, in place of memory. Killing the
 	// process then loses the cache, and New on the same file is the recovery.
 	Path string
+	// Base is what the disk holds at first, and is only read. Past BaseBytes the disk holds zeros.
+	Base      io.ReaderAt
+	BaseBytes int64
 }
 
 // Disk is one built-in disk. Its methods are safe for concurrent use.
@@ -51,20 +56,23 @@ type Disk struct {
 	sectorBytes int64
 	medium      medium
 	cache       *cache // nil without a write cache
+	volume      *volume
 	top         layer
+	base        layer
+	baseBytes   int64
 	injector    *injector
 
-	// gate is held for reading by each request, so that a crash can wait them out.
+	// gate is held for reading by each request, so that a crash or an action can wait them out.
 	gate sync.RWMutex
 	// life is even while the disk is up. Each crash and each recovery adds one.
 	life atomic.Uint64
 
-	control sync.Mutex // orders Crash, Recover and Close, and guards what follows
+	control sync.Mutex // orders crashes, actions and Close, and guards what follows
 	random  *rand.Rand
 	closed  bool
 }
 
-// New returns a disk that is up. Unless its file holds data, it reads as zeros.
+// New returns a disk that is up. Unless its file or its base holds data, it reads as zeros.
 func New(c Config) (*Disk, error) {
 	if c.SectorBytes == 0 {
 		c.SectorBytes = minSectorBytes
@@ -75,11 +83,24 @@ func New(c Config) (*Disk, error) {
 	if c.SizeBytes <= 0 || c.SizeBytes > maxSizeBytes || c.SizeBytes%c.SectorBytes != 0 {
 		return nil, fmt.Errorf("the built-in disk cannot hold %d bytes: use a positive multiple of %d, up to 1 EiB", c.SizeBytes, c.SectorBytes)
 	}
+	if c.Base != nil && c.Path != "" {
+		return nil, errors.New("the built-in disk cannot have both a base and a file, since it keeps in memory which parts it has fetched")
+	}
 	m, err := openMedium(c.Path)
 	if err != nil {
 		return nil, err
 	}
+	var baseBytes int64
+	if c.Base != nil {
+		baseBytes = min(c.BaseBytes, c.SizeBytes)
+	}
+	base := baseLayer(c.Base, baseBytes)
+	if baseBytes > 0 {
+		m = newOverlay(m, base)
+	}
 	d := &Disk{
+		base:        base,
+		baseBytes:   baseBytes,
 		sizeBytes:   c.SizeBytes,
 		sectorBytes: c.SectorBytes,
 		medium:      m,
@@ -90,6 +111,8 @@ func New(c Config) (*Disk, error) {
 		d.cache = newCache(d.powered)
 		d.top = d.cache.do
 	}
+	d.volume = newVolume(d.top)
+	d.top = d.volume.do
 	d.injector = &injector{Fault: c.Fault, disk: d, seed: c.Seed}
 	if c.Fault.model != nil {
 		d.top = c.Fault.model.wrap(d.injector, d.top)
@@ -170,13 +193,25 @@ func (d *Disk) powered(r request) error {
 	return d.medium.do(r)
 }
 
-func (d *Disk) do(r request) error {
+// drained runs f while no request is in flight.
+func (d *Disk) drained(f func() error) error {
+	d.gate.Lock()
+	defer d.gate.Unlock()
+	if !d.up() {
+		return errPowerOff
+	}
+	return f()
+}
+
+func (d *Disk) do(r request) error { return d.send(d.top, r) }
+
+func (d *Disk) send(l layer, r request) error {
 	if r.offsetBytes < 0 || r.lengthBytes < 0 || r.lengthBytes > d.sizeBytes-r.offsetBytes ||
 		r.offsetBytes%minSectorBytes != 0 || r.lengthBytes%minSectorBytes != 0 {
 		return fmt.Errorf("%d bytes at offset %d are not whole sectors within a disk of %d bytes: %w",
 			r.lengthBytes, r.offsetBytes, d.sizeBytes, syscall.EINVAL)
 	}
-	return d.during(d.life.Load(), d.top, r)
+	return d.during(d.life.Load(), l, r)
 }
 
 // during runs a request, provided that the given life lasts from its start to its end.

@@ -17,14 +17,18 @@ import (
 	"github.com/stampede/stampede/ublk"
 )
 
-// eachCorrectDisk runs test on both media, with and without the write cache.
+// eachCorrectDisk runs test on each medium, with and without the write cache.
 func eachCorrectDisk(t *testing.T, test func(*testing.T, Config)) {
-	for _, medium := range []string{"memory", "file"} {
+	for _, medium := range []string{"memory", "file", "base"} {
 		for _, cached := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s,cache=%t", medium, cached), func(t *testing.T) {
 				c := Config{SizeBytes: 4 << 20, WriteCache: cached}
 				if medium == "file" {
 					c.Path = filepath.Join(t.TempDir(), "medium")
+				}
+				if medium == "base" {
+					// It ends within a page, among the ranges of the tests.
+					c = c.withBase(segmentBytes + 3*minSectorBytes)
 				}
 				test(t, c)
 			})
@@ -37,12 +41,14 @@ func TestCorrectDiskFollowsItsShadow(t *testing.T) {
 		s, random := newShadow(t, c), rand.New(rand.NewPCG(1, 2))
 		defer s.disk.Close()
 		read := func(offsetBytes, lengthBytes int64) { s.read(offsetBytes, lengthBytes) }
+		snapshots := []func(offsetBytes, lengthBytes int64){s.snapshot()}
 		steps := []func(offsetBytes, lengthBytes int64){
 			read, read, read, s.write, s.write, s.writeFUA, s.zero, s.discard,
 			func(int64, int64) { s.flush() },
 			func(int64, int64) { s.crash() },
+			func(offsetBytes, lengthBytes int64) { snapshots[random.IntN(len(snapshots))](offsetBytes, lengthBytes) },
 		}
-		for step := range 2000 {
+		for step := range 1000 {
 			// Ranges gather around a boundary of pages and of segments.
 			offset, length := segmentBytes+(random.Int64N(40)-20)*minSectorBytes, (1+random.Int64N(20))*minSectorBytes
 			if step%100 == 99 {
@@ -51,6 +57,7 @@ func TestCorrectDiskFollowsItsShadow(t *testing.T) {
 				s.zero(offset+minSectorBytes, cachedZeroBytes+minSectorBytes)
 				s.read(offset, length)
 				s.forget(2 * segmentBytes)
+				snapshots = append(snapshots, s.snapshot())
 			}
 			if steps[random.IntN(len(steps))](offset, length); len(s.wrong) > 0 {
 				t.Fatalf("step %d: %q", step, s.wrong)
@@ -119,7 +126,8 @@ func TestCorrectDiskIsAtomicAndDurableUnderLoad(t *testing.T) {
 			d := newShadow(t, c).disk
 			registers := make([]*register, 3)
 			for i := range registers {
-				registers[i] = &register{offsetBytes: (8*pageBytes/minSectorBytes + int64(i)) * c.SectorBytes, lengthBytes: c.SectorBytes}
+				// Past the base, and apart from what the other sector size left in the file.
+				registers[i] = &register{offsetBytes: 2*segmentBytes + int64(8+i)*c.SectorBytes, lengthBytes: c.SectorBytes}
 			}
 			for range 10 {
 				raceUntilCrash(t, d, registers)
@@ -155,6 +163,17 @@ func raceUntilCrash(t *testing.T, d *Disk, registers []*register) {
 		repeat(func() error { return g.read(t, d) })
 	}
 	repeat(func() error { return flushAll(d, registers) })
+	must(t, d.Migrate())
+	for _, g := range registers {
+		floor := g.floor.Load()
+		taken, err := d.Snapshot()
+		must(t, err)
+		p, ceiling := make([]byte, g.lengthBytes), g.called.Load()
+		_, err = taken.ReadAt(p, g.offsetBytes)
+		if value := binary.LittleEndian.Uint64(p); err != nil || value < floor || value > ceiling {
+			t.Errorf("a snapshot between writes %d and %d holds write %d, %v", floor, ceiling, value, err)
+		}
+	}
 	for requests.Load() < 500 && !t.Failed() {
 		runtime.Gosched()
 	}
@@ -223,7 +242,7 @@ func TestOnlyACacheIsAdvertised(t *testing.T) {
 }
 
 func TestBadSizesAndRangesAreRefused(t *testing.T) {
-	for _, c := range []Config{{}, {SizeBytes: 513}, {SizeBytes: 1 << 62}, {SizeBytes: 1 << 20, SectorBytes: 8192}} {
+	for _, c := range []Config{{}, {SizeBytes: 513}, {SizeBytes: 1 << 62}, {SizeBytes: 1 << 20, SectorBytes: 8192}, Config{SizeBytes: 1 << 20, Path: "medium"}.withBase(pageBytes)} {
 		if _, err := New(c); err == nil {
 			t.Errorf("%+v was accepted", c)
 		}

@@ -20,7 +20,7 @@ package disk
 // A fault has fired when it has done what a correct disk would not. That is not
 // always visible: the damage may be overwritten before anybody reads it.
 //
-// Left out: requests that hang, errors on reads, decay of the medium, caches
+// Left out: requests that hang, decay of the medium, caches
 // that belong to one connection, and more than one fault at a time. The seed
 // does not fix how goroutines interleave. Only the durability faults keep state
 // on the medium; the others are not meant to be killed and restarted.

@@ -101,7 +101,7 @@ func allocRace(in *injector, below layer) layer {
 	})
 }
 
-// copyOnRead fetches a cold chunk from an empty base image when it is first
+// copyOnRead fetches a cold chunk from the base image when it is first
 // read, and stores it over whatever has been written meanwhile.
 func copyOnRead(in *injector, below layer) layer {
 	a := newAllocation()
@@ -117,7 +117,7 @@ func copyOnRead(in *injector, below layer) layer {
 			written[start] = true
 		} else if a.lostRace(in, start) && written[start] {
 			in.fire()
-			if err := below(zeroing(start, in.chunkBytes)); err != nil {
+			if err := in.storeBase(below, start, start); err != nil {
 				return err
 			}
 		}

@@ -107,6 +107,75 @@ var triggers = map[string]func(s *shadow){
 		s.writeFUA(0, page)
 		writeAndFlush(s)
 	}),
+
+	"mirror-start": func(s *shadow) {
+		var done <-chan error
+		s.race(func() { s.write(0, page) }, func() { done = s.startMigration() })
+		must(s.t, <-done)
+		s.read(0, page)
+	},
+	"mirror-redirty": func(s *shadow) {
+		s.race(func() { s.migrateAround(func() { s.write(0, page) }) }, func() { s.write(page, page) })
+		s.read(0, chunk)
+	},
+	"mirror-switch": func(s *shadow) {
+		s.race(s.migrate, func() { s.write(0, page) })
+		s.read(0, page)
+	},
+	"mirror-zero": func(s *shadow) {
+		s.write(0, page)
+		s.migrateAround(func() { s.zero(0, page) })
+		s.read(0, page)
+	},
+	"mirror-straddle": func(s *shadow) {
+		s.migrateAround(func() { s.write(chunk-sector, page) })
+		s.read(0, 2*chunk)
+	},
+
+	"snapshot-lag": func(s *shadow) {
+		s.write(0, page)
+		s.snapshot()(0, page)
+	},
+	"snapshot-skew": func(s *shadow) {
+		var read func(int64, int64)
+		s.race(func() { read = s.snapshot() }, func() { s.write(0, 2*chunk) })
+		read(0, 2*chunk)
+	},
+	"snapshot-unmap":     afterSnapshot(func(s *shadow) { s.zero(0, chunk) }),
+	"snapshot-copy-race": afterSnapshot(racingWrites(page, sector)),
+	"snapshot-chain": afterSnapshot(func(s *shadow) {
+		s.snapshot()
+		s.write(0, page)
+	}),
+
+	"fetch-short": func(s *shadow) { s.read(0, chunk) },
+	"fetch-ready": racingReads(page),
+	"fetch-mixup": racingReads(chunk),
+	"fetch-ahead": func(s *shadow) {
+		s.read(0, page)
+		s.write(chunk, page)
+		time.Sleep(time.Second)
+		s.read(chunk, page)
+	},
+	"zero-uncover": clearing((*shadow).zero, chunk),
+
+	"collect-live":  racingWrites(page, sector),
+	"checksum-race": racingWrites(sector, sector),
+}
+
+func afterSnapshot(change func(*shadow)) func(*shadow) {
+	return func(s *shadow) {
+		s.write(0, chunk)
+		read := s.snapshot()
+		change(s)
+		read(0, chunk)
+	}
+}
+
+func racingReads(offsetBytes int64) func(*shadow) {
+	return func(s *shadow) {
+		s.race(func() { s.read(0, page) }, func() { s.read(offsetBytes, page) })
+	}
 }
 
 func racingWrites(offsetBytes, lengthBytes int64) func(*shadow) {
@@ -161,7 +230,11 @@ func TestEachFaultFiresAndDoesHarm(t *testing.T) {
 			fault := parsed(t, info.Name+":rate=1")
 			for _, f := range []Fault{{}, fault} {
 				synctest.Test(t, func(t *testing.T) {
-					s := newShadow(t, Config{SizeBytes: 8 << 30, Seed: lossySeed, WriteCache: fault.Durability(), Fault: f})
+					c := Config{SizeBytes: 8 << 30, Seed: lossySeed, WriteCache: fault.Durability(), Fault: f}
+					if info.Kind == kindBase {
+						c = c.withBase(2 * chunk)
+					}
+					s := newShadow(t, c)
 					defer s.disk.Close()
 					s.disk.injector.meanwhile = func() {}
 					triggers[info.Name](s)
@@ -175,8 +248,16 @@ func TestEachFaultFiresAndDoesHarm(t *testing.T) {
 }
 
 func TestRacesNeedARace(t *testing.T) {
-	for _, name := range []string{"rmw-race", "rmw-bypass", "alloc-race", "copy-on-read", "shared-buffer", "unmap-race", "fill-race", "mirror-order", "dirty-race"} {
-		s := newShadow(t, Config{SizeBytes: 1 << 20, Fault: parsed(t, name+":rate=1,window=0s")})
+	for _, name := range []string{
+		"rmw-race", "rmw-bypass", "alloc-race", "copy-on-read", "shared-buffer", "unmap-race", "fill-race", "mirror-order", "dirty-race",
+		"mirror-start", "mirror-redirty", "mirror-switch", "snapshot-skew", "snapshot-copy-race", "fetch-ready", "fetch-mixup", "collect-live", "checksum-race",
+	} {
+		c := Config{SizeBytes: 1 << 20, Fault: parsed(t, name+":rate=1,window=0s")}
+		if c.Fault.model.Kind == kindBase {
+			c = c.withBase(2 * chunk)
+		}
+		s := newShadow(t, c)
+		readSnapshot := s.snapshot()
 		for i := range int64(60) {
 			s.read(i*7%200*sector, page)
 			s.write(i*11%200*sector, (1+i%20)*sector)
@@ -185,7 +266,9 @@ func TestRacesNeedARace(t *testing.T) {
 				s.flush()
 			}
 		}
+		s.migrate()
 		s.crash()
+		readSnapshot(0, 2*chunk)
 		if s.read(0, 2*chunk); s.disk.Fired() > 0 || len(s.wrong) > 0 {
 			t.Errorf("%s fired %d times for a single client: %q", name, s.disk.Fired(), s.wrong)
 		}

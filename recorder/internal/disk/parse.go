@@ -57,6 +57,14 @@ func (f Fault) String() string { return f.text }
 // Durability says that only a crash can reveal the fault.
 func (f Fault) Durability() bool { return f.model != nil && f.model.Kind == kindDurability }
 
+// Needs gives the flags without which the fault cannot show, such as "--crashes 10", or "".
+func (f Fault) Needs() string {
+	if f.model == nil {
+		return ""
+	}
+	return needs[f.model.Kind]
+}
+
 func (f *Fault) set(setting string) error {
 	key, value, _ := strings.Cut(setting, "=")
 	if !strings.Contains(","+f.model.Defaults, ","+key+"=") {

@@ -19,6 +19,8 @@ type request struct {
 	data          []byte
 	op            op
 	fua, mayUnmap bool
+	// Only a fault sets these: a change that no snapshot is saved from, and one that no migration hears of.
+	inPlace, untracked bool
 }
 
 // layer carries out requests. It keeps no reference to their data.

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stampede/stampede/ublk"
 )
@@ -39,7 +41,49 @@ type shadow struct {
 func newShadow(t *testing.T, c Config) *shadow {
 	d, err := New(c)
 	must(t, err)
-	return &shadow{t: t, disk: d, now: map[int64][]uint64{}, kept: map[int64][]uint64{}}
+	s := &shadow{t: t, disk: d, now: map[int64][]uint64{}, kept: map[int64][]uint64{}}
+	for at := int64(0); at < c.BaseBytes; at += minSectorBytes {
+		s.changed(at, minSectorBytes, baseValue(at), true)
+	}
+	return s
+}
+
+func baseValue(offsetBytes int64) uint64 { return 1<<40 + uint64(offsetBytes) }
+
+// withBase gives the disk a base in which each sector is different.
+func (c Config) withBase(sizeBytes int64) Config {
+	var data []byte
+	for at := int64(0); at < sizeBytes; at += minSectorBytes {
+		data = append(data, filled(baseValue(at), minSectorBytes)...)
+	}
+	c.Base, c.BaseBytes = bytes.NewReader(data), sizeBytes
+	return c
+}
+
+func (s *shadow) migrate() { must(s.t, s.disk.Migrate()) }
+
+// migrateAround runs inner early in a migration. It needs synctest's clock.
+func (s *shadow) migrateAround(inner func()) {
+	done := s.startMigration()
+	inner()
+	must(s.t, <-done)
+}
+
+func (s *shadow) startMigration() <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- s.disk.Migrate() }()
+	synctest.Wait()
+	return done
+}
+
+// snapshot takes one, and returns a function that compares a part of it with the disk as it was before.
+func (s *shadow) snapshot() func(offsetBytes, lengthBytes int64) {
+	then := maps.Clone(s.now)
+	taken, err := s.disk.Snapshot()
+	must(s.t, err)
+	return func(offsetBytes, lengthBytes int64) {
+		s.compare(taken, offsetBytes, lengthBytes, then, func() map[int64][]uint64 { return then })
+	}
 }
 
 func orZeros(values []uint64) []uint64 {
@@ -112,16 +156,22 @@ func (s *shadow) forget(fromBytes int64) {
 }
 
 // read returns each sector's value.
-func (s *shadow) read(offsetBytes, lengthBytes int64) (values []uint64) {
-	p, before := filled(garbled, lengthBytes), maps.Clone(s.now)
-	_, err := s.disk.Backend().ReadAt(p, offsetBytes)
-	must(s.t, err)
+func (s *shadow) read(offsetBytes, lengthBytes int64) []uint64 {
+	return s.compare(s.disk.Backend(), offsetBytes, lengthBytes, maps.Clone(s.now), func() map[int64][]uint64 { return s.now })
+}
+
+func (s *shadow) compare(r io.ReaderAt, offsetBytes, lengthBytes int64, before map[int64][]uint64, after func() map[int64][]uint64) (values []uint64) {
+	p := filled(garbled, lengthBytes)
+	if _, err := r.ReadAt(p, offsetBytes); err != nil {
+		s.wrong = append(s.wrong, err.Error())
+		return nil
+	}
 	for sector := range slices.Chunk(p, minSectorBytes) {
 		value := binary.LittleEndian.Uint64(sector)
 		if !bytes.Equal(sector, filled(value, minSectorBytes)) {
 			value = garbled
 		}
-		allowed := slices.Concat(orZeros(before[offsetBytes]), orZeros(s.now[offsetBytes]))
+		allowed := slices.Concat(orZeros(before[offsetBytes]), orZeros(after()[offsetBytes]))
 		if !slices.Contains(allowed, value) {
 			s.wrong = append(s.wrong, fmt.Sprintf("offset %d holds %d, not one of %v", offsetBytes, value, allowed))
 		}
