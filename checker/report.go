@@ -13,8 +13,26 @@ func WriteText(w io.Writer, r Result) error { return report.Text(w, r.internal()
 
 // WriteHTML writes a self-contained page of less than 500 KiB. It reads log to
 // its end for the charts, and leaves them out if log is nil.
-func WriteHTML(w io.Writer, r Result, log formats.Reader) error {
-	return report.HTML(w, r.internal(), log)
+func WriteHTML(w io.Writer, r Result, log formats.Reader) error { return Page{}.Write(w, r, log) }
+
+// Page is what a result's page shows beyond the result.
+type Page struct {
+	// Index names the file beside the page that lists it, if there is one.
+	Index string
+	// Commands are shown for pasting into a shell, and marked as coming from the log.
+	Commands []Command
+}
+
+// Command is a command line, and what it is for.
+type Command struct {
+	Purpose string
+	Words   []string
+}
+
+// Write is WriteHTML with p's additions. The page links to each finding's Picture as a file beside it.
+func (p Page) Write(w io.Writer, r Result, log formats.Reader) error {
+	commands := convert(p.Commands, func(c Command) report.Command { return report.Command(c) })
+	return report.HTML(w, r.internal(), log, report.Extras{Index: p.Index, Commands: commands})
 }
 
 // WriteIndex writes a page that lists results, worst first. links[i] names the

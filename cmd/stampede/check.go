@@ -21,7 +21,7 @@ const standardStream = "-"
 func checkCommand() *cobra.Command {
 	var (
 		options checker.Options
-		reports reportFlags
+		reports = reportFlags{judgeAnyway: true}
 		part    shard
 	)
 	cmd := &cobra.Command{
@@ -109,32 +109,28 @@ func checkAll(r *reporter, logs []input, o checker.Options) {
 	cores := runtime.GOMAXPROCS(0)
 	running := make(chan struct{}, min(cores, len(logs)))
 	o.Jobs = cores / cap(running)
-	pending := make(chan chan func(), lookAhead)
+	pending := make(chan chan checked, lookAhead)
 	go func() {
 		defer close(pending)
 		for _, log := range logs {
-			report := make(chan func(), 1)
+			report := make(chan checked, 1)
 			pending <- report
 			running <- struct{}{}
 			go func() {
-				c, release := checkInput(r.cmd, log, o, r.htmlDir != "" || r.keepDir != "")
-				report <- func() {
-					r.add(c)
-					r.try("remove the copy of a stream", release())
-				}
+				report <- checkInput(r.cmd, log, o, r.htmlDir != "" || r.keepDir != "")
 				<-running
 			}()
 		}
 	}()
 	for report := range pending {
-		(<-report)()
+		r.add(<-report)
 	}
 }
 
 // checkInput checks one log. If it is a stream that will be needed again, it
-// is copied to a file, which release removes.
-func checkInput(cmd *cobra.Command, log input, o checker.Options, neededAgain bool) (c checked, release func() error) {
-	c, release = checked{Shard: log.mark, options: o}, func() error { return nil }
+// is copied to a temporary file.
+func checkInput(cmd *cobra.Command, log input, o checker.Options, neededAgain bool) checked {
+	c := checked{Shard: log.mark, options: o}
 	info, err := os.Stat(log.path)
 	switch {
 	case log.err != nil:
@@ -151,12 +147,12 @@ func checkInput(cmd *cobra.Command, log input, o checker.Options, neededAgain bo
 				c.Result = invalid(log.path, err)
 				break
 			}
-			copied, c.path = spool, spool.Name()
-			release = func() error { return errors.Join(spool.Close(), os.Remove(spool.Name())) }
+			defer spool.Close()
+			copied, c.path, c.temporary = spool, spool.Name(), true
 		}
 		c.Result = checkStream(cmd, log.path, copied, o)
 	}
-	return c, release
+	return c
 }
 
 func checkStream(cmd *cobra.Command, path string, copied io.Writer, o checker.Options) checker.Result {
@@ -179,5 +175,5 @@ func openInput(cmd *cobra.Command, path string) (io.ReadCloser, error) {
 }
 
 func invalid(log string, err error) checker.Result {
-	return checker.Result{Log: log, Verdict: checker.Invalid, Reasons: []string{err.Error()}}
+	return checker.Result{Log: log, Verdict: checker.Invalid, Reasons: []string{maskPasswords(err.Error(), os.Args)}}
 }

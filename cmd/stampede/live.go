@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/recorder"
 )
 
 // A recordFunc writes one log. When ctx ends, it stops early and closes the log properly.
@@ -63,15 +64,50 @@ func (l *liveFlags) recordAndCheck(cmd *cobra.Command, record recordFunc) error 
 }
 
 // runOnce adds one run to r. Its error means that there is no log to report.
-// The end of ctx stops the recorder, and the checker goes on to the end of the log.
 func (l *liveFlags) runOnce(ctx context.Context, r *reporter, path string, record recordFunc) error {
-	log, err := createRunLog(r.cmd, path)
+	if path != "" && sameFile(path, r.junitFile) {
+		return usageError(r.cmd, errors.New("-o and --junit name the same file"))
+	}
+	run, err := l.recordOnce(ctx, r.cmd, path, record)
 	if err != nil {
 		return err
 	}
+	if run.temporary {
+		run.Log = r.cmd.Name()
+	}
+	r.add(run.checked)
+	if run.err != nil {
+		// A hung device or a dead server must not turn green.
+		r.allowInconclusive = false
+		complain(r.cmd, run.err)
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	a, errA := filepath.Abs(a)
+	b, errB := filepath.Abs(b)
+	return errA == nil && errB == nil && a == b
+}
+
+// A liveRun is a log that was checked as it was recorded.
+type liveRun struct {
+	checked
+	// err is the recorder's. With one, the verdict is not a pass.
+	err error
+}
+
+// recordOnce records and checks one log, in a temporary file if path is empty.
+// Its error means that there is no log. The end of ctx stops the recorder, and
+// the checker goes on to the end of the log.
+func (l *liveFlags) recordOnce(ctx context.Context, cmd *cobra.Command, path string, record recordFunc) (liveRun, error) {
+	log, err := createRunLog(cmd, path)
+	if err != nil {
+		return liveRun{}, err
+	}
 	growing, err := os.Open(log.Name())
 	if err != nil {
-		return errors.Join(err, log.Close())
+		return liveRun{}, errors.Join(err, log.Close())
 	}
 	// Dying of a closed standard error would leave a device or a server behind.
 	brokenPipe := make(chan os.Signal, 1)
@@ -89,32 +125,24 @@ func (l *liveFlags) runOnce(ctx context.Context, r *reporter, path string, recor
 	if !l.keepGoing {
 		o.OnViolation = stopRecording
 	}
-	result := checker.CheckStream(r.cmd.Context(), log.Name(), follower{growing, recorded}, o)
+	result := checker.CheckStream(cmd.Context(), log.Name(), follower{growing, recorded}, o)
 	stopRecording()
 	<-recorded
 	info, err := growing.Stat()
 	if err = errors.Join(err, growing.Close()); err != nil {
-		return errors.Join(recordErr, err)
+		return liveRun{}, errors.Join(recordErr, err)
 	}
 	if info.Size() == 0 && recordErr != nil {
-		return errors.Join(recordErr, os.Remove(log.Name()))
+		return liveRun{}, errors.Join(recordErr, os.Remove(log.Name()))
 	}
-	disposable := path == "" && result.Verdict == checker.Pass && recordErr == nil
-	if disposable {
-		result.Log = r.cmd.Name()
-	}
-	r.add(checked{Result: result, path: log.Name(), options: l.options})
 	switch {
-	case recordErr != nil && result.Verdict == checker.Pass:
-		r.try("the run failed", recordErr)
-	case recordErr != nil:
-		// A hung device or a dead server must not turn green.
-		r.allowInconclusive = false
-		complain(r.cmd, recordErr)
-	case disposable:
-		r.try("remove the temporary log", os.Remove(log.Name()))
+	case recordErr == nil, result.Verdict == checker.Violation:
+	case result.Verdict == checker.Pass || !errors.Is(recordErr, recorder.ErrAborted):
+		// The set-up was wrong, whatever was logged before that showed.
+		result.Verdict, result.Reasons = checker.Invalid, []string{maskPasswords(recordErr.Error(), os.Args)}
 	}
-	return nil
+	c := checked{Result: result, path: log.Name(), options: l.options, temporary: path == "" && result.Verdict == checker.Pass, args: os.Args}
+	return liveRun{c, recordErr}, nil
 }
 
 func createRunLog(cmd *cobra.Command, path string) (*os.File, error) {

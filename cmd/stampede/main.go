@@ -36,9 +36,10 @@ Exit codes: 0 pass, 1 violation, 2 invalid input or set-up, 3 inconclusive.`,
   stampede run --vm                                          a real ublk device, without root
   stampede run --target nbd://localhost/scratch --overwrite  your own server
   stampede check logs/ --html report/                        logs that were recorded elsewhere`,
-		Version:       version.String(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Version:           version.String(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: refuseMisplacedPasswords,
 	}
 	cobra.EnableCommandSorting = false
 	root.SetVersionTemplate("stampede {{.Version}}\n")
@@ -59,7 +60,7 @@ func (e verdictError) Error() string { return string(e) }
 var exitCodes = map[checker.Verdict]int{checker.Violation: 1, checker.Invalid: 2, checker.Inconclusive: 3}
 
 func execute(root *cobra.Command) (exitCode int) {
-	err := root.Execute()
+	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0
 	}
@@ -67,10 +68,13 @@ func execute(root *cobra.Command) (exitCode int) {
 		return exitCodes[checker.Verdict(verdict)]
 	}
 	complain(root, err)
+	reportFailure(cmd, os.Args[1:], err)
 	return exitCodes[checker.Invalid]
 }
 
-func complain(cmd *cobra.Command, err error) { fmt.Fprintln(cmd.ErrOrStderr(), "stampede:", err) }
+func complain(cmd *cobra.Command, err error) {
+	fmt.Fprintln(cmd.ErrOrStderr(), "stampede:", maskPasswords(err.Error(), os.Args))
+}
 
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w\nSee `%s --help`", err, cmd.CommandPath())

@@ -22,7 +22,7 @@ import (
 const maxResultBytes = 16 << 20
 
 func mergeCommand() *cobra.Command {
-	var reports reportFlags
+	reports := reportFlags{judgeAnyway: true}
 	cmd := &cobra.Command{
 		Use:     "merge FILE|- ...",
 		GroupID: groupLogs,

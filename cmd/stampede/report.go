@@ -1,42 +1,18 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/stampede/stampede/checker"
-	"github.com/stampede/stampede/formats"
 )
-
-// reportFlags say what becomes of results.
-type reportFlags struct {
-	json, allowInconclusive, keepAll bool
-	htmlDir, junitFile, keepDir      string
-}
-
-func (f *reportFlags) bind(flags *pflag.FlagSet) {
-	flags.BoolVar(&f.json, "json", false, "print one line of JSON for each log")
-	flags.StringVar(&f.htmlDir, "html", "", "write a self-contained report to index.html in this `FOLDER`")
-	flags.StringVar(&f.junitFile, "junit", "", "write JUnit XML to this `FILE`")
-	flags.BoolVar(&f.allowInconclusive, "allow-inconclusive", false, "turn exit code 3 into a warning and 0")
-}
-
-func (f *reportFlags) bindKeep(flags *pflag.FlagSet) {
-	flags.StringVar(&f.keepDir, "keep", "", "store each failing log in this `FOLDER`, beside its expected verdict")
-	flags.BoolVar(&f.keepAll, "keep-all", false, "with --keep, store logs of every verdict")
-}
 
 // A checked log is a result, and what is needed to read its log again.
 type checked struct {
@@ -46,6 +22,10 @@ type checked struct {
 	// path is empty if the log is not at hand. It is never taken from a result.
 	path    string
 	options checker.Options
+	// temporary says that the file at path is to be removed once it has been reported.
+	temporary bool
+	// args is the command line that has just recorded the log, if one has.
+	args []string
 }
 
 // A reporter writes each result in every form that was asked for.
@@ -58,40 +38,10 @@ type reporter struct {
 	brief   bool
 	results []checker.Result
 	pages   []string
+	// timesNamed counts the results under each log's name.
+	timesNamed map[string]int
 	// failed says that some report could not be written.
 	failed bool
-}
-
-// start makes the reports' folders, so that a wrong path shows before a long run and not after it.
-func (f *reportFlags) start(cmd *cobra.Command, several bool) (*reporter, error) {
-	if f.keepAll && f.keepDir == "" {
-		return nil, usageError(cmd, errors.New("--keep-all needs --keep FOLDER"))
-	}
-	if err := f.guardJUnit(); err != nil {
-		return nil, usageError(cmd, err)
-	}
-	for _, dir := range []string{f.htmlDir, f.keepDir, filepath.Dir(f.junitFile)} {
-		if err := os.MkdirAll(cmp.Or(dir, "."), 0o777); err != nil {
-			return nil, err
-		}
-	}
-	return &reporter{reportFlags: *f, cmd: cmd, several: several}, nil
-}
-
-// guardJUnit keeps the report from replacing a log, as `--junit logs/*` would have it do.
-func (f *reportFlags) guardJUnit() error {
-	if info, err := os.Stat(f.junitFile); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return nil // There is nothing to lose, and writing will report any trouble.
-	}
-	old, err := os.Open(f.junitFile)
-	if err != nil {
-		return err
-	}
-	defer old.Close()
-	if first, err := bufio.NewReader(old).ReadByte(); err != nil || first != '<' {
-		return fmt.Errorf("--junit takes the file to write, and %s exists and is not XML: name another", f.junitFile)
-	}
-	return nil
 }
 
 // note tells the user something that is not a result.
@@ -108,25 +58,47 @@ func (r *reporter) try(what string, err error) {
 }
 
 func (r *reporter) add(c checked) {
+	kept, keepErr := r.keep(c)
+	// lasting is where the whole log can be found afterwards.
+	lasting := c.path
+	if c.temporary && keepErr == nil {
+		lasting = ""
+		if len(kept) > 0 {
+			lasting = kept[len(kept)-1]
+		}
+	}
 	for i := range c.Findings {
 		r.try("write a picture", r.writePicture(&c.Findings[i]))
 	}
 	r.try("print a result", r.print(c))
 	if r.htmlDir != "" {
-		r.try("write a page", r.writePage(c))
+		r.try("write a page", r.writePage(c, rerunCommands(c, lasting)))
 	}
-	if r.keepDir != "" && c.path != "" && (r.keepAll || c.Verdict == checker.Violation) {
-		paths, err := checker.Keep(r.cmd.Context(), r.keepDir, c.path, c.Result, c.options)
-		if r.try("keep a log", err); err == nil {
-			for _, path := range paths {
-				r.note("Kept as %s", path)
-			}
-		}
+	for _, path := range kept {
+		r.note("Kept as %s", path)
+	}
+	switch r.try("keep a log", keepErr); {
+	case keepErr != nil:
+		r.note("The log stays at %s", c.path)
+	case c.temporary:
+		r.try("remove the temporary log", os.Remove(c.path))
 	}
 	for i := range c.Findings {
 		c.Findings[i].Page = nil
 	}
 	r.results = append(r.results, c.Result)
+}
+
+// keep stores a log if --keep asks for it.
+func (r *reporter) keep(c checked) ([]string, error) {
+	if r.keepDir == "" || c.path == "" || !r.keepAll && c.Verdict != checker.Violation {
+		return nil, nil
+	}
+	paths, err := checker.Keep(r.cmd.Context(), r.keepDir, c.path, c.Result, c.options)
+	if err != nil {
+		return nil, err
+	}
+	return paths, nil
 }
 
 func (r *reporter) print(c checked) error {
@@ -141,52 +113,6 @@ func (r *reporter) print(c checked) error {
 		c.Findings, c.Evidence, c.Linearizable = nil, nil, ""
 	}
 	return checker.WriteText(out, c.Result)
-}
-
-// writePicture names the file after the witness, so that checking a log again
-// adds no file, and after the user, since the temporary folder is shared.
-func (r *reporter) writePicture(f *checker.Finding) error {
-	if f.Page == nil {
-		return nil
-	}
-	witness, err := json.Marshal(f.Witness)
-	if err != nil {
-		return err
-	}
-	dir := cmp.Or(r.htmlDir, os.TempDir())
-	draft, err := os.CreateTemp(dir, ".stampede-")
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(dir, fmt.Sprintf("stampede-picture-%.6x.html", sha256.Sum256(fmt.Append(witness, os.Getuid()))))
-	_, err = draft.Write(f.Page)
-	if err = errors.Join(err, draft.Chmod(0o644), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(draft.Name()))
-	}
-	f.Picture = path
-	return nil
-}
-
-const indexPage = "index.html"
-
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
-
-func (r *reporter) writePage(c checked) error {
-	name := indexPage
-	if r.several {
-		label := unsafeInName.ReplaceAllString(filepath.Base(c.Log), "-")
-		name = fmt.Sprintf("%.60s-%d.html", label, len(r.pages)+1)
-	}
-	r.pages = append(r.pages, name)
-	// A log that cannot be opened still gets a page, which says why.
-	log, err := formats.Open(c.path, readOptions(c.options))
-	if err == nil {
-		defer log.Close()
-	}
-	return writeFile(filepath.Join(r.htmlDir, name), func(w io.Writer) error { return checker.WriteHTML(w, c.Result, log) })
 }
 
 func writeFile(path string, write func(io.Writer) error) error {
@@ -210,6 +136,7 @@ func (r *reporter) writeSummaries() {
 		if r.several {
 			r.try("write the index", writeFile(index, func(w io.Writer) error { return checker.WriteIndex(w, r.results, r.pages) }))
 		}
+		r.try("remove old pictures", r.removePictures(r.results))
 		r.note("Report: %s", index)
 	}
 }

@@ -63,11 +63,15 @@ func files(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// grows FILE waits until a log holds much more than its header.
+// grows PATTERN waits until a log holds much more than its header.
 func grows(ts *testscript.TestScript, _ bool, args []string) {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if info, err := os.Stat(ts.MkAbs(args[0])); err == nil && info.Size() > 16<<10 {
-			return
+		found, err := filepath.Glob(ts.MkAbs(args[0]))
+		ts.Check(err)
+		for _, file := range found {
+			if info, err := os.Stat(file); err == nil && info.Size() > 16<<10 {
+				return
+			}
 		}
 	}
 	ts.Fatalf("%s did not grow", args[0])

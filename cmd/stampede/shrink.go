@@ -29,7 +29,10 @@ The exit code is 0 once it is written, and 2 if the log shows no violation.`,
   stampede shrink soak.arrows.zst --rule torn -o torn.arrows.zst`,
 		Args: arguments(1, 1, "one log"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, _ := checkInput(cmd, input{path: args[0]}, options, false)
+			if err := probeOutput(cmd, output); err != nil {
+				return err
+			}
+			c := checkInput(cmd, input{path: args[0]}, options, false)
 			if c.Verdict != checker.Violation {
 				return errors.Join(checker.WriteText(cmd.ErrOrStderr(), c.Result), errors.New("there is no violation to shrink"))
 			}

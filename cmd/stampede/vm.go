@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/recorder"
 	"github.com/stampede/stampede/recorder/guest"
 )
 
@@ -43,8 +45,13 @@ func (v *vmFlags) recorder(cmd *cobra.Command, args []string) recordFunc {
 			return err
 		}
 		exitCode, err := g.Run(ctx, guest.Command{Args: slices.Concat([]string{"stampede-record", "-o", "-"}, args), Stdout: log, Stderr: cmd.ErrOrStderr()})
-		if err == nil && exitCode != 0 {
-			err = fmt.Errorf("the recorder in the guest ended with exit code %d", exitCode)
+		switch {
+		case err != nil:
+			err = fmt.Errorf("%w: %w", recorder.ErrAborted, err)
+		case exitCode == exitCodes[checker.Invalid]:
+			err = errors.New("the recorder in the guest refused the run, for the reason on standard error")
+		case exitCode != 0:
+			err = fmt.Errorf("%w: the recorder in the guest ended with exit code %d", recorder.ErrAborted, exitCode)
 		}
 		return errors.Join(err, g.Close())
 	}

@@ -30,6 +30,19 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"minus":   func(a, b int) int { return a - b },
 }).ParseFS(pageFiles, "page.html", "page.css"))
 
+// Extras are what a page shows beyond its result.
+type Extras struct {
+	// Index is the file beside the page that lists it, or empty.
+	Index    string
+	Commands []Command
+}
+
+// Command is a command line made from a log, and what it is for.
+type Command struct {
+	Purpose string
+	Words   []string
+}
+
 type page struct {
 	Log, Verdict, Scope string
 	Reasons             []string
@@ -55,7 +68,7 @@ type pageFinding struct {
 
 // HTML writes a self-contained page of less than 500 KiB. It reads log to its
 // end for the charts, and leaves them out if log is nil.
-func HTML(w io.Writer, r result.Result, log formats.Reader) error {
+func HTML(w io.Writer, r result.Result, log formats.Reader, extras Extras) error {
 	p := page{Log: name(r.Log), Verdict: name(string(r.Verdict)), Scope: scope(r), Facts: facts(r.Header)}
 	for _, reason := range firstFew(r.Reasons) {
 		p.Reasons = append(p.Reasons, strings.Join(paragraph(reason), "\n"))

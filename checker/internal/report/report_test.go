@@ -140,7 +140,7 @@ func TestWorst(t *testing.T) {
 func render(t *testing.T, r result.Result, ops []formats.Operation) string {
 	t.Helper()
 	var page strings.Builder
-	if err := HTML(&page, r, formats.NewEventReader(r.Header, formats.Events(ops), true)); err != nil {
+	if err := HTML(&page, r, formats.NewEventReader(r.Header, formats.Events(ops), true), Extras{}); err != nil {
 		t.Fatal(err)
 	}
 	if page.Len() >= maxPageBytes || strings.Contains(page.String(), "NaN") || strings.Contains(page.String(), "ZgotmplZ") {

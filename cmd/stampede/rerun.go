@@ -1,0 +1,118 @@
+package main
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/formats"
+)
+
+// A givenFlag is one flag of a command line, under its long name.
+type givenFlag struct {
+	name, value string
+	isSwitch    bool
+}
+
+// givenFlags lists the flags of args that one of sets knows, and sets none of them.
+func givenFlags(args []string, sets ...*pflag.FlagSet) (given []givenFlag) {
+	known := pflag.NewFlagSet("", pflag.ContinueOnError)
+	known.ParseErrorsAllowlist.UnknownFlags, known.Usage = true, func() {}
+	for _, set := range sets {
+		known.AddFlagSet(set)
+	}
+	// The flags before an error are still worth having.
+	_ = known.ParseAll(args, func(f *pflag.Flag, value string) error {
+		given = append(given, givenFlag{f.Name, value, f.NoOptDefVal != ""})
+		return nil
+	})
+	return given
+}
+
+// notRepeated are the flags that say what becomes of one run, and not what it does.
+var notRepeated = []string{"output", "json", "html", "junit", "keep", "keep-all", "allow-inconclusive", "repeat", "time", "program", "seed", "help"}
+
+// flagsFor spells out those of given that a command takes.
+func flagsFor(command *pflag.FlagSet, given []givenFlag) (words []string) {
+	for _, f := range given {
+		switch {
+		case command.Lookup(f.name) == nil || slices.Contains(notRepeated, f.name):
+		case f.isSwitch && f.value == "true":
+			words = append(words, "--"+f.name)
+		case f.isSwitch:
+			words = append(words, "--"+f.name+"="+f.value)
+		default:
+			words = append(words, "--"+f.name, f.value)
+		}
+	}
+	return words
+}
+
+// rerunCommands are the command lines that take a block log further. They are
+// only ever shown. log is where the whole log lies, or empty if that is not known.
+func rerunCommands(c checked, log string) (commands []checker.Command) {
+	h := c.Header
+	if h.Model != formats.ModelBlock || h.RunID == "" {
+		return nil
+	}
+	flags := map[string]*pflag.FlagSet{}
+	for _, cmd := range rootCommand().Commands() {
+		flags[cmd.Name()] = cmd.Flags()
+	}
+	given := recordingFlags(c, flags["run"], flags["replay"])
+	add := func(purpose, command string, log []string, more ...string) {
+		if flags[command] == nil {
+			return
+		}
+		words := slices.Concat([]string{"stampede", command}, log, flagsFor(flags[command], given))
+		if h.Seed != 0 {
+			words = append(words, "--seed", strconv.FormatUint(h.Seed, 10))
+		}
+		commands = append(commands, checker.Command{Purpose: purpose, Words: append(words, more...)})
+	}
+	if strings.HasPrefix(log, "-") {
+		log = "." + string(filepath.Separator) + log
+	}
+	if log != "" && h.Settings["witness"] == "" && len(given) > 0 {
+		add("Send the same requests again", "replay", []string{log})
+		if c.Verdict == checker.Violation {
+			add("Cut the run down to a few requests that still fail", "reduce", []string{log}, "-o", "small"+arrowSuffix)
+		}
+	}
+	replayed := slices.Contains(h.Command, "--replay") || len(h.Command) > 1 && (h.Command[1] == "replay" || h.Command[1] == "reduce")
+	if len(h.Command) > 0 && !replayed {
+		add("Record a new run with the same seed", "run", nil)
+	}
+	return commands
+}
+
+// recordingFlags are those that made a log, and those that its check needs.
+func recordingFlags(c checked, known ...*pflag.FlagSet) []givenFlag {
+	h := c.Header
+	given := givenFlags(h.Command, known...)
+	add := func(name, value string, isSwitch bool) {
+		if value != "" && value != "false" && !slices.ContainsFunc(given, func(f givenFlag) bool { return f.name == name }) {
+			given = append(given, givenFlag{name, value, isSwitch})
+		}
+	}
+	// A guest's recorder is not told of the guest, and its target must not be looked for on the host.
+	for _, f := range givenFlags(c.args, known...) {
+		if slices.Contains(guestFlags, f.name) && !slices.Contains(given, f) {
+			given = append(given, f)
+		}
+	}
+	if builtIn := h.Target == "mem" || h.Target == "ublk"; builtIn || len(h.Command) > 0 {
+		add("target", h.Target, false)
+		add("fault", h.Fault, false)
+	}
+	add("contract", string(c.options.Contract), false)
+	add("allow-unstable", strconv.FormatBool(c.options.AllowUnstable), true)
+	add("allow-unzeroed", strconv.FormatBool(c.options.AllowUnzeroed), true)
+	return given
+}
+
+var guestFlags = []string{"vm", "kernel", "copy", "accel"}
