@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/reread"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -97,7 +98,7 @@ func (t *tracked) note(e *formats.Event) {
 	switch aborted := e.Flags&formats.Aborted != 0; {
 	case aborted && len(t.aborts) < maxKept:
 		t.aborts = append(t.aborts, strings.TrimSuffix("the run ended early: "+text, ": "))
-	case !aborted && text != "" && t.Header().RunID != "":
+	case !aborted && text != "" && e.Detail.Key == "" && t.Header().RunID != "":
 		// The last ones say how the run ended. An imported history's are its nemesis's, and many.
 		t.notes = append(t.notes[max(len(t.notes)+1-maxKept, 0):], text)
 	}
@@ -115,7 +116,7 @@ func (p *prefix) Next() ([]formats.Event, error) {
 	}
 	events, err := p.Reader.Next()
 	if err != nil {
-		return nil, errors.New("the log changed while it was being checked")
+		return nil, reread.ErrChanged
 	}
 	events = events[:min(uint64(len(events)), p.left)]
 	p.left -= uint64(len(events))

@@ -3,7 +3,7 @@ package block
 import (
 	"slices"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -43,7 +43,7 @@ type facts struct {
 	fixer         sighting
 
 	// state is the register's when there is no Orderer.
-	state register.State
+	state linearize.State
 	// outages counts those that the cell has caught up with.
 	outages int32
 	written bool
@@ -62,7 +62,7 @@ func (c *cell) reset(s *shard) {
 	c.facts, c.unflushed = facts{outages: int32(len(s.ended))}, c.unflushed[:0]
 	c.writes.copyFrom(&table{})
 	if s.terms.header.Device.Used {
-		c.initialUntil, c.state, c.guessed = initialRow, register.State{Holds: register.Old}, true
+		c.initialUntil, c.state, c.guessed = initialRow, linearize.State{Holds: linearize.Old}, true
 		return
 	}
 	*c.writes.add(0) = source{until: initialRow}
@@ -174,7 +174,7 @@ func (c *cell) writeEnded(s *shard, r *request) {
 	src.flying--
 	c.flying--
 	c.lastChange = st.row
-	returned := int64(register.Never)
+	returned := int64(linearize.Never)
 	replied := st.flags&formats.Replied != 0
 	switch {
 	case st.phase == formats.OK && s.interrupted(r.call):

@@ -3,7 +3,7 @@ package block
 import (
 	"slices"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 )
 
 // ack is the return of a write that a flush has yet to cover.
@@ -78,7 +78,7 @@ func (c *cell) survive(o *outage) {
 	c.unflushed, c.lastChange, c.rest = c.unflushed[:0], o.end, sighting{}
 	// A write that the new server took during the outage is in its cache, so seeing it settles nothing.
 	c.unfixed, c.straddled, c.guessed = !c.straddled, false, true
-	c.orderChange(&register.Op{Kind: register.Outage, Call: o.end, Return: o.end})
+	c.orderChange(&linearize.Op{Kind: linearize.Outage, Call: o.end, Return: o.end})
 }
 
 // fix rules out the survivors that a sound read did not see, if it saw nothing but survivors.

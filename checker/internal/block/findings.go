@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/checker/internal/search"
 )
@@ -73,7 +73,7 @@ func (d *decider) orderFinding(o ordering) (result.Finding, error) {
 	small := o.illegal.Shrink(ctx, budget)
 	var ids []uint64
 	for _, op := range small.Ops {
-		if op.Kind == register.Outage {
+		if op.Kind == linearize.Outage {
 			ids = append(ids, d.outages[op.ID].ids...)
 		} else {
 			ids = append(ids, op.ID)

@@ -3,7 +3,7 @@ package block
 import (
 	"slices"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -22,7 +22,7 @@ type flight struct {
 	// requests are in the order of their calls. Those before head are over, and so are some after it.
 	requests   []request
 	head, live int
-	order      register.Orderer
+	order      linearize.Orderer
 	ordering   bool
 	// chargedBytes is what the scan's account holds against the flight.
 	chargedBytes int64

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/formats"
 )
 
 // history is the operations on one block, as a register's.
 type history struct {
-	register.History
+	linearize.History
 	block uint64
 	// outages counts those that are in Ops, or that nothing could have noticed.
 	outages int
@@ -22,9 +22,9 @@ type history struct {
 }
 
 func (d *decider) newHistory(block uint64) *history {
-	h := &history{block: block, until: register.Never}
+	h := &history{block: block, until: linearize.Never}
 	if d.terms.header.Device.Used {
-		h.Start.Holds = register.Old
+		h.Start.Holds = linearize.Old
 	}
 	return h
 }
@@ -33,32 +33,32 @@ func (d *decider) newHistory(block uint64) *history {
 // things to the durability rules as a cell does: a read that an outage overlaps
 // is dropped, and such a write may never have happened.
 func (h *history) add(op *operation, saw formats.Run, outages []outage) {
-	r := register.Op{ID: op.id(), Client: op.Call.Client, Call: op.called(), Return: op.returned()}
+	r := linearize.Op{ID: op.id(), Client: op.Call.Client, Call: op.called(), Return: op.returned()}
 	if next := endedBy(outages, r.Call); next < len(outages) && outages[next].start < r.Return {
-		r.Return = register.Never
+		r.Return = linearize.Never
 	}
 	switch op.Call.Op {
 	case formats.Read:
-		if r.Return == register.Never || r.Return > h.until || r.Call < h.from {
+		if r.Return == linearize.Never || r.Return > h.until || r.Call < h.from {
 			return
 		}
 		if r.Foreign = saw.Content != formats.Stamped; !r.Foreign {
 			r.Value = saw.Value
 		}
 	case formats.Write:
-		r.Kind, r.Value = register.Write, op.Call.Value
+		r.Kind, r.Value = linearize.Write, op.Call.Value
 	case formats.Zero:
-		r.Kind = register.Write
+		r.Kind = linearize.Write
 	default:
-		r.Kind = register.Discard
+		r.Kind = linearize.Discard
 	}
 	if op.Outcome.Phase == formats.Fail || r.Call > h.until {
 		return
 	}
-	if n := endedBy(outages, r.Call); n > h.outages && r.Return != register.Never {
+	if n := endedBy(outages, r.Call); n > h.outages && r.Return != linearize.Never {
 		h.outages = n
 		end := outages[n-1].end
-		h.Ops = append(h.Ops, register.Op{Kind: register.Outage, ID: uint64(n - 1), Call: end, Return: end})
+		h.Ops = append(h.Ops, linearize.Op{Kind: linearize.Outage, ID: uint64(n - 1), Call: end, Return: end})
 	}
 	h.Ops = append(h.Ops, r)
 }
@@ -68,18 +68,18 @@ func (h *history) markFresh(t *terms, outages []outage) {
 	if len(outages) == 0 && !t.header.Device.Used || t.header.Device.Used && !t.recorded() {
 		return
 	}
-	firstWrite, firstDiscard := map[uint64]int64{}, int64(register.Never)
+	firstWrite, firstDiscard := map[uint64]int64{}, int64(linearize.Never)
 	for _, op := range h.Ops {
 		switch op.Kind {
-		case register.Write:
+		case linearize.Write:
 			firstWrite[op.Value] = min(cmp.Or(firstWrite[op.Value], op.Call), op.Call)
-		case register.Discard:
+		case linearize.Discard:
 			firstDiscard = min(firstDiscard, op.Call)
-		case register.Read, register.Outage:
+		case linearize.Read, linearize.Outage:
 		}
 	}
 	for i := range h.Ops {
-		if op := &h.Ops[i]; op.Kind == register.Read && op.Value != 0 {
+		if op := &h.Ops[i]; op.Kind == linearize.Read && op.Value != 0 {
 			var recovered int64
 			if n := endedBy(outages, op.Call); n > 0 {
 				recovered = outages[n-1].end

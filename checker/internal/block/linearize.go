@@ -1,16 +1,13 @@
 package block
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/checker/internal/search"
 )
@@ -104,33 +101,24 @@ func (d *decider) search(spans []span, l limits) (ordering, error) {
 	} else if err != nil {
 		return ordering{}, err
 	}
-	ctx, cancel := context.WithTimeout(d.ctx, l.timeout)
-	defer cancel()
+	plan := linearize.Plan{Methods: []linearize.Method{linearize.PorcupineAlone}, Jobs: d.job.Jobs, UntilIllegal: true}
 	if len(spans) > 0 {
-		o := refute(histories)
-		if o.illegal == nil {
-			o, histories = d.explore(ctx, histories, l.timeout/2)
-		}
-		if o.illegal != nil || len(histories) == 0 {
-			return o, nil
-		}
+		plan.Methods = []linearize.Method{linearize.StampOrder, linearize.Frontier, linearize.Porcupine}
 	}
-
-	o, budget := ordering{engine: byPorcupine}, search.NewBudget(ctx, 0, l.memoryBytes)
-	outcomes := budget.Each(len(histories), d.job.Jobs, func(i int, b *search.Budget) search.Outcome {
-		outcome, part := histories[i].Search(b, len(spans) > 0)
-		if outcome == search.Illegal {
-			histories[i].History = part
-		}
-		return outcome
-	})
+	registers := make([]linearize.History, len(histories))
+	for i, h := range histories {
+		registers[i] = h.History
+	}
+	answers := plan.Decide(d.ctx, d.budget(l), registers)
+	o := ordering{engine: linearize.Engine(answers)}
 	var open []uint64
 	var limit search.Outcome
-	for i, outcome := range outcomes {
-		if outcome == search.Illegal {
+	for i, a := range answers {
+		if a.Outcome == search.Illegal {
+			histories[i].History = a.Part
 			o.blame(histories[i])
-		} else if outcome != search.Legal {
-			open, limit = append(open, histories[i].block), outcome
+		} else if a.Outcome != search.Legal && a.Outcome != 0 {
+			open, limit = append(open, histories[i].block), a.Outcome
 		}
 	}
 	if len(open) > 0 {
@@ -141,34 +129,6 @@ func (d *decider) search(spans []span, l limits) (ordering, error) {
 
 func (d *decider) budget(l limits) *search.Budget {
 	return search.NewBudget(d.ctx, l.timeout, l.memoryBytes)
-}
-
-// explore also returns the histories that are still open.
-func (d *decider) explore(ctx context.Context, histories []*history, timeout time.Duration) (ordering, []*history) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	answers := make([]register.Answer, len(histories))
-	var pool errgroup.Group
-	pool.SetLimit(d.job.Jobs)
-	for i, h := range histories {
-		pool.Go(func() error {
-			answers[i] = h.Explore(ctx)
-			return nil
-		})
-	}
-	_ = pool.Wait() // Nothing in it fails.
-	o := ordering{engine: byFrontier}
-	var open []*history
-	for i, h := range histories {
-		switch answers[i] {
-		case register.Illegal:
-			o.blame(h)
-		case register.Open:
-			open = append(open, h)
-		case register.Legal:
-		}
-	}
-	return o, open
 }
 
 func undecided(blocks []uint64, advice string) string {

@@ -1,18 +1,18 @@
 package block
 
 import (
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/formats"
 )
 
 // placed is the group of a write that went straight into the cell's state.
-const placed register.Ref = 1
+const placed linearize.Ref = 1
 
 // alone reports whether an operation that has just ended overlapped no other,
 // with the order before it settled. Then it needs no Orderer.
 func (f *flight) alone() bool { return !f.ordering && f.live == 0 }
 
-func (c *cell) orderer(now int64) *register.Orderer {
+func (c *cell) orderer(now int64) *linearize.Orderer {
 	f := c.busy
 	if !f.ordering {
 		f.ordering = true
@@ -22,45 +22,45 @@ func (c *cell) orderer(now int64) *register.Orderer {
 }
 
 func (c *cell) orderWrite(r *request, src *source, returned int64) {
-	op := register.Op{Kind: register.Write, Value: r.value, Call: r.call, Return: returned}
+	op := linearize.Op{Kind: linearize.Write, Value: r.value, Call: r.call, Return: returned}
 	if r.op == formats.Discard {
-		op.Kind = register.Discard
+		op.Kind = linearize.Discard
 	}
 	switch {
 	case r.value == 0:
 		c.orderChange(&op)
-	case src.group == 0 && returned != register.Never:
+	case src.group == 0 && returned != linearize.Never:
 		src.group = c.orderChange(&op)
 	}
 }
 
-func (c *cell) orderChange(op *register.Op) register.Ref {
+func (c *cell) orderChange(op *linearize.Op) linearize.Ref {
 	switch {
-	case op.Return == register.Never:
+	case op.Return == linearize.Never:
 		return c.orderer(c.lastChange).AddWrite(op)
 	case !c.busy.alone():
 		return c.orderer(op.Return).AddWrite(op)
 	}
-	_, c.state = register.Step(c.state, op)
-	c.guessed = op.Kind != register.Write
+	_, c.state = linearize.Step(c.state, op)
+	c.guessed = op.Kind != linearize.Write
 	return placed
 }
 
 func (c *cell) orderRead(s *shard, r *request, saw *sight, src *source) {
-	op := register.Op{Kind: register.Read, Call: r.call, Return: s.now, ID: r.id, Foreign: saw.Content != formats.Stamped}
+	op := linearize.Op{Kind: linearize.Read, Call: r.call, Return: s.now, ID: r.id, Foreign: saw.Content != formats.Stamped}
 	if !op.Foreign {
 		op.Value = saw.Value
 	}
-	var group register.Ref
+	var group linearize.Ref
 	if op.Value != 0 && src != nil {
 		if src.group == 0 {
-			src.group = c.orderer(s.now).AddWrite(&register.Op{Kind: register.Write, Value: op.Value, Call: src.call, Return: s.now})
+			src.group = c.orderer(s.now).AddWrite(&linearize.Op{Kind: linearize.Write, Value: op.Value, Call: src.call, Return: s.now})
 		}
 		group = src.group
 	}
 	if !c.busy.alone() {
 		c.orderer(s.now).AddRead(&op, group)
-	} else if legal, _ := register.Step(c.state, &op); !legal {
+	} else if legal, _ := linearize.Step(c.state, &op); !legal {
 		c.leftOver(s, &op)
 	}
 }
@@ -73,7 +73,7 @@ func (c *cell) advance(s *shard) {
 	}
 	if oldest := f.oldest(); oldest != nil {
 		f.order.Advance(oldest.call)
-	} else if f.order.Advance(register.Never); f.order.Settled() {
+	} else if f.order.Advance(linearize.Never); f.order.Settled() {
 		c.retire(s)
 	}
 	c.collect(s)
@@ -104,7 +104,7 @@ func (c *cell) finish(s *shard) {
 	}
 	for i := range f.requests {
 		if r := &f.requests[i]; !r.over && r.op != formats.Read {
-			c.orderWrite(r, c.sourceOf(r), register.Never)
+			c.orderWrite(r, c.sourceOf(r), linearize.Never)
 		}
 	}
 	c.retire(s)
@@ -113,7 +113,7 @@ func (c *cell) finish(s *shard) {
 
 // leftOver notes a read that the order has no place for. It proves a violation
 // only if nothing was guessed, and even then the verdict waits for a witness.
-func (c *cell) leftOver(s *shard, read *register.Op) {
+func (c *cell) leftOver(s *shard, read *linearize.Op) {
 	c.giveUp(s)
 	left := suspect{block: s.at.start, read: read.ID, row: s.now}
 	if c.guessed || !s.terms.recorded() {

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -23,7 +23,7 @@ func (o *operation) ok() bool { return o.Outcome.Phase == formats.OK }
 // returned is Never for an operation that may still take effect.
 func (o *operation) returned() int64 {
 	if !o.ok() {
-		return register.Never
+		return linearize.Never
 	}
 	return int64(o.OutcomeRow) + firstRow
 }

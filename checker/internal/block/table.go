@@ -3,7 +3,7 @@ package block
 import (
 	"slices"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 )
 
 // source sums up a cell's writes of one value, or its discards.
@@ -12,7 +12,7 @@ type source struct {
 	// call is that of the last write, and until the latest time at which one is known to have been over.
 	call, until int64
 	// group is where the Orderer has the last write, or 0 if it has not been told of it.
-	group register.Ref
+	group linearize.Ref
 	// flying counts the writes in flight, and open those that ended unknown and may still take effect.
 	flying, open int32
 	// replied says that the last write had an error reply, and proven that a read saw it and could have seen no other.

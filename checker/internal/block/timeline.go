@@ -3,7 +3,7 @@ package block
 import (
 	"sort"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -67,7 +67,7 @@ func (b *timelineBuilder) all() []outage {
 	if b.next.start == 0 {
 		return b.ended
 	}
-	b.next.end = register.Never
+	b.next.end = linearize.Never
 	return append(b.ended[:len(b.ended):len(b.ended)], b.next)
 }
 

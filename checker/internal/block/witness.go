@@ -3,7 +3,7 @@ package block
 import (
 	"slices"
 
-	"github.com/stampede/stampede/checker/internal/register"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/checker/internal/search"
 	"github.com/stampede/stampede/formats"
 )
@@ -87,7 +87,7 @@ func (d *decider) picture(witness []*operation, block uint64) []byte {
 	return d.draw(h.History)
 }
 
-func (d *decider) draw(h register.History) []byte {
+func (d *decider) draw(h linearize.History) []byte {
 	if !d.tuning.draw || !h.Rejected(search.NewBudget(d.ctx, d.job.Timeout, d.job.MemoryBytes)) {
 		return nil
 	}

@@ -45,8 +45,9 @@ type account struct {
 	reservedBytes int64
 	heldBytes     atomic.Int64
 
-	mu      sync.Mutex
-	running int64
+	mu sync.Mutex
+	// running counts all that keeps the clock going, and searches the part of it that shares the memory.
+	running, searches int64
 	// The clock stands still while nothing runs, so that waiting for a log
 	// that is still being recorded costs nothing.
 	left     time.Duration
@@ -98,19 +99,27 @@ func (b *Budget) Advice(o Outcome) string {
 	}
 }
 
+// Run keeps the clock going, for work that is no search, until stop is called.
+func (b *Budget) Run() (stop func()) {
+	b.enter(0)
+	return func() { b.leave(0) }
+}
+
 // enter starts the clock if it is stopped, and returns the time at which it runs out.
-func (a *account) enter() time.Time {
+func (a *account) enter(searches int64) time.Time {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.searches += searches
 	if a.running++; a.running == 1 {
 		a.deadline = time.Now().Add(a.left)
 	}
 	return a.deadline
 }
 
-func (a *account) leave() {
+func (a *account) leave(searches int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.searches -= searches
 	if a.running--; a.running == 0 {
 		a.left = time.Until(a.deadline)
 	}
@@ -133,5 +142,5 @@ func (a *account) over(deadline time.Time) bool {
 func (a *account) shareBytes() int64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.memoryBytes / max(a.running, 1)
+	return a.memoryBytes / max(a.searches, 1)
 }

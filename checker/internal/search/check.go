@@ -32,12 +32,12 @@ func (b *Budget) Check(model porcupine.Model, ops []porcupine.Operation) Outcome
 	}
 	m := &meter{
 		budget:     b,
-		deadline:   b.enter(),
+		deadline:   b.enter(1),
 		visitBytes: visitBytes + int64(len(ops))*2/7,
 		usedBytes:  operationBytes * int64(len(ops)),
 		ended:      make(chan Outcome, 1),
 	}
-	defer b.leave()
+	defer b.leave(1)
 	if m.audit(); m.stopped {
 		b.heldBytes.Add(-m.chargedBytes)
 		return <-m.ended

@@ -1,10 +1,11 @@
-package register
+package linearize
 
 import (
 	"context"
 	"slices"
 
 	"github.com/stampede/stampede/checker/internal/search"
+	"github.com/stampede/stampede/internal/reduce"
 )
 
 // Shrink reduces an illegal history until no safe move removes more, or ctx ends.
@@ -14,8 +15,8 @@ func (h History) Shrink(ctx context.Context, b *search.Budget) History {
 		return plain.shrink(ctx, func(part History) bool { return !part.Ordered() })
 	}
 	return h.shrink(ctx, func(part History) bool {
-		answer := part.Explore(ctx)
-		return answer == Illegal || answer == Open && part.illegal(b)
+		answer := part.explore(ctx)
+		return answer == search.Illegal || answer == open && part.illegal(b)
 	})
 }
 
@@ -33,11 +34,12 @@ func (h History) shrink(ctx context.Context, illegal func(History) bool) History
 		}))
 		return slices.DeleteFunc(part, func(op Op) bool { return op.Kind == Read && removed.explain(&op) })
 	}
-	return History{h.Start, search.ReduceWithin(ctx, ops, safe, func(part []Op) bool {
+	best, _ := reduce.Minimize(ctx, ops, reduce.Test[Op]{Repair: safe, Fails: func(part []Op) bool {
 		if !illegal(History{h.Start, part}) {
 			return false
 		}
 		kept = part
 		return true
-	})}
+	}})
+	return History{h.Start, best}
 }

@@ -1,4 +1,4 @@
-package register
+package linearize
 
 // placeHead places the item whose return the sweep has reached.
 func (o *Orderer) placeHead() {

@@ -1,4 +1,4 @@
-package register
+package linearize
 
 // Ref names an operation inside an Orderer. Refs grow, and 0 names nothing.
 type Ref int64

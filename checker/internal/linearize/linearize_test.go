@@ -1,4 +1,4 @@
-package register
+package linearize
 
 import (
 	"math/rand/v2"
@@ -72,18 +72,18 @@ func TestEveryMethodAgreesWithPorcupine(t *testing.T) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		h := legalHistory(rng, randomMix(rng))
 		spoil(rng, h)
-		want, wantOutcome := Legal, search.Legal
+		want := search.Legal
 		if h.Rejected(budget) {
-			want, wantOutcome = Illegal, search.Illegal
+			want = search.Illegal
 			illegal++
 		}
-		outcome, _ := h.Search(budget, seed%2 == 0)
-		switch got := h.Explore(t.Context()); {
-		case got != want, outcome != wantOutcome:
+		outcome, _ := h.search(budget, seed%2 == 0)
+		switch got := h.explore(t.Context()); {
+		case got != want, outcome != want:
 			t.Fatalf("seed %d: Explore says %d and Search %d, want %d: %v", seed, got, outcome, want, h)
-		case want == Illegal && h.Ordered(), want == Legal && !h.Unambiguous().Ordered():
+		case want == search.Illegal && h.Ordered(), want == search.Legal && !h.Unambiguous().Ordered():
 			t.Fatalf("seed %d: the Orderer contradicts porcupine: %v", seed, h)
-		case want == Illegal && seed%4 == 0 && !h.Shrink(t.Context(), budget).Rejected(budget):
+		case want == search.Illegal && seed%4 == 0 && !h.Shrink(t.Context(), budget).Rejected(budget):
 			t.Fatalf("seed %d: porcupine accepts the witness of %v", seed, h)
 		}
 	}
@@ -115,7 +115,7 @@ func TestALongBusyHistoryOfRepeatedValues(t *testing.T) {
 	t.Parallel()
 	budget := search.NewBudget(t.Context(), 0, 0)
 	h := legalHistory(rand.New(rand.NewPCG(1, 2)), mix{ops: 20_000, clients: 12, values: 5, unknown: 1})
-	if got := h.Explore(t.Context()); got != Legal {
+	if got := h.explore(t.Context()); got != search.Legal {
 		t.Fatalf("got %d, want legal", got)
 	}
 	const end = 1 << 30
@@ -123,7 +123,7 @@ func TestALongBusyHistoryOfRepeatedValues(t *testing.T) {
 		Op{Kind: Write, Value: 7, Call: end, Return: end + 1}, Op{Kind: Write, Value: 7, Call: end + 2, Return: end + 3},
 		Op{Kind: Write, Value: 8, Call: end + 4, Return: end + 9},
 		Op{Kind: Read, Value: 8, Call: end + 5, Return: end + 6}, Op{Kind: Read, Value: 7, Call: end + 7, Return: end + 8})
-	if got := h.Explore(t.Context()); got != Illegal {
+	if got := h.explore(t.Context()); got != search.Illegal {
 		t.Fatalf("got %d, want illegal", got)
 	}
 	if witness := h.Shrink(t.Context(), budget); len(witness.Ops) != 4 || !witness.Rejected(budget) {

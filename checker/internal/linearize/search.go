@@ -1,4 +1,4 @@
-package register
+package linearize
 
 import (
 	"slices"
@@ -6,10 +6,10 @@ import (
 	"github.com/stampede/stampede/checker/internal/search"
 )
 
-// Search decides h with porcupine, a window at a time. If the outcome is
+// search decides h with porcupine, a window at a time. If the outcome is
 // Illegal, it also returns an illegal part of h. With shortcut set, a window
 // that an Orderer can order needs no search.
-func (h History) Search(b *search.Budget, shortcut bool) (search.Outcome, History) {
+func (h History) search(b *search.Budget, shortcut bool) (search.Outcome, History) {
 	outcome := search.Legal
 	for _, w := range h.windows() {
 		if shortcut && w.Ordered() {

@@ -1,11 +1,4 @@
-// Package register decides whether the history of one block is linearizable.
-//
-// There are three ways. An Orderer builds a legal order as the operations
-// arrive, in memory that follows the operations in flight; it is exact where
-// only zeros repeat and nothing is discarded. Explore follows many orders at
-// once, for other repeated values. Search asks porcupine, which is exact always
-// and can take for ever. All answer to the same Step.
-package register
+package linearize
 
 import (
 	"fmt"

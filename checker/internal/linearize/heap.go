@@ -1,4 +1,4 @@
-package register
+package linearize
 
 // heap yields the Ref with the least key first.
 // Unlike container/heap it allocates nothing for an element.

@@ -1,20 +1,12 @@
-package register
+package linearize
 
 import (
 	"cmp"
 	"context"
 	"math/bits"
 	"slices"
-)
 
-// Answer is what a method that may give up says of a history.
-type Answer uint8
-
-// The answers.
-const (
-	Open Answer = iota
-	Legal
-	Illegal
+	"github.com/stampede/stampede/checker/internal/search"
 )
 
 const (
@@ -24,17 +16,14 @@ const (
 	narrowFrontier, wideFrontier = 16, 1024
 )
 
-// Explore decides histories with repeated values that are too long for
-// porcupine, whose memory is quadratic, and that have no quiet moment to cut at.
-//
-// It sweeps like an Orderer, placing an operation only at a return, either
+// explore sweeps like an Orderer, placing an operation only at a return, either
 // there or hidden before the current write. But it follows every choice at once,
 // as a frontier of the partial orders that no other one beats. If the frontier
 // has to be trimmed, it can still prove a history legal, but not illegal.
-func (h History) Explore(ctx context.Context) Answer {
+func (h History) explore(ctx context.Context) search.Outcome {
 	ops := h.useful()
 	answer := explore(ctx, h.Start, ops, narrowFrontier)
-	if answer == Open {
+	if answer == open {
 		answer = explore(ctx, h.Start, ops, wideFrontier)
 	}
 	return answer
@@ -78,14 +67,14 @@ type explorer struct {
 	next          []branch
 }
 
-func explore(ctx context.Context, start State, ops []Op, width int) Answer {
+func explore(ctx context.Context, start State, ops []Op, width int) search.Outcome {
 	e := &explorer{frontier: []branch{{state: start}}}
-	dead := Illegal
+	dead := search.Illegal
 	for i := 0; i < len(ops) || e.reads|e.writes != 0; {
 		slot := e.firstToReturn()
 		if i < len(ops) && (slot < 0 || ops[i].Call < e.slots[slot].Return) {
 			if !e.call(&ops[i]) || ctx.Err() != nil {
-				return Open
+				return open
 			}
 			i++
 			continue
@@ -94,18 +83,18 @@ func explore(ctx context.Context, start State, ops []Op, width int) Answer {
 			return dead
 		}
 		if len(e.frontier) > width {
-			slices.SortFunc(e.frontier, func(a, b branch) int { return cmp.Or(a.debt()-b.debt(), cmp.Compare(b.since, a.since)) })
-			e.frontier, dead = e.frontier[:width], Open
+			slices.SortFunc(e.frontier, func(a, b branch) int { return cmp.Or(a.cost()-b.cost(), cmp.Compare(b.since, a.since)) })
+			e.frontier, dead = e.frontier[:width], open
 		}
 	}
 	if !confirmed(start, ops, e.frontier[0].trail) {
-		return Open
+		return open
 	}
-	return Legal
+	return search.Legal
 }
 
-// debt is a guess at how likely a branch is to run out of writes.
-func (b *branch) debt() int {
+// cost is a guess at how likely a branch is to run out of writes.
+func (b *branch) cost() int {
 	n := 2*bits.OnesCount64(b.used) - bits.OnesCount64(b.served)
 	for _, spent := range b.spent {
 		n += 4 * int(spent)
