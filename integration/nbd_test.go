@@ -119,7 +119,7 @@ func TestNBDUnusableServersAreExplained(t *testing.T) {
 		"no export": "--filter exportname memory 1M exportname-strict=true exportname=other",
 	} {
 		dir := socketDir(t)
-		runWith(t, dir, nbdkitFlags(dir, server)).want(t, exitInvalid, want)
+		runWith(t, dir, nbdkitFlags(dir, server), "--start-timeout", "2s").want(t, exitInvalid, want)
 	}
 }
 

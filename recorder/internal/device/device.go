@@ -54,6 +54,15 @@ type Info struct {
 // Range is a stretch of a target.
 type Range struct{ OffsetBytes, LengthBytes int64 }
 
+// AppendRange adds r to the end of ranges, or to the last one if they adjoin.
+func AppendRange(ranges []Range, r Range) []Range {
+	if last := len(ranges) - 1; last >= 0 && ranges[last].OffsetBytes+ranges[last].LengthBytes == r.OffsetBytes {
+		ranges[last].LengthBytes += r.LengthBytes
+		return ranges
+	}
+	return append(ranges, r)
+}
+
 // Request is one command: a Read, Write, Zero, Discard, Flush or Extents.
 type Request struct {
 	Op          formats.Op
@@ -92,11 +101,20 @@ var ErrUnusable = errors.New("unusable target")
 var ErrProtocol = errors.New("the server broke the protocol")
 
 // Unusable marks err with ErrUnusable, and keeps its text.
-func Unusable(err error) error { return unusableError{err} }
+func Unusable(err error) error { return markedError{err, ErrUnusable} }
 
-type unusableError struct{ error }
+// NoReply marks err with ErrNoReply, and keeps its text.
+func NoReply(err error) error { return markedError{err, ErrNoReply} }
 
-func (e unusableError) Unwrap() []error { return []error{e.error, ErrUnusable} }
+// Mark makes errors.Is and errors.As find mark in err, and keeps its text.
+func Mark(err, mark error) error { return markedError{err, mark} }
+
+type markedError struct {
+	error
+	mark error
+}
+
+func (e markedError) Unwrap() []error { return []error{e.error, e.mark} }
 
 // Device is an open target.
 type Device interface {

@@ -1,10 +1,12 @@
 package nbd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -32,50 +34,53 @@ func Dial(ctx context.Context, uri string, o device.Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	first, t, err := dial(ctx, a, handshakeTimeout)
+	first, t, err := dial(ctx, a, o, handshakeTimeout)
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{info: t.info(), connections: []*connection{first}}
 	for t.offers(exportMultiConn) && len(c.connections) < o.Connections {
-		next, same, _ := dial(ctx, a, extraConnectionTimeout)
+		next, same, _ := dial(ctx, a, o, extraConnectionTimeout)
 		if next == nil {
 			break // the server takes no more, for whatever reason
 		}
 		c.connections = append(c.connections, next)
-		if same != t {
+		if same.mapID = t.mapID; same != t {
 			return nil, errors.Join(unusable("the server describes the export differently on each connection; use --connections 1"), c.Close())
 		}
 	}
 	c.info.Connections = len(c.connections)
+	c.info.Settings = t.settings(len(c.connections), o.Connections)
 	return c, nil
 }
 
-func dial(ctx context.Context, a address, timeout time.Duration) (*connection, terms, error) {
+func dial(ctx context.Context, a address, o device.Options, timeout time.Duration) (*connection, negotiated, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, a.network, a.endpoint)
 	if err != nil {
-		return nil, terms{}, fmt.Errorf("connect to the NBD server: %w", err)
+		return nil, negotiated{}, fmt.Errorf("connect to the NBD server: %w", err)
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	t, err := negotiate(conn, a.export)
+	t, err := negotiate(conn, a.export, o.SimpleReplies)
 	if !stop() {
-		err = fmt.Errorf("no answer in time; the server may be busy with another client: %w", ctx.Err())
+		if err = ctx.Err(); errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("no answer in time; the server may be stopped, or busy with another client: %w", err)
+		}
 	}
 	if err != nil {
 		_ = conn.Close()
-		return nil, terms{}, fmt.Errorf("NBD handshake with %s: %w", a.endpoint, err)
+		return nil, negotiated{}, fmt.Errorf("NBD handshake with %s: %w", a.endpoint, err)
 	}
-	c := newConnection(conn)
-	if err := t.check(); err != nil {
-		c.close()
-		return nil, terms{}, err
+	c := newConnection(conn, t)
+	if err := t.check(o); err != nil {
+		_ = c.close()
+		return nil, negotiated{}, err
 	}
 	return c, t, nil
 }
 
-func (t terms) info() device.Info {
+func (t negotiated) info() device.Info {
 	sector := t.sectorBytes()
 	info := device.Info{
 		SizeBytes:   int64(t.SizeBytes) / sector * sector,
@@ -84,6 +89,7 @@ func (t terms) info() device.Info {
 		WriteCache:  t.offers(exportFlush | exportFUA),
 		Flush:       t.offers(exportFlush),
 		FUA:         t.offers(exportFUA),
+		Extents:     t.hasMap,
 		ZeroFUA:     t.offers(exportFUA),
 	}
 	if t.offers(exportZeroes) {
@@ -93,6 +99,26 @@ func (t terms) info() device.Info {
 		info.MaxDiscardBytes = info.MaxIOBytes
 	}
 	return info
+}
+
+func (t negotiated) settings(granted, asked int) map[string]string {
+	settings := map[string]string{"nbd": "simple replies"}
+	if t.structured {
+		settings["nbd"] = "structured replies"
+	}
+	if t.hasMap {
+		settings["nbd"] += ", block status"
+	}
+	if t.offers(exportMultiConn) {
+		settings["nbd"] += ", multi-conn"
+	}
+	if granted < asked {
+		settings["connections_asked"] = strconv.Itoa(asked)
+	}
+	if !t.offers(exportFlush) {
+		settings["flush"] = "none"
+	}
+	return settings
 }
 
 // Info gives the limits and commands that the server advertised.
@@ -105,7 +131,7 @@ func (c *Client) Do(worker int, r device.Request) error {
 	if !allowed {
 		return fmt.Errorf("the server does not offer this request for %d bytes at offset %d: %w", r.LengthBytes, r.OffsetBytes, syscall.EINVAL)
 	}
-	return c.connections[worker%len(c.connections)].do(message, r.Data)
+	return c.connections[worker%len(c.connections)].do(message, r.Data, r.Zeros)
 }
 
 func (c *Client) translate(r device.Request) (message request, allowed bool) {
@@ -125,6 +151,10 @@ func (c *Client) translate(r device.Request) (message request, allowed bool) {
 		}
 	case formats.Discard:
 		message.command, maxBytes = commandTrim, c.info.MaxDiscardBytes
+	case formats.Extents:
+		if message.command = commandStatus; c.info.Extents {
+			maxBytes = c.info.MaxIOBytes
+		}
 	default:
 		return message, false
 	}
@@ -137,10 +167,11 @@ func (c *Client) translate(r device.Request) (message request, allowed bool) {
 		(r.OffsetBytes|r.LengthBytes)%c.info.SectorBytes == 0
 }
 
-// Close hangs up. Requests in flight fail with device.ErrNoReply.
-func (c *Client) Close() error {
+// Close hangs up. Requests in flight fail with device.ErrNoReply. Its error is
+// a break of the protocol that no request has reported.
+func (c *Client) Close() (err error) {
 	for _, connection := range c.connections {
-		connection.close()
+		err = cmp.Or(err, connection.close())
 	}
-	return nil
+	return err
 }

@@ -2,8 +2,8 @@ package nbd
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"time"
@@ -15,12 +15,15 @@ const (
 	// readAheadBytes takes in several small messages at once. Longer payloads bypass it.
 	readAheadBytes = 32 << 10
 	goodbyeTimeout = time.Second
+	// maxHeaderBytes is the length of a chunk that describes a hole.
+	maxHeaderBytes = chunkBytes + 12
 )
 
 // connection is a client's socket in the transmission phase. Callers send
 // their own requests, and one goroutine hands out the replies.
 type connection struct {
 	conn    net.Conn
+	agreed  negotiated
 	sender  sender
 	drained chan struct{} // closed when no more replies will be handed out
 
@@ -29,26 +32,29 @@ type connection struct {
 	cookie  uint64
 	pending map[uint64]*call
 	broken  error
+	// reported says that a request has failed with broken.
+	reported bool
 }
 
 type call struct {
-	into []byte // a read's buffer
+	answer
 	done chan error
 }
 
 var calls = sync.Pool{New: func() any { return &call{done: make(chan error, 1)} }}
 
-func newConnection(conn net.Conn) *connection {
-	c := &connection{conn: conn, sender: sender{conn: conn}, drained: make(chan struct{}), pending: map[uint64]*call{}}
+func newConnection(conn net.Conn, agreed negotiated) *connection {
+	c := &connection{conn: conn, agreed: agreed, sender: sender{conn: conn}, drained: make(chan struct{}), pending: map[uint64]*call{}}
 	go c.receive()
 	return c
 }
 
-func (c *connection) do(r request, data []byte) error {
+func (c *connection) do(r request, data []byte, zeros *[]device.Range) error {
 	waiter, _ := calls.Get().(*call)
 	defer calls.Put(waiter)
 	var payload []byte
-	switch waiter.into = nil; r.command {
+	waiter.answer = answer{asked: r, zeros: zeros, pieces: waiter.pieces[:0]}
+	switch r.command {
 	case commandRead:
 		waiter.into = data[:r.lengthBytes]
 	case commandWrite:
@@ -57,6 +63,7 @@ func (c *connection) do(r request, data []byte) error {
 
 	c.mu.Lock()
 	if err := c.broken; err != nil {
+		c.reported = true
 		c.mu.Unlock()
 		return err
 	}
@@ -78,37 +85,51 @@ func (c *connection) receive() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, waiter := range c.pending {
+		c.reported = true
 		waiter.done <- c.broken
 	}
 	clear(c.pending)
 }
 
+var errShutdown = errors.New("the server said with ESHUTDOWN that it is shutting down, so we disconnected")
+
 // deliver hands out replies until the connection is of no more use.
-func (c *connection) deliver(r io.Reader) error {
-	var header [replyBytes]byte
-	for {
-		if _, err := io.ReadFull(r, header[:]); err != nil {
-			return err
-		}
-		reply, err := parseReply(&header)
+func (c *connection) deliver(in *bufio.Reader) error {
+	replies := replyReader{in: in, agreed: c.agreed}
+	for shuttingDown := false; ; {
+		h, err := replies.header()
 		if err != nil {
 			return err
 		}
 		c.mu.Lock()
-		waiter := c.pending[reply.cookie]
+		waiter, sent := c.pending[h.cookie], c.cookie
 		c.mu.Unlock()
-		if waiter == nil {
-			return fmt.Errorf("the server answered request %d, which is not in flight", reply.cookie)
+		if waiter == nil && h.cookie-1 < sent {
+			return violation("it answered request %d twice", h.cookie)
+		} else if waiter == nil {
+			return violation("it answered request %d, which was never sent", h.cookie)
 		}
-		if reply.code == 0 {
-			if _, err := io.ReadFull(r, waiter.into); err != nil {
-				return err
-			}
+		if err := replies.body(h, &waiter.answer); err != nil {
+			return err
+		}
+		if waiter.code == codeESHUTDOWN {
+			shuttingDown = true
+			c.refuseRequests(errShutdown)
+		}
+		if h.flags&flagDone == 0 {
+			continue
 		}
 		c.mu.Lock()
-		delete(c.pending, reply.cookie)
+		delete(c.pending, h.cookie)
+		idle := len(c.pending) == 0
 		c.mu.Unlock()
-		waiter.done <- errorFor(reply.code)
+		if shuttingDown && idle {
+			c.sayGoodbye()
+		}
+		waiter.done <- waiter.err()
+		if shuttingDown && idle {
+			return errShutdown
+		}
 	}
 }
 
@@ -119,27 +140,38 @@ func (c *connection) fail(cause error) {
 }
 
 // refuseRequests reports whether the connection was sound and idle until now.
-// The cause is kept as text only: an errno of the socket must not pass for the
-// server's answer.
 func (c *connection) refuseRequests(cause error) (idle bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.broken != nil {
-		return false
+	idle = c.broken == nil && len(c.pending) == 0
+	if errors.Is(cause, device.ErrProtocol) {
+		c.broken, c.reported = device.NoReply(cause), false
+	} else if c.broken == nil {
+		// Only the text is kept: an errno of the socket must not pass for the server's answer.
+		c.broken = fmt.Errorf("%w: the NBD connection ended: %s", device.ErrNoReply, cause.Error())
 	}
-	c.broken = fmt.Errorf("%w: the NBD connection ended: %s", device.ErrNoReply, cause.Error())
-	return len(c.pending) == 0
+	return idle
 }
 
-func (c *connection) close() {
-	// The protocol allows nothing after the goodbye.
+// sayGoodbye spares the server an error message, and nothing depends on it. The protocol allows nothing after it.
+func (c *connection) sayGoodbye() {
+	_ = c.conn.SetWriteDeadline(time.Now().Add(goodbyeTimeout))
+	_ = c.sender.send(request{command: commandDisconnect}.appendTo(nil), nil)
+}
+
+func (c *connection) close() error {
 	if c.refuseRequests(net.ErrClosed) {
-		// The goodbye spares the server an error message, and nothing depends on it.
-		_ = c.conn.SetWriteDeadline(time.Now().Add(goodbyeTimeout))
-		_ = c.sender.send(request{command: commandDisconnect}.appendTo(nil), nil)
+		c.sayGoodbye()
 	}
 	_ = c.conn.Close()
 	<-c.drained
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reported || !errors.Is(c.broken, device.ErrProtocol) {
+		return nil
+	}
+	c.reported = true
+	return c.broken
 }
 
 // sender writes whole messages from many goroutines, one system call each.
@@ -148,7 +180,7 @@ type sender struct {
 
 	// What follows is reused, so that a message needs no allocation.
 	mu      sync.Mutex
-	header  [requestBytes]byte
+	header  [maxHeaderBytes]byte
 	parts   [2][]byte
 	buffers net.Buffers
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -52,6 +53,9 @@ func goodHandshake(option uint32) []byte {
 		p = wire.AppendUint16(p, 0)
 	}
 	replies, _ := e.answer(option, make([]byte, 6), true)
+	if option == optionGo {
+		p = append(p, structuredWithMap...)
+	}
 	return append(p, replies...)
 }
 
@@ -59,12 +63,13 @@ func goodHandshake(option uint32) []byte {
 func FuzzClient(f *testing.F) {
 	replies := append(reply{cookie: 2}.appendTo(nil), make([]byte, 512)...)
 	replies = reply{cookie: 1, code: codeEIO}.appendTo(replies)
-	f.Add(append(goodHandshake(optionGo), replies...))
+	f.Add(slices.Concat(goodHandshake(optionGo), hole(0, 0, 256), data(flagDone, 256, 256)))
+	f.Add(slices.Concat(goodHandshake(optionGo), status(flagDone, 256, stateZero, 256, 0), failure(flagDone, codeEIO, "no")))
 	f.Add(append(goodHandshake(optionExportName), replies...))
 	f.Fuzz(func(t *testing.T, said []byte) {
 		peer := &script{says: bytes.NewReader(said)}
-		agreed, err := negotiate(peer, "")
-		if err != nil || agreed.check() != nil {
+		agreed, err := negotiate(peer, "", false)
+		if err != nil || agreed.check(device.Options{}) != nil {
 			return
 		}
 		info := agreed.info()
@@ -74,14 +79,17 @@ func FuzzClient(f *testing.F) {
 			t.Fatalf("accepted impossible limits: %+v", info)
 		}
 		ops := []formats.Op{formats.Read, formats.Write, formats.Read}
+		if info.Extents {
+			ops[2] = formats.Extents
+		}
 		peer.expected = len(ops)
 		peer.heard.Add(len(ops))
-		client := &Client{info: info, connections: []*connection{newConnection(peer)}}
+		client := &Client{info: info, connections: []*connection{newConnection(peer, agreed)}}
 		defer client.Close()
 		var workers sync.WaitGroup
 		for worker, op := range ops {
 			workers.Go(func() {
-				err := client.Do(worker, device.Request{Op: op, LengthBytes: info.SectorBytes, Data: make([]byte, info.SectorBytes)})
+				err := client.Do(worker, device.Request{Op: op, LengthBytes: info.SectorBytes, Data: make([]byte, info.SectorBytes), Zeros: new([]device.Range)})
 				if _, replied := errors.AsType[syscall.Errno](err); err != nil && replied == errors.Is(err, device.ErrNoReply) {
 					t.Errorf("%v must be either a reply or the lack of one", err)
 				}
@@ -95,8 +103,8 @@ func FuzzClient(f *testing.F) {
 func FuzzServer(f *testing.F) {
 	var session bytes.Buffer
 	session.Write(wire.AppendUint32(nil, handshakeFixed))
-	for _, option := range []uint32{optionList, optionGo} {
-		if err := sendOption(&session, option, make([]byte, 6)); err != nil {
+	for _, option := range []uint32{optionList, optionStructured, optionGo} {
+		if err := sendOption(&session, option, map[uint32][]byte{optionGo: make([]byte, 6)}[option]); err != nil {
 			f.Fatal(err)
 		}
 	}

@@ -222,11 +222,13 @@ func TestCloseCutsOffRequests(t *testing.T) {
 
 // handshakeOf is a fixed newstyle greeting followed by replies to NBD_OPT_GO.
 func handshakeOf(replies ...[]byte) []byte {
-	return slices.Concat(goodHandshake(optionGo)[:18], slices.Concat(replies...))
+	return slices.Concat(goodHandshake(optionGo)[:18], optionReply(optionStructured, replyUnsupported), slices.Concat(replies...))
 }
 
-func goReply(kind uint32, body ...byte) []byte {
-	p := wire.AppendUint32(wire.AppendUint64(nil, magicOptionReply), optionGo)
+func goReply(kind uint32, body ...byte) []byte { return optionReply(optionGo, kind, body...) }
+
+func optionReply(option, kind uint32, body ...byte) []byte {
+	p := wire.AppendUint32(wire.AppendUint64(nil, magicOptionReply), option)
 	return append(wire.AppendUint32(wire.AppendUint32(p, kind), uint32(len(body))), body...)
 }
 
@@ -271,7 +273,7 @@ func TestUnusableServers(t *testing.T) {
 		"oldstyle":          append(wire.AppendUint64(wire.AppendUint64(nil, magicGreeting), magicOldstyle), 0, 0),
 		"read-only":         handshakeOf(describe(4096, exportHasFlags|exportReadOnly), ack),
 		"demands TLS":       handshakeOf(goReply(replyNeedsTLS)),
-		`says "\x1b[2J"`:    handshakeOf(goReply(replyUnknown, []byte("\x1b[2J")...)),
+		`says "\x1b[2J"`:    handshakeOf(goReply(replyPolicy, []byte("\x1b[2J")...)),
 		"had to describe":   handshakeOf(ack),
 		"wrong length":      handshakeOf(goReply(replyInfo, 0, infoExport, 1)),
 		"does not stop":     handshakeOf(bytes.Repeat(disk, 100)),
@@ -281,22 +283,40 @@ func TestUnusableServers(t *testing.T) {
 		"holds 0 bytes":     handshakeOf(describe(0, exportHasFlags), ack),
 		"under 8 EiB":       handshakeOf(describe(1<<63, exportHasFlags), ack),
 	} {
-		if _, err := Dial(t.Context(), serveBytes(t, handshake, 0, nil), device.Options{Connections: 1}); !errors.Is(err, device.ErrUnusable) || !strings.Contains(err.Error(), want) {
+		if _, err := Dial(t.Context(), serveBytes(t, handshake, 0, nil), device.Options{Connections: 1}); !errors.Is(err, device.ErrUnusable) && !errors.Is(err, device.ErrProtocol) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an unusable target and %q", err, want)
 		}
 	}
 }
 
-func TestBrokenRepliesAreNoReplies(t *testing.T) {
-	const handshakeAndRequestBytes = 4 + 16 + 8 + requestBytes
-	for want, replies := range map[string][]byte{
-		"not in flight":  reply{cookie: 7}.appendTo(nil),
-		"magic":          make([]byte, replyBytes),
-		"unexpected EOF": append(reply{cookie: 1}.appendTo(nil), 1, 2, 3),
+func TestAMissingExportMayYetAppear(t *testing.T) {
+	uri := serveBytes(t, handshakeOf(goReply(replyUnknown)), 0, nil)
+	for export, advised := range map[string]bool{"": true, "/disk": false} {
+		_, err := Dial(t.Context(), uri+export, device.Options{})
+		if err == nil || errors.Is(err, device.ErrUnusable) || strings.Contains(err.Error(), "put the export's name") != advised {
+			t.Errorf("export %q: got %v", export, err)
+		}
+	}
+}
+
+func TestWhatWasNegotiatedIsStated(t *testing.T) {
+	builtIn := serveBackend(t, &fake{})
+	plain := serveBytes(t, handshakeOf(describe(4096, exportHasFlags|exportReadOnly), goReply(replyAck)), 0, nil)
+	for _, c := range []struct {
+		uri  string
+		o    device.Options
+		want map[string]string
+	}{
+		{builtIn, device.Options{Connections: 2}, map[string]string{"nbd": "structured replies, multi-conn"}},
+		{builtIn, device.Options{SimpleReplies: true}, map[string]string{"nbd": "simple replies, multi-conn"}},
+		{plain, device.Options{Connections: 4, ReadOnly: true}, map[string]string{"nbd": "simple replies", "connections_asked": "4", "flush": "none"}},
 	} {
-		client := connect(t, serveBytes(t, goodHandshake(optionGo), handshakeAndRequestBytes, replies), 1)
-		if err := client.Do(0, transfer(formats.Read, 0, 512)); !errors.Is(err, device.ErrNoReply) || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want no reply and %q", err, want)
+		client, err := Dial(t.Context(), c.uri, c.o)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := client.Info().Settings; !reflect.DeepEqual(got, c.want) || client.Close() != nil {
+			t.Errorf("got %v, want %v", got, c.want)
 		}
 	}
 }

@@ -1,9 +1,10 @@
 // Package nbd speaks the Network Block Device protocol: a client that is a
 // device.Device, and a server for any ublk.Backend.
 //
-// Both use the newstyle handshake and simple replies, without TLS. The client
-// sends only what the server advertises and never retries. Nothing that a peer
-// sends can make either side allocate without bound.
+// Both use the newstyle handshake, without TLS, and structured replies if the
+// other side agrees. The client sends only what the server advertises, never
+// retries, and hangs up on a server that breaks the protocol. Nothing that a
+// peer sends can make either side allocate without bound.
 //
 // The reference is doc/proto.md and doc/uri.md of the NetworkBlockDevice/nbd project.
 package nbd
@@ -24,6 +25,7 @@ const (
 	magicOptionReply = 0x0003e889045565a9
 	magicRequest     = 0x25609513
 	magicReply       = 0x67446698
+	magicChunk       = 0x668e33ef
 )
 
 // Handshake flags, which the client echoes.
@@ -49,12 +51,15 @@ const (
 	optionList       = 3
 	optionInfo       = 6
 	optionGo         = 7
+	optionStructured = 8
+	optionSetContext = 10
 )
 
 const (
 	replyAck         = 1
 	replyServer      = 2
 	replyInfo        = 3
+	replyContext     = 4
 	replyError       = 1 << 31
 	replyUnsupported = replyError + 1
 	replyPolicy      = replyError + 2
@@ -75,9 +80,29 @@ const (
 	commandFlush      = 3
 	commandTrim       = 4
 	commandZeroes     = 6
+	commandStatus     = 7
 
 	flagFUA    = 1 << 0
 	flagNoHole = 1 << 1
+)
+
+// The chunks of a structured reply.
+const (
+	chunkNone   = 0
+	chunkData   = 1
+	chunkHole   = 2
+	chunkStatus = 5
+	// chunkIsError is set in every type of error, known or not.
+	chunkIsError = 1 << 15
+	chunkError   = chunkIsError + 1
+
+	flagDone = 1 << 0
+)
+
+// The allocation map. Its other state, HOLE, says nothing of what a read returns.
+const (
+	allocationContext = "base:allocation"
+	stateZero         = 1 << 1
 )
 
 const (
@@ -116,10 +141,11 @@ type (
 	}
 )
 
-// The two messages of the transmission phase are coded by hand, for speed.
+// The messages of the transmission phase are coded by hand, for speed.
 const (
 	requestBytes = 28
 	replyBytes   = 16
+	chunkBytes   = 20
 )
 
 type request struct {
@@ -161,19 +187,30 @@ func (r reply) appendTo(p []byte) []byte {
 	return wire.AppendUint64(p, r.cookie)
 }
 
-func parseReply(p *[replyBytes]byte) (reply, error) {
-	if magic := wire.Uint32(p[:]); magic != magicReply {
-		return reply{}, fmt.Errorf("a reply starts with %#x, not with the NBD magic number", magic)
-	}
-	return reply{code: wire.Uint32(p[4:]), cookie: wire.Uint64(p[8:])}, nil
+// chunk is the header of one part of a structured reply.
+type chunk struct {
+	flags, kind uint16
+	cookie      uint64
+	lengthBytes uint32
 }
 
-const codeEIO = 5
+func (c chunk) appendTo(p []byte) []byte {
+	p = wire.AppendUint32(p, magicChunk)
+	p = wire.AppendUint16(p, c.flags)
+	p = wire.AppendUint16(p, c.kind)
+	p = wire.AppendUint64(p, c.cookie)
+	return wire.AppendUint32(p, c.lengthBytes)
+}
+
+const (
+	codeEIO       = 5
+	codeESHUTDOWN = 108
+)
 
 // errnos gives each error code of the protocol its number on this system.
 var errnos = map[uint32]syscall.Errno{
 	1: syscall.EPERM, codeEIO: syscall.EIO, 12: syscall.ENOMEM, 22: syscall.EINVAL,
-	28: syscall.ENOSPC, 75: syscall.EOVERFLOW, 95: syscall.ENOTSUP, 108: syscall.ESHUTDOWN,
+	28: syscall.ENOSPC, 75: syscall.EOVERFLOW, 95: syscall.ENOTSUP, codeESHUTDOWN: syscall.ESHUTDOWN,
 }
 
 func errorFor(code uint32) error {

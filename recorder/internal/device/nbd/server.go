@@ -2,6 +2,7 @@ package nbd
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -77,12 +78,12 @@ func Serve(ctx context.Context, l net.Listener, e Export) error {
 func (e Export) serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if e.welcome(conn) == nil {
-		_ = e.transmit(ctx, conn)
+	if structured, err := e.welcome(conn); err == nil {
+		_ = e.transmit(ctx, conn, structured)
 	}
 }
 
-func (e Export) transmit(ctx context.Context, conn net.Conn) error {
+func (e Export) transmit(ctx context.Context, conn net.Conn, structured bool) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	in, out := bufio.NewReaderSize(conn, readAheadBytes), &sender{conn: conn}
@@ -115,16 +116,32 @@ func (e Export) transmit(ctx context.Context, conn net.Conn) error {
 		running.Go(func() {
 			defer budget.Release(cost)
 			defer release()
-			answer := reply{code: codeFor(e.execute(r, data)), cookie: r.cookie}
-			if r.command != commandRead || answer.code != 0 {
-				data = nil
-			}
-			var header [replyBytes]byte
-			if out.send(answer.appendTo(header[:0]), data) != nil {
+			var header [maxHeaderBytes]byte
+			if out.send(frameReply(header[:0], r, codeFor(e.execute(r, data)), data, structured)) != nil {
 				_ = conn.Close()
 			}
 		})
 	}
+}
+
+// frameReply appends the start of a reply to p. Only a read needs a structured one, and one chunk is enough.
+func frameReply(p []byte, r request, code uint32, data []byte, structured bool) (header, payload []byte) {
+	only := func(kind uint16, lengthBytes int) []byte {
+		return chunk{flags: flagDone, kind: kind, cookie: r.cookie, lengthBytes: uint32(lengthBytes)}.appendTo(p)
+	}
+	switch {
+	case r.command != commandRead || code != 0 && !structured:
+		return reply{code: code, cookie: r.cookie}.appendTo(p), nil
+	case !structured:
+		return reply{cookie: r.cookie}.appendTo(p), data
+	case code != 0:
+		return wire.AppendUint16(wire.AppendUint32(only(chunkError, 6), code), 0), nil
+	case len(data) == 0:
+		return only(chunkNone, 0), nil
+	case data[0] == 0 && bytes.Equal(data[1:], data[:len(data)-1]):
+		return wire.AppendUint32(wire.AppendUint64(only(chunkHole, 12), r.offsetBytes), r.lengthBytes), nil
+	}
+	return wire.AppendUint64(only(chunkData, 8+len(data)), r.offsetBytes), data
 }
 
 // buffers has a pool for each power of two up to maxPayloadBytes.

@@ -28,8 +28,11 @@ func (URIs) Open(ctx context.Context, uri string, o device.Options) (device.Devi
 
 // Answers reports whether a handshake succeeds.
 func (URIs) Answers(ctx context.Context, uri string) bool {
-	client, err := Dial(ctx, uri, device.Options{ReadOnly: true})
-	return err == nil && client.Close() == nil
+	client, err := Dial(ctx, uri, device.Options{ReadOnly: true, SimpleReplies: true})
+	if err == nil {
+		_ = client.Close() // It has answered, which is all that was asked.
+	}
+	return err == nil
 }
 
 // Served reports whether anything accepts a connection. A server that is busy

@@ -13,32 +13,33 @@ const preferredBytes = 4096
 
 var errNoSession = errors.New("the client left or broke the handshake")
 
-// welcome is the server's side of the handshake. It returns nil when the
+// welcome is the server's side of the handshake. It returns no error when the
 // transmission phase begins.
-func (e Export) welcome(conn io.ReadWriter) error {
+func (e Export) welcome(conn io.ReadWriter) (structured bool, err error) {
 	const offered = handshakeFixed | handshakeNoZeroes
 	if err := binary.Write(conn, wire, greeting{magicGreeting, magicOption, offered}); err != nil {
-		return err
+		return structured, err
 	}
 	var flags uint32
 	if err := binary.Read(conn, wire, &flags); err != nil || flags&^offered != 0 {
-		return errNoSession
+		return false, errNoSession
 	}
 	for {
 		var h optionHeader
 		if err := binary.Read(conn, wire, &h); err != nil || h.Magic != magicOption || h.LengthBytes > maxOptionBytes {
-			return errNoSession
+			return false, errNoSession
 		}
 		data := make([]byte, h.LengthBytes)
 		if _, err := io.ReadFull(conn, data); err != nil {
-			return err
+			return structured, err
 		}
+		structured = structured || h.Option == optionStructured && len(data) == 0
 		answer, begins := e.answer(h.Option, data, flags&handshakeNoZeroes == 0)
 		if _, err := conn.Write(answer); err != nil || begins {
-			return err
+			return structured, err
 		}
 		if h.Option == optionAbort {
-			return errNoSession
+			return false, errNoSession
 		}
 	}
 }
@@ -70,12 +71,14 @@ func (e Export) answer(option uint32, data []byte, padded bool) (replies []byte,
 		add(replyInfo, sizes)
 		add(replyAck, nil)
 		begins = option == optionGo
-	case optionList:
+	case optionList, optionStructured:
 		if len(data) != 0 {
 			add(replyInvalid, nil)
 			break
 		}
-		add(replyServer, wire.AppendUint32(nil, 0)) // the empty name
+		if option == optionList {
+			add(replyServer, appendString(nil, ""))
+		}
 		add(replyAck, nil)
 	case optionAbort:
 		add(replyAck, nil)
