@@ -1,12 +1,8 @@
 package recorder
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
+	"context"
 	"io"
-	"math/rand/v2"
-	"strings"
 	"time"
 
 	"github.com/stampede/stampede/formats"
@@ -37,6 +33,15 @@ type Options struct {
 	OffsetBytes, LengthBytes int64
 	// Connections is the most to open to an NBD server that allows several. The default is 4.
 	Connections int
+	// SimpleReplies keeps an NBD server from sending structured replies.
+	SimpleReplies bool
+	// Also lists further paths to the volume that Target names.
+	Also []string
+	// Via has one command for each host from which to reach Target and Also, such as "ssh host1".
+	// It is run with "stampede-record --agent" appended.
+	Via []string
+	// Base is the raw image that the volume starts as, or "zeros". It is only read. The built-in disk starts as it.
+	Base string
 
 	// Workload is "basic" or "mixed". The default is basic for the built-in disk without Crashes.
 	Workload string
@@ -54,24 +59,56 @@ type Options struct {
 	Seed uint64
 	// Idle is one pause, on top of Duration, in place of those that mixed would choose.
 	Idle time.Duration
+	// Skip leaves commands out: any of "zero", "discard", "flush", "fua" and "extents".
+	Skip []string
 
 	// Server is a shell command that serves Target, and runs for as long as the run does.
 	Server string
+	// AllowServed permits a Target that answers without Server, because a front end such as a gateway stands before it.
+	AllowServed bool
+	// ResetCommand runs once before anything else, to give the volume its first content.
+	ResetCommand string
 	// Crashes are spread over the run. The time to recover comes on top of Duration.
 	Crashes int
 	// CrashCommand replaces the SIGKILL of Server. RecoverCommand runs before the target is reopened.
 	CrashCommand, RecoverCommand string
+	// Restarts stop Server with SIGTERM and start it again. They may lose nothing.
+	Restarts int
+	// During lists shell commands that take turns under load. They may lose nothing.
+	During []string
+	// Act migrates the built-in disk again and again under load, or has Backend, which must be an Actor, act.
+	Act bool
+	// SnapshotCommand takes a snapshot under load, and prints its path or NBD URI as its last line.
+	SnapshotCommand string
+	// Snapshots is how many to take. The default with SnapshotCommand is 5.
+	// Without one, the built-in disk takes them, or Backend, which must be a Snapshotter.
+	Snapshots int
+	// SnapshotHolds names the writes that a snapshot must hold. The default is formats.HoldsFlushed.
+	SnapshotHolds formats.Holds
+	// Storage is the folder in which Server keeps its files. For the run it is
+	// replaced by a file system that has StorageFaults: any of "power", "names",
+	// "delay", "errors" and "full". The default is power and delay.
+	Storage       string
+	StorageFaults []string
 	// IOTimeout ends a run in which a request hangs. The default is 30 s.
 	IOTimeout time.Duration
-	// StartTimeout bounds the two commands, and each wait for the target to come up. The default is 30 s.
+	// StartTimeout bounds each command, and each wait for the target to come up. The default is 30 s.
+	// A run without a Server waits for its target to appear only if this is set.
 	StartTimeout time.Duration
 
 	// LogPath names the log if it is not written straight to an *os.File, so that a target that holds it is refused.
 	LogPath string
+	// Outputs lists the other files and folders that the caller will write, so that a Storage that holds one is refused.
+	Outputs []string
 	// Command is stored in the log, for people.
 	Command []string
 	// Progress is a terminal on which to show the rate and the time left.
 	Progress io.Writer
+
+	// patient says that the caller set StartTimeout.
+	patient bool
+	// unused lists the commands, named as in Skip, that the workload has no use for.
+	unused []string
 }
 
 // Crasher is a Backend that can lose its cache.
@@ -82,105 +119,17 @@ type Crasher interface {
 	Recover() error
 }
 
+// Actor is a Backend that can do something to itself, such as a migration or a compaction.
+type Actor interface {
+	// Act is called under load, one call at a time. It may lose no write that was acknowledged.
+	Act(ctx context.Context) error
+}
+
+// Snapshotter is a Backend that can take snapshots.
+type Snapshotter interface {
+	// Snapshot is called under load. Its result is read from many goroutines until the run ends, though not between Crash and Recover.
+	Snapshot() (io.ReaderAt, error)
+}
+
 // FaultHelp is a table of the built-in disk's faults, for help text.
 func FaultHelp() string { return disk.FaultHelp() }
-
-const (
-	targetUblk = "ublk"
-	targetMem  = "mem"
-
-	basic  = "basic"
-	mixed  = "mixed"
-	replay = "replay"
-
-	basicBlockBytes = 4096
-	basicBlocks     = 64
-	// mixedSizeBytes is the built-in disk's default under mixed. It is sparse.
-	mixedSizeBytes = 256 << 30
-
-	maxWorkers = 1024
-	maxCrashes = 100_000
-	maxBlocks  = 1 << 40
-)
-
-// external reports whether the target lives outside this process.
-func (o Options) external() bool { return o.Target != targetUblk && o.Target != targetMem }
-
-func (o Options) builtIn() bool { return !o.external() && o.Backend == nil }
-
-// withTargetDefaults fills in what does not depend on the workload.
-func (o Options) withTargetDefaults() Options {
-	switch name := strings.ToLower(o.Target); {
-	case name == targetUblk || name == targetMem:
-		o.Target = name
-	case name == "" && o.Backend != nil:
-		o.Target = targetMem
-	case name == "":
-		o.Target = targetUblk
-	}
-	o.Contract = formats.Contract(strings.ToLower(string(o.Contract)))
-	o.Connections = cmp.Or(o.Connections, 4)
-	o.IOTimeout = cmp.Or(o.IOTimeout, 30*time.Second)
-	o.StartTimeout = cmp.Or(o.StartTimeout, 30*time.Second)
-	// Seeds are short enough to copy by eye, and for any reader of JSON.
-	o.Seed = cmp.Or(o.Seed, 1+rand.Uint64N(1e9))
-	return o
-}
-
-func (o Options) withWorkloadDefaults() (Options, error) {
-	o.Workload = strings.ToLower(o.Workload)
-	if o.Workload == "" && o.builtIn() && o.Crashes == 0 {
-		o.Workload = basic
-	}
-	unbounded := o.Ops == 0 && o.Duration == 0
-	switch o.Workload = cmp.Or(o.Workload, mixed); o.Workload {
-	case basic:
-		o.Workers = cmp.Or(o.Workers, 4)
-		if unbounded {
-			o.Ops = 200
-		}
-	case mixed:
-		o.Workers = cmp.Or(o.Workers, 16)
-		if unbounded {
-			o.Duration = 10 * time.Second
-		}
-	default:
-		return o, fmt.Errorf("there is no workload %q: use basic or mixed", o.Workload)
-	}
-	if fault, _ := disk.ParseFault(o.Fault); fault.Durability() && o.Crashes == 0 {
-		return o, fmt.Errorf("the fault %s shows only after a crash: add --crashes 10", fault.Name)
-	}
-	return o, nil
-}
-
-// check refuses options that make no sense, before anything is touched.
-func (o Options) check() error {
-	_, canCrash := o.Backend.(Crasher)
-	for _, rule := range []struct {
-		broken  bool
-		message string
-	}{
-		{min(o.Ops, o.Blocks, o.SizeBytes, o.SectorBytes, o.OffsetBytes, o.LengthBytes) < 0 || min(o.Crashes, o.Connections) < 0 ||
-			min(o.Duration, o.Idle, o.IOTimeout, o.StartTimeout) < 0, "no count, size or time may be negative"},
-		{o.Workers < 1 || o.Workers > maxWorkers, fmt.Sprintf("--workers must be from 1 to %d", maxWorkers)},
-		{o.Crashes > maxCrashes, fmt.Sprintf("--crashes must be at most %d", maxCrashes)},
-		{o.Blocks > maxBlocks, fmt.Sprintf("--blocks must be at most %d", int64(maxBlocks))},
-		{o.Ops > 0 && o.Duration > 0, "give --ops or --duration, not both"},
-		{o.Contract != "" && o.Contract != formats.Linearizable && o.Contract != formats.Regular,
-			fmt.Sprintf("there is no contract %q: use linearizable or regular", o.Contract)},
-		{o.Backend != nil && o.external(), "a Backend's Target is mem or ublk"},
-		{o.Backend != nil && o.SizeBytes == 0, "a Backend needs SizeBytes"},
-		{o.Backend != nil && o.Crashes > 0 && !canCrash, "for Crashes, a Backend must be a Crasher"},
-		{!o.builtIn() && (o.Fault != "" || o.WriteCache), "--fault and --write-cache apply to the built-in disk: use --target ublk or mem"},
-		{o.external() && (o.SizeBytes != 0 || o.SectorBytes != 0), "--size and --sector shape the built-in disk; to use a part of your target, give --offset and --length"},
-		{!o.external() && o.Server+o.CrashCommand+o.RecoverCommand != "", "--server, --crash-cmd and --recover-cmd need --target with the path or NBD URI that they serve"},
-		{o.Crashes == 0 && o.CrashCommand+o.RecoverCommand != "", "--crash-cmd and --recover-cmd need --crashes"},
-		{o.external() && o.Crashes > 0 && o.Server+o.CrashCommand == "", "crashes need a way to crash the target: give --server or --crash-cmd"},
-		{o.external() && !o.Overwrite, fmt.Sprintf("a run destroys the data on %s; if that is what you want, add --overwrite", redact(o.Target))},
-	} {
-		if rule.broken {
-			return errors.New(rule.message)
-		}
-	}
-	return nil
-}

@@ -1,20 +1,23 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/stampede/stampede/formats"
-	"github.com/stampede/stampede/recorder/internal/device/nbd"
+	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/progress"
 	"github.com/stampede/stampede/recorder/internal/stamp"
+	"github.com/stampede/stampede/recorder/internal/target"
+	"github.com/stampede/stampede/recorder/internal/volume"
 	"github.com/stampede/stampede/recorder/internal/workload"
 )
 
@@ -24,8 +27,9 @@ import (
 var ErrAborted = errors.New("the run ended early")
 
 // Record runs a workload and writes its log to w. Cancelling ctx stops the run
-// without an error, and closes the log properly. Unless an error wraps
-// ErrAborted, it came before the first request.
+// without an error, and closes the log properly. An error that does not wrap
+// ErrAborted is a mistake in o. It comes before the first request, unless only the
+// run can show it, as with a further path that leads to another volume.
 //
 // While it drives a block device or a file, Record raises GOMAXPROCS.
 func Record(ctx context.Context, w io.Writer, o Options) error {
@@ -33,7 +37,7 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 	if err != nil {
 		return err
 	}
-	schedule := workload.Schedule{Seed: o.Seed, Ops: o.Ops, Duration: o.Duration, Crashes: o.Crashes}
+	schedule := workload.Schedule{Seed: o.Seed, Ops: o.Ops, Duration: o.Duration}
 	if o.Idle > 0 {
 		schedule.Pauses, schedule.Pause = 1, o.Idle
 	} else if o.Workload == mixed {
@@ -43,59 +47,73 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 	if o.Workload == basic {
 		play, blockBytes = workload.Basic, basicBlockBytes
 	}
-	return run(ctx, w, o, blockBytes, nil, func(e *drive.Engine, _ *journal.Journal) error { return play(e, schedule) })
+	return run(ctx, w, o, blockBytes, nil, func(e *drive.Engine, plan action.Plan, _ *journal.Journal) error {
+		schedule.Plan = plan
+		return play(e, schedule)
+	})
 }
 
+// player sends a run's requests, and begins its actions.
+type player func(*drive.Engine, action.Plan, *journal.Journal) error
+
 // run is what Record and Replay share. fits, if not nil, may refuse the target before anything is written.
-func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits func(geometry) error, play func(*drive.Engine, *journal.Journal) error) error {
+func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits func(geometry) error, play player) error {
 	if err := o.check(); err != nil {
 		return err
 	}
-	if o.Target != targetMem && !nbd.IsURI(o.Target) {
+	if o.Target != targetMem && slices.ContainsFunc(o.routes(), target.Route.IsPath) {
 		// A goroutine keeps its processor through a short system call. Without one
 		// for each worker, no more requests would be in flight than there are cores.
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), o.Workers+runtime.NumCPU())))
 	}
-	running, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	s, err := newSubject(o, w, blockBytes, abort)
+	s, err := newSubject(o, w, blockBytes)
 	if err != nil {
 		return err
 	}
-	d, g, err := s.open(running, o, blockBytes)
+	paths, err := s.start(ctx, o)
 	if err != nil {
 		return errors.Join(err, s.close())
 	}
-	runID := rand.Uint64()
-	header := newHeader(o, d.Info(), g, runID)
-	var writer formats.Writer
-	if fits != nil {
+	var log *journal.Journal
+	g, err := measure(o, paths, blockBytes)
+	if err == nil && fits != nil {
 		err = fits(g)
 	}
 	if err == nil {
-		writer, err = formats.NewLogWriter(w, header)
+		log, err = newJournal(w, newHeader(o, s, g))
 	}
 	if err != nil {
-		return errors.Join(err, d.Close(), s.close())
+		return errors.Join(err, volume.CloseAll(paths), s.close())
 	}
 
-	log := journal.New(writer, header.Started)
-	e := drive.New(running, drive.Config{
-		Target: s, Device: d, Journal: log, Stamps: stamp.NewSource(runID), BlockBytes: g.blockBytes, Range: g.blocks,
-		Workers: o.Workers, IOTimeout: o.IOTimeout,
+	e := drive.New(ctx, drive.Config{
+		Target: s, Service: s.service, Paths: paths, Info: g.info, Journal: log, Stamps: s.stamps, Base: s.base,
+		BlockBytes: g.blockBytes, Range: g.blocks, Workers: o.Workers, IOTimeout: o.IOTimeout,
 	})
 	hide := progress.Show(o.Progress, o.Ops, o.Duration+o.Idle, log.Calls)
-	err = play(e, log)
+	if err = e.ProvePaths(); err == nil {
+		err = play(e, s.plan, log)
+	}
+	err = cmp.Or(err, e.Finish())
 	hide()
 	err = s.finish(ctx, o, log, err)
 	// The log comes first, because closing a sick target may hang.
 	if logErr := log.Close(); logErr != nil {
 		err = logErr
 	}
-	if err = errors.Join(err, closeWithin(closeTimeout, e, s)); err != nil {
-		return fmt.Errorf("%w: %w", ErrAborted, err)
+	err = errors.Join(err, closeWithin(closeTimeout, e, s))
+	if _, mistake := errors.AsType[drive.SetupError](err); err == nil || mistake {
+		return err
 	}
-	return nil
+	return fmt.Errorf("%w: %w", ErrAborted, err)
+}
+
+func newJournal(w io.Writer, h formats.Header) (*journal.Journal, error) {
+	writer, err := formats.NewLogWriter(w, h)
+	if err != nil {
+		return nil, err
+	}
+	return journal.New(writer, h.Started), nil
 }
 
 // finish notes in the log how the run ended, and returns the error to report.
@@ -110,11 +128,11 @@ func (s *subject) finish(ctx context.Context, o Options, log *journal.Journal, e
 		log.Note("the run was stopped before its end, so its final reads were not all made", 0)
 		return nil
 	}
-	log.Note(redact(drive.Summary(err)), formats.Aborted)
-	if s.external != nil {
-		return s.external.Explain(err)
+	if other, ok := errors.AsType[*drive.OtherVolumeError](err); ok {
+		err = fmt.Errorf("%s: %w", o.routes()[other.Path], err)
 	}
-	return err
+	log.Note(journal.Summary(err), formats.Aborted)
+	return s.service.Explain(err)
 }
 
 // closeTimeout is well above the deadlines of the targets themselves. It is for a backend that never returns.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	replayer "github.com/stampede/stampede/recorder/internal/replay"
@@ -36,6 +37,9 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 	o.Workload, o.Crashes, o.Ops, o.Duration, o.Blocks, o.Idle = replay, old.Crashes, 0, 0, 0, 0
 	o.Workers = min(cmp.Or(max(old.Workers, 0), replayWorkers), maxWorkers)
 	o.Seed = cmp.Or(o.Seed, old.Seed)
+	if !old.Has(formats.FeatureExtents) {
+		o.unused = []string{skipExtents}
+	}
 	if o = o.withTargetDefaults(); o.builtIn() {
 		o.SizeBytes = cmp.Or(o.SizeBytes, old.Device.SizeBytes/blockBytes*blockBytes)
 		o.WriteCache = o.WriteCache || old.Device.WriteCache
@@ -54,8 +58,8 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 		}
 		return nil
 	}
-	return run(ctx, w, o, blockBytes, fits, func(e *drive.Engine, j *journal.Journal) error {
-		skipped, err := replayer.Run(e, log)
+	return run(ctx, w, o, blockBytes, fits, func(e *drive.Engine, plan action.Plan, j *journal.Journal) error {
+		skipped, err := replayer.Run(e, plan, log)
 		if skipped > 0 {
 			j.Note(fmt.Sprintf("%d operations were left out, because the target does not offer them", skipped), 0)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/stampede/stampede/recorder/internal/device/nbd"
+	"github.com/stampede/stampede/recorder/internal/disk"
 	"github.com/stampede/stampede/recorder/internal/target"
 	"github.com/stampede/stampede/ublk"
 )
@@ -24,7 +25,7 @@ func Serve(ctx context.Context, o Options, file string, ready func(address strin
 		return fmt.Errorf("cannot serve on %q: the target is ublk or an NBD URI, such as nbd+unix:///?socket=disk.sock", o.Target)
 	}
 	export := nbd.Export{SizeBytes: cmp.Or(o.SizeBytes, mixedSizeBytes), SectorBytes: o.SectorBytes}
-	d, err := newDisk(o, export.SizeBytes, export.SectorBytes, file)
+	d, err := newDisk(o, disk.Config{SizeBytes: export.SizeBytes, SectorBytes: export.SectorBytes, Path: file})
 	if err != nil {
 		return err
 	}

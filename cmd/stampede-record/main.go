@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stampede/stampede/cmd/internal/interrupt"
 	"github.com/stampede/stampede/cmd/internal/recordflags"
 	"github.com/stampede/stampede/cmd/internal/version"
 	"github.com/stampede/stampede/formats"
@@ -29,13 +30,7 @@ func main() {
 	if guestinit.IsInit() {
 		guestinit.Main()
 	}
-	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		stoppers = append(stoppers, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), stoppers...)
-	// A second signal ends the program at once.
-	context.AfterFunc(ctx, stop)
+	ctx, _ := interrupt.Context(context.Background())
 	// A reader of the log that goes away must not kill the program before it has removed its device.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -55,33 +50,38 @@ func newCommand() *cobra.Command {
 		Long: `Drive a block device from many clients, and log what each asked and got.
 It judges nothing: give the log to "stampede check", on any machine.
 
-Exit status: 0 recorded, also after Ctrl-C; 2 wrong usage or set-up, with no
-log; 3 the run ended early, and its log can still be checked.`,
+Exit status: 0 recorded, also after Ctrl-C; 2 wrong usage or set-up; 3 the
+run ended early, and its log can still be checked.`,
 		Example: `  stampede-record -o run.arrows.zst --target mem --fault lost-write --ops 4000
   sudo stampede-record -o run.arrows.zst --target /dev/ublkb0 --overwrite --duration 1m
   stampede-record -o - --target 'nbd+unix:///?socket=d.sock' --overwrite --crashes 10 \
       --server 'nbdkit -f -U d.sock file disk.img' | stampede check -
   stampede-record -o again.arrows.zst --replay run.arrows.zst --target mem
   stampede-record --serve --target 'nbd+unix:///?socket=d.sock' --fault rmw-race`,
-		Version:       version.String(),
 		Args:          cobra.NoArgs,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	cmd.SetVersionTemplate("stampede-record {{.Version}}\n")
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	flags := recordflags.Bind(cmd)
 	replay := cmd.Flags().String("replay", "", "send the operations of this `LOG` again, in place of a workload")
 	serve := cmd.Flags().Bool("serve", false, "record nothing: serve the built-in disk on --target, ublk or an NBD URI, until stopped")
+	flags.BindReset()
 	flags.BindFile()
-	for _, name := range []string{"workload", "ops", "duration", "workers", "blocks", "idle", "crashes"} {
+	// Any template of cobra's, even that of the version, keeps the linker from dropping unused methods: 2 MB.
+	showVersion := cmd.Flags().BoolP("version", "v", false, "version for stampede-record")
+	for _, name := range []string{"workload", "ops", "duration", "workers", "blocks", "idle", "crashes", "restarts", "snapshots", "migrate"} {
 		cmd.MarkFlagsMutuallyExclusive("replay", name)
 		cmd.MarkFlagsMutuallyExclusive("serve", name)
 	}
 	cmd.MarkFlagsMutuallyExclusive("serve", "output")
 	cmd.MarkFlagsMutuallyExclusive("file", "output")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *serve {
+		switch {
+		case *showVersion:
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "stampede-record", version.String())
+			return err
+		case *serve:
 			return flags.Serve(cmd.Context(), cmd.OutOrStdout())
 		}
 		return record(cmd.Context(), flags, *replay)

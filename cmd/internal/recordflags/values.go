@@ -84,3 +84,43 @@ func (s *Size) Set(text string) error {
 	}
 	return errors.New("give bytes, or a whole number of KiB, MiB, GiB, TiB or PiB, such as 64MiB or 64M")
 }
+
+// extent is a Size that says how much is written, where the default is all.
+type extent Size
+
+func (e *extent) Type() string   { return (*Size)(e).Type() }
+func (e *extent) String() string { return (*Size)(e).String() }
+
+func (e *extent) Set(text string) error {
+	if err := (*Size)(e).Set(text); err != nil || *e > 0 {
+		return err
+	}
+	return errors.New("give more than 0 bytes, or leave the flag out for its default")
+}
+
+// text refuses the empty value of an unset shell variable, which would leave a part of the test out in silence.
+type text string
+
+func (t *text) Type() string   { return "string" }
+func (t *text) String() string { return string(*t) }
+
+func (t *text) Set(value string) error {
+	if *t = text(value); strings.TrimSpace(value) == "" {
+		return errors.New("it may not be empty")
+	}
+	return nil
+}
+
+// list is words with commas between them. A repeated flag adds to it.
+type list []string
+
+func (l *list) Type() string   { return "LIST" }
+func (l *list) String() string { return strings.Join(*l, ",") }
+
+func (l *list) Set(text string) error {
+	words := strings.Fields(strings.ToLower(strings.ReplaceAll(text, ",", " ")))
+	if *l = append(*l, words...); len(words) == 0 {
+		return errors.New("name at least one")
+	}
+	return nil
+}

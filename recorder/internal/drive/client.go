@@ -3,175 +3,217 @@ package drive
 import (
 	"errors"
 	"fmt"
-	"math/bits"
-	"os"
-	"strings"
 	"sync"
-	"syscall"
 	"time"
-	"unsafe"
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/journal"
-	"github.com/stampede/stampede/recorder/internal/stamp"
+	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
 const (
-	// Requests over ownBufferBytes share a few buffers, so that memory does not grow with workers times MaxIOBytes.
-	ownBufferBytes = 1 << 20
-	largeBuffers   = 3
 	// maxFailures in a row mean that the target is gone or full.
 	maxFailures = 1000
+	// goneAfter failures in a row are how a block device shows that a command has taken it away.
+	goneAfter = 100
 )
 
 // client has one request in flight at most.
 type client struct {
-	examiner *stamp.Examiner
-	buffer   []byte
+	marker *volume.Marker
+	// lastRead is a range that has been read without an error.
+	lastRead Span
 
 	mu      sync.Mutex
 	request request
 }
 
 type request struct {
-	op     Op
-	id     uint64
-	client int
-	// open says that the log has the call and awaits the outcome.
-	open bool
-	age  time.Duration
-	// err is the failure of a request that a crash cut off.
+	op         Op
+	id         uint64
+	client     int
+	connection *connection
+	// open says that the log has the call and awaits the outcome, and sending that the path has not returned.
+	open, sending bool
+	age           time.Duration
+	// err is the failure of a request that was cut off.
 	err error
 }
 
-// Do sends op as the given client, and logs it. It returns false once no more
-// operations may be sent, because the run is stopping or the target has crashed.
+// errNotSent is the result of an operation whose connection had stopped.
+var errNotSent = errors.New("not sent")
+
+// Do sends op as the given client, and logs it. It waits while the target is
+// away. It returns false once no more operations may be sent, because the run
+// is stopping or an action has interrupted it.
 func (e *Engine) Do(clientID int, op Op) bool {
-	if op.Kind != formats.Flush && !e.config.Range.Holds(op.Span) {
+	switch {
+	case op.Kind != formats.Flush && !e.config.Range.Holds(op.Span):
 		r, unit := e.config.Range, e.config.BlockBytes
 		e.Abort(fmt.Errorf("refused to touch %d blocks of %d bytes from block %d: the run must stay between offsets %d and %d",
 			op.Count, unit, op.Block, r.Block*unit, r.End()*unit))
-		return false
-	}
-	c := e.clients[clientID]
-	switch size := op.Count * e.config.BlockBytes; {
-	case op.Kind != formats.Read && op.Kind != formats.Write:
-		e.send(clientID, op, nil)
-	case size <= ownBufferBytes:
-		c.buffer = aligned(c.buffer, size)
-		e.send(clientID, op, c.buffer)
+	case op.Snapshot > 0:
+		e.readSnapshot(clientID, op)
 	default:
-		buffer := aligned(<-e.large, size)
-		e.send(clientID, op, buffer)
-		e.large <- buffer
+		if err := e.sendWhenConnected(clientID, op); err != nil && op.Kind == formats.Read && !errors.Is(err, errNotSent) {
+			e.retries.failed(op.Span)
+		}
 	}
-	if op.ThenCrash {
-		e.Strike()
+	if op.Then != nil {
+		e.Begin(op.Then)
 	}
 	return !e.halted.Load()
 }
 
-func (e *Engine) send(clientID int, op Op, data []byte) {
-	c, log := e.clients[clientID], e.config.Journal
-	r := device.Request{
-		Op: op.Kind, OffsetBytes: op.Block * e.config.BlockBytes, LengthBytes: op.Count * e.config.BlockBytes, Data: data,
-		FUA: op.Flags&formats.FUA != 0, NoUnmap: op.Flags&formats.NoUnmap != 0,
+// sendWhenConnected returns the operation's own error, or errNotSent if the load has halted.
+func (e *Engine) sendWhenConnected(clientID int, op Op) error {
+	if !op.Pinned {
+		op.Path = clientID
 	}
-	call := formats.Event{Op: op.Kind, Flags: op.Flags, Client: uint32(clientID), Block: uint64(op.Block), Count: uint32(op.Count)}
-	switch {
-	case op.Kind != formats.Write:
-		e.config.Stamps.Poison(data)
-	case op.Blank:
-		clear(data)
-	default:
-		call.Value = e.config.Stamps.Fill(data, r.OffsetBytes)
+	op.Path %= e.Paths()
+	for !e.halted.Load() {
+		conn := e.connection.Load()
+		if err := e.send(conn, conn.paths[op.Path], clientID, op); !errors.Is(err, errNotSent) {
+			return err
+		}
+		e.awaitNext(conn)
 	}
+	return errNotSent
+}
+
+func (e *Engine) command(op Op) volume.Command {
+	unit := e.config.BlockBytes
+	c := volume.Command{Op: op.Kind, Flags: op.Flags, OffsetBytes: op.Block * unit, LengthBytes: op.Count * unit, BlockBytes: unit}
+	// The range alone decides, so that a replay cuts a request as the run did.
+	if dice := uint64(op.Block^op.Count<<32) * 0x9e3779b97f4a7c15 >> 40; op.Count > 1 && dice%3 == 0 {
+		c.Segments = 2 + int(dice/3%7)
+	}
+	if op.Kind == formats.Write && !op.Blank {
+		c.Stamp = e.config.Stamps.Next()
+	}
+	return c
+}
+
+func (e *Engine) send(conn *connection, path volume.Path, clientID int, op Op) error {
+	c, command := e.clients[clientID], e.command(op)
+	path.Prepare(clientID, command)
+	defer path.Release(clientID)
+	e.noteHints(op)
 
 	c.mu.Lock()
-	if e.halted.Load() {
+	if conn.stopped.Load() {
 		c.mu.Unlock()
-		return
+		return errNotSent
 	}
-	target := e.device
-	sent := request{op: op, client: clientID, open: true, id: log.Call(call)}
+	sent := request{op: op, client: clientID, connection: conn, open: true, sending: true}
+	sent.id = e.config.Journal.Call(formats.Event{
+		Op: op.Kind, Flags: op.Flags, Client: uint32(clientID), Block: uint64(op.Block), Count: uint32(op.Count),
+		Value: command.Stamp, Path: uint16(op.Path), Snapshot: uint16(op.Snapshot),
+	})
 	c.request = sent
 	c.mu.Unlock()
 
-	err := target.Do(clientID, r)
+	err := path.Do(clientID)
 
 	slot, mine := e.settle(c, err)
-	if !mine {
-		return
-	}
-	if err != nil {
-		slot.Fill(e.failure(sent, err))
-		return
+	switch {
+	case !mine:
+		return device.ErrNoReply
+	case err != nil:
+		slot.Fill(e.failed(sent, err))
+		return err
 	}
 	outcome := formats.Event{ID: sent.id, Phase: formats.OK}
-	if op.Kind == formats.Read {
-		outcome.Seen = c.examiner.Examine(data, r.OffsetBytes)
+	if op.Kind == formats.Read || op.Kind == formats.Extents {
+		if outcome.Seen, err = e.seen(c, path, sent); err != nil {
+			outcome.Phase, outcome.Detail = formats.Fail, journal.DetailOf(err)
+			e.Abort(SetupError{err})
+		}
 	}
 	slot.Fill(outcome)
 	if e.failures.Load() != 0 {
 		e.failures.Store(0)
 	}
+	return err
 }
 
-// settle fixes the moment of an outcome, unless it is for a crash to log it.
+func (e *Engine) seen(c *client, path volume.Path, r request) ([]formats.Run, error) {
+	seen := path.Seen(r.client)
+	if r.op.Kind == formats.Read && r.op.Snapshot == 0 {
+		c.lastRead = r.op.Span
+	}
+	if e.config.Base == nil {
+		return seen, nil
+	}
+	if c.marker == nil {
+		c.marker = e.config.Base.NewMarker(e.config.BlockBytes)
+	}
+	return c.marker.Mark(seen, r.op.Block)
+}
+
+// settle fixes the moment of an outcome, unless the request was cut off: it is then for the action to log it.
 func (e *Engine) settle(c *client, err error) (slot journal.Slot, mine bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.request.open {
+	r := &c.request
+	if r.sending = false; !r.open {
 		return slot, false
 	}
-	if err != nil && e.crashing.Load() {
-		c.request.err = err
-		e.halted.Store(true)
+	if err != nil && e.cutOff(r, err) {
+		r.err = err
 		return slot, false
 	}
-	c.request.open = false
+	r.open = false
 	return e.config.Journal.Reserve(), true
 }
 
-// failure returns the outcome of a failed request, and ends the run if the target is gone.
-func (e *Engine) failure(r request, err error) formats.Event {
-	outcome := formats.Event{ID: r.id, Phase: formats.Unknown, Detail: detailOf(err)}
+// cutOff reports whether a failure is the end of its connection, which it then stops.
+func (e *Engine) cutOff(r *request, err error) bool {
+	conn := r.connection
+	switch gone := errors.Is(err, device.ErrNoReply) || e.failures.Load() >= goneAfter; {
+	case conn.stopped.Load():
+	case conn.doomed.Load():
+		conn.stopped.Store(true)
+		e.halted.Store(true)
+		// A crash command may be waiting for a server that waits for its clients.
+		if !e.interruption.Load().Drains {
+			go conn.close() //nolint:errcheck // A crashed device may well object.
+		}
+	case gone && !errors.Is(err, device.ErrProtocol) && e.actions.Excused():
+		conn.stopped.Store(true)
+		e.actions.Lost()
+	default:
+		return false
+	}
+	return true
+}
+
+// failed returns the outcome of a failed request, and ends the run if the target is gone.
+func (e *Engine) failed(r request, err error) formats.Event {
+	outcome := formats.Event{ID: r.id, Phase: formats.Unknown, Detail: journal.DetailOf(err)}
 	switch {
+	case errors.Is(err, device.ErrProtocol):
+		e.Abort(fmt.Errorf("during %s: %w", e.describe(r), err))
+		return outcome
 	case errors.Is(err, device.ErrNoReply):
 		e.Abort(fmt.Errorf("the target went away during %s: %w", e.describe(r), err))
 		return outcome
-	case r.op.Kind == formats.Read:
+	case r.op.Kind == formats.Read || r.op.Kind == formats.Extents:
 		outcome.Phase = formats.Fail
 	default:
 		outcome.Flags = formats.Replied
 	}
-	if e.failures.Add(1) == maxFailures {
+	// Retries are aimed at what fails, and are bounded by themselves.
+	if r.op.Flags&formats.Retry == 0 && e.failures.Add(1) == maxFailures {
 		e.Abort(fmt.Errorf("%d requests failed in a row, the last being %s: %w", maxFailures, e.describe(r), err))
 	}
 	return outcome
 }
 
-// Summary is what a log says of an error: its first line. The rest may be a server's output, with anything in it.
-func Summary(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
-	return fmt.Sprintf("%.1000s", line)
-}
+// SetupError is a mistake in what the user gave, which showed only after the run had begun.
+type SetupError struct{ Err error }
 
-func detailOf(err error) *formats.Detail {
-	detail := &formats.Detail{Text: Summary(err)}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		detail.Code = errnoName(errno)
-	}
-	return detail
-}
+func (e SetupError) Error() string { return e.Err.Error() }
 
-// aligned returns size bytes that start on a page, as O_DIRECT may demand. It reuses buffer if it can.
-func aligned(buffer []byte, size int64) []byte {
-	if int64(cap(buffer)) < size {
-		page := os.Getpagesize()
-		buffer = make([]byte, 1<<bits.Len64(uint64(size-1))+page)
-		buffer = buffer[page-int(uintptr(unsafe.Pointer(&buffer[0]))%uintptr(page)):]
-	}
-	return buffer[:size]
-}
+func (e SetupError) Unwrap() error { return e.Err }

@@ -1,6 +1,6 @@
-// Package drive sends a workload's operations to a target and logs each one.
-// It stamps what is written, examines what is read, notices requests that
-// hang, and carries out crashes. What to send is the workload's business.
+// Package drive sends a workload's operations to a volume and logs each one.
+// It notices requests that hang, and stops and resumes the load for actions.
+// What to send, and when to act, is the workload's business.
 package drive
 
 import (
@@ -11,33 +11,37 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/stamp"
+	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
-const (
-	watchEvery = 50 * time.Millisecond
-	// grace is how long requests in flight get to return once the run is stopping or the target has crashed.
-	grace = 2 * time.Second
-)
+// grace is how long requests in flight get to return once the run is stopping or the connections are to close.
+const grace = 2 * time.Second
 
-// Target is what stands behind a device, and can be crashed.
+// Target is what a run tests.
 type Target interface {
-	// Open brings the target up, at first or after a Crash.
-	Open(ctx context.Context) (device.Device, error)
-	// Crash reports whether the old server is known to be dead.
-	Crash() (fenced bool, err error)
+	// Open makes one attempt to open every path to the volume.
+	Open(ctx context.Context) ([]volume.Path, error)
+	// Replaced reports whether an address that is open has come to name something else.
+	Replaced() bool
+	// OpenSnapshot opens, for reading, a snapshot that an action has taken.
+	OpenSnapshot(ctx context.Context, number int) (volume.Path, error)
 }
 
-// Config describes a run.
+// Config describes a run. Target and Service may be nil if it has no actions.
 type Config struct {
-	Target Target
-	// Device is the Target's first opening. The Engine closes it.
-	Device  device.Device
+	Target  Target
+	Service *action.Service
+	// Paths is the Target's first opening, which the Engine closes. Info is what the run may ask of all of them.
+	Paths   []volume.Path
+	Info    device.Info
 	Journal *journal.Journal
 	Stamps  *stamp.Source
+	// Base is nil unless the volume's first content is known.
+	Base *volume.Base
 	// BlockBytes is the unit of every Span.
 	BlockBytes int64
 	// Range is all that the run may touch.
@@ -46,39 +50,57 @@ type Config struct {
 	IOTimeout time.Duration
 }
 
-// Engine is one run. Workers call Do and Strike; the rest is for the goroutine that made it.
+// Engine is one run. Workers call Do, Begin and the methods that only ask; the rest is for the goroutine that made it.
 type Engine struct {
 	config  Config
-	info    device.Info
 	ctx     context.Context
 	stop    context.CancelCauseFunc
+	actions *action.Runner
+	// clients has the workers, then the client of the actions, then that of the Engine's own requests.
 	clients []*client
-	large   chan []byte
 
-	// device is replaced only while the Engine is halted and no request can begin.
-	device   device.Device
-	halted   atomic.Bool
-	crashing atomic.Bool
-	struck   chan strike
+	// connection is the newest. Once it has stopped, requests wait for the next.
+	connection atomic.Pointer[connection]
+	// previous and opened belong to the action that is reopening the target.
+	previous *connection
+	opened   []volume.Path
+	// interruption is the action for which the workers of this Each are to return.
+	interruption atomic.Pointer[action.Action]
+	halted       atomic.Bool
 	// failures counts the requests that have failed since the last success.
-	failures atomic.Int64
+	failures  atomic.Int64
+	snapshots snapshots
+	retries   retries
+	// everRead is kept only if there are several paths.
+	everRead *blockHints
+
+	mu      sync.Mutex
+	failure error
 }
 
 // New returns an Engine that stops when ctx ends.
 func New(ctx context.Context, c Config) *Engine {
-	e := &Engine{config: c, info: c.Device.Info(), device: c.Device, struck: make(chan strike, 1), large: make(chan []byte, largeBuffers)}
+	e := &Engine{config: c}
 	e.ctx, e.stop = context.WithCancelCause(ctx)
-	for range c.Workers {
-		e.clients = append(e.clients, &client{examiner: c.Stamps.NewExaminer(int(c.BlockBytes))})
+	for range c.Workers + 2 {
+		e.clients = append(e.clients, &client{})
 	}
-	for range largeBuffers {
-		e.large <- nil
+	if e.retries.holdsData = new(blockHints); len(c.Paths) > 1 {
+		e.everRead = new(blockHints)
 	}
+	if c.Service == nil {
+		c.Service = action.NewService(action.Options{}, action.Front{})
+	}
+	e.connection.Store(newConnection(c.Paths))
+	e.actions = action.NewRunner(e.ctx, action.Config{
+		Service: c.Service, Load: load{e}, Journal: c.Journal, Client: uint32(c.Workers), Paths: len(c.Paths), Abort: e.Abort,
+	})
+	go e.watch()
 	return e
 }
 
-// Info gives the target's limits.
-func (e *Engine) Info() device.Info { return e.info }
+// Info gives the target's limits, and the commands that may be sent.
+func (e *Engine) Info() device.Info { return e.config.Info }
 
 // BlockBytes is the unit of every Span.
 func (e *Engine) BlockBytes() int64 { return e.config.BlockBytes }
@@ -87,18 +109,66 @@ func (e *Engine) BlockBytes() int64 { return e.config.BlockBytes }
 func (e *Engine) Range() Span { return e.config.Range }
 
 // Workers counts both the goroutines of Each and the clients of Do.
-func (e *Engine) Workers() int { return len(e.clients) }
+func (e *Engine) Workers() int { return e.config.Workers }
+
+// Paths counts the ways to the volume. Client c takes number c modulo that, unless an Op is pinned to one.
+func (e *Engine) Paths() int { return len(e.config.Paths) }
+
+// HasBase reports whether the volume's first content is known, so that reading it tests something.
+func (e *Engine) HasBase() bool { return e.config.Base != nil }
+
+// ownClient sends the requests that no workload asked for.
+func (e *Engine) ownClient() int { return e.config.Workers + 1 }
+
+// Begin starts an action, once the one before it is over. If it interrupts
+// the load, Begin returns when the target is back, and Do returns false until
+// the next Each. Otherwise it returns at once.
+func (e *Engine) Begin(a *action.Action) {
+	if !e.halted.Load() {
+		e.actions.Begin(e.observed(a))
+	}
+}
+
+// Acting reports whether an action has begun whose outcome is not logged yet.
+func (e *Engine) Acting() bool { return e.actions.Acting() }
 
 // Abort ends the run for a reason that Each then returns.
 func (e *Engine) Abort(reason error) {
+	e.mu.Lock()
+	// What goes wrong while a run is being stopped still counts.
+	if e.failure == nil && (e.ctx.Err() == nil || !errors.Is(reason, context.Cause(e.ctx))) {
+		e.failure = reason
+	}
+	e.mu.Unlock()
 	e.stop(reason)
 	e.halted.Store(true)
 }
 
-// Close closes the device.
+// ended is the reason why the run is over, or nil.
+func (e *Engine) ended() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.failure != nil {
+		return e.failure
+	}
+	return context.Cause(e.ctx)
+}
+
+// Finish waits for any action, and stops watching the target. Nothing is logged after it.
+// It returns the reason why the run had ended, if it had.
+func (e *Engine) Finish() error {
+	e.actions.Close()
+	err := e.ended()
+	e.stop(context.Canceled)
+	e.halted.Store(true)
+	return err
+}
+
+// Close closes all that is open.
 func (e *Engine) Close() error {
-	e.Abort(context.Canceled)
-	return e.device.Close()
+	_ = e.Finish() // Whoever wants the reason has asked.
+	e.snapshots.close()
+	return e.connection.Load().close()
 }
 
 // Pause waits, and returns the reason if the run ends meanwhile.
@@ -107,19 +177,21 @@ func (e *Engine) Pause(d time.Duration) error {
 	case <-time.After(d):
 	case <-e.ctx.Done():
 	}
-	return context.Cause(e.ctx)
+	return e.ended()
 }
 
-// Each runs work on every worker, and waits for them. A worker must return
-// once Do has returned false. If one of them crashed the target, Each recovers
-// it. An error ends the run, and may leave workers behind in hung requests.
-func (e *Engine) Each(work func(worker int)) error {
-	if err := context.Cause(e.ctx); err != nil {
+// Each runs work on every worker, and waits for them and for any action. A
+// worker must return once Do has returned false. An error ends the run, and may
+// leave workers behind in hung requests.
+func (e *Engine) Each(work func(worker int)) error { return e.each(e.Workers(), work) }
+
+func (e *Engine) each(count int, work func(worker int)) error {
+	if err := e.ended(); err != nil {
 		return err
 	}
 	var workers sync.WaitGroup
 	begin, done := make(chan struct{}), make(chan struct{})
-	for worker := range e.clients {
+	for worker := range count {
 		workers.Go(func() {
 			<-begin
 			work(worker)
@@ -131,76 +203,23 @@ func (e *Engine) Each(work func(worker int)) error {
 	}()
 	close(begin)
 
-	e.watch(done)
-	if e.ctx.Err() != nil {
-		e.halted.Store(true)
-		waitFor(done, grace)
-	}
-	// A run that is stopping still does not leave its target crashed.
-	if e.crashing.Load() {
-		if err := e.outage(<-e.struck, done); err != nil {
-			e.Abort(err)
-		}
-	}
-	return context.Cause(e.ctx)
-}
-
-// watch returns when the workers are done, a crash has begun or the run is stopping.
-func (e *Engine) watch(done <-chan struct{}) {
-	ticker := time.NewTicker(watchEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-done:
-			return
-		case <-e.ctx.Done():
-			return
-		case <-e.config.Journal.Failed():
-			e.Abort(errors.New("the log cannot be written"))
-		case s := <-e.struck:
-			e.struck <- s
-			return
-		case <-ticker.C:
-			if !e.crashing.Load() {
-				e.abortIfHung()
-			}
-		}
-	}
-}
-
-// abortIfHung ages the requests in flight by one tick. Unlike the clock, ticks
-// stand still while the recorder itself is held up or suspended.
-func (e *Engine) abortIfHung() {
-	var oldest request
-	for _, c := range e.clients {
-		c.mu.Lock()
-		if c.request.open {
-			if c.request.age += watchEvery; c.request.age > oldest.age {
-				oldest = c.request
-			}
-		}
-		c.mu.Unlock()
-	}
-	if oldest.age > e.config.IOTimeout {
-		e.Abort(fmt.Errorf("%s got no answer in %v; look for it in the server's log, or raise --io-timeout", e.describe(oldest), e.config.IOTimeout))
-	}
-}
-
-var opNames = map[formats.Op]string{formats.Read: "read", formats.Write: "write", formats.Zero: "write-zeroes", formats.Discard: "discard"}
-
-func (e *Engine) describe(r request) string {
-	what := "flush"
-	if r.op.Kind != formats.Flush {
-		what = fmt.Sprintf("%s of %d bytes at offset %d", opNames[r.op.Kind], r.op.Count*e.config.BlockBytes, r.op.Block*e.config.BlockBytes)
-	}
-	return fmt.Sprintf("operation %d (client %d's %s)", r.id, r.client, what)
-}
-
-func waitFor(done <-chan struct{}, limit time.Duration) bool {
 	select {
 	case <-done:
-		return true
-	case <-time.After(limit):
-		return false
+	case <-e.ctx.Done():
+		e.halted.Store(true)
+		select {
+		case <-done:
+		case <-time.After(grace):
+		}
 	}
+	// A run that is stopping still does not leave its target crashed.
+	e.actions.Wait()
+	if oldest, open := e.oldestRequest(0); open > 0 {
+		e.Abort(fmt.Errorf("it was stopped while the target had left %s unanswered, among %d in all", e.describe(oldest), open))
+	}
+	if e.ctx.Err() == nil {
+		e.interruption.Store(nil)
+		e.halted.Store(false)
+	}
+	return e.ended()
 }

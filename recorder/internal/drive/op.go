@@ -2,6 +2,7 @@ package drive
 
 import (
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/device"
 )
 
@@ -33,27 +34,35 @@ func (s Span) Holds(inner Span) bool {
 // Widened returns s with a margin on both sides.
 func (s Span) Widened(margin int64) Span { return Span{s.Block - margin, s.Count + 2*margin} }
 
-// Op is one operation: a Read, Write, Zero, Discard or Flush.
+// Op is one operation: a Read, Write, Zero, Discard, Flush or Extents.
 type Op struct {
 	Span
 	Kind  formats.Op
 	Flags formats.Flags
 	// Blank makes a Write carry zeros in place of a stamp.
 	Blank bool
-	// ThenCrash crashes the target the moment that the operation has returned.
-	ThenCrash bool
+	// Pinned sends it on Path, modulo their number, and not on its client's.
+	Pinned bool
+	Path   int
+	// Snapshot, counted from 1, is the one that a Read reads in place of the volume.
+	Snapshot int
+	// Then begins the moment that the operation has returned.
+	Then *action.Action
 }
 
 // MaxBlocks is the longest range that one operation of a kind may have, and 0
 // if the target does not offer that kind.
 func (e *Engine) MaxBlocks(kind formats.Op) int64 {
-	limitBytes := e.info.MaxIOBytes
+	limitBytes := e.config.Info.MaxIOBytes
 	switch kind {
 	case formats.Zero:
-		limitBytes = e.info.MaxZeroBytes
+		limitBytes = e.config.Info.MaxZeroBytes
 	case formats.Discard:
-		limitBytes = e.info.MaxDiscardBytes
+		limitBytes = e.config.Info.MaxDiscardBytes
 	default:
+		if kind == formats.Extents && !e.config.Info.Extents {
+			return 0
+		}
 		return min(limitBytes, MaxIOBytes) / e.config.BlockBytes
 	}
 	// These carry no data, so they can be longer.
@@ -63,10 +72,10 @@ func (e *Engine) MaxBlocks(kind formats.Op) int64 {
 // OfferedFlags drops the flags that the target does not take on a kind of operation.
 func (e *Engine) OfferedFlags(kind formats.Op, flags formats.Flags) formats.Flags {
 	var offered formats.Flags
-	if kind == formats.Write && e.info.FUA || kind == formats.Zero && e.info.ZeroFUA {
+	if kind == formats.Write && e.config.Info.FUA || kind == formats.Zero && e.config.Info.ZeroFUA {
 		offered |= formats.FUA
 	}
-	if kind == formats.Zero && !e.info.ZeroAlwaysUnmaps {
+	if kind == formats.Zero && !e.config.Info.ZeroAlwaysUnmaps {
 		offered |= formats.NoUnmap
 	}
 	return flags & offered

@@ -84,9 +84,15 @@ func (j *Journal) Outcome(e formats.Event) { j.Reserve().Fill(e) }
 
 // Note logs a remark. With formats.Aborted in flags, it says why the run ended early.
 func (j *Journal) Note(text string, flags formats.Flags) {
+	j.NoteEvent(formats.Event{Flags: flags, Detail: &formats.Detail{Text: text}})
+}
+
+// NoteEvent logs e as a note, for those that programs read too.
+func (j *Journal) NoteEvent(e formats.Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.add(formats.Event{Phase: formats.Note, Flags: flags, Detail: &formats.Detail{Text: text}})
+	e.Phase = formats.Note
+	j.add(e)
 }
 
 // Slot is the place and time of an outcome whose content is still to come.

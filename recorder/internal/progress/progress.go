@@ -4,12 +4,15 @@ package progress
 import (
 	"fmt"
 	"io"
+	"strings"
 	"time"
-
-	"github.com/schollz/progressbar/v3"
 )
 
-const drawEvery = 250 * time.Millisecond
+const (
+	drawEvery = 250 * time.Millisecond
+	barWidth  = 20
+	eraseLine = "\r\x1b[K"
+)
 
 // Show draws a bar with the rate and the time left until hide is called, unless
 // terminal is nil. The run ends when count reaches ops or after length,
@@ -18,30 +21,36 @@ func Show(terminal io.Writer, ops int64, length time.Duration, count func() int6
 	if terminal == nil {
 		return func() {}
 	}
-	const steps = 1000
-	bar := progressbar.NewOptions(steps, progressbar.OptionSetWriter(terminal), progressbar.OptionSetWidth(20),
-		progressbar.OptionSetPredictTime(true), progressbar.OptionClearOnFinish())
 	stop, stopped := make(chan struct{}), make(chan struct{})
-	// A terminal that cannot be drawn on is no reason to end a run, so the bar's errors are dropped.
+	// A terminal that cannot be drawn on is no reason to end a run.
 	go func() {
 		defer close(stopped)
+		defer fmt.Fprint(terminal, eraseLine)
 		for started, ticks := time.Now(), time.Tick(drawEvery); ; {
 			select {
 			case <-stop:
-				_ = bar.Finish()
 				return
 			case <-ticks:
 			}
 			done, elapsed := count(), time.Since(started)
-			bar.Describe(fmt.Sprintf("%d operations, %.0f/s", done, float64(done)/elapsed.Seconds()))
-			// Outages and the final reads come on top, and a full bar would vanish.
-			_ = bar.Set(min(int(steps*max(share(done, ops), share(elapsed, length))), steps-1))
+			fmt.Fprint(terminal, eraseLine, line(done, elapsed, max(share(done, ops), share(elapsed, length))))
 		}
 	}()
 	return func() {
 		close(stop)
 		<-stopped
 	}
+}
+
+func line(done int64, elapsed time.Duration, fraction float64) string {
+	// Outages and the final reads come on top, so the bar is never full.
+	fraction = min(fraction, 0.99)
+	left := "?"
+	if fraction > 0 {
+		left = time.Duration(float64(elapsed) * (1 - fraction) / fraction).Round(time.Second).String()
+	}
+	return fmt.Sprintf("%d operations, %.0f/s %3.0f%% |%-*s| [%v:%s]", done, float64(done)/elapsed.Seconds(), 100*fraction,
+		barWidth, strings.Repeat("=", int(fraction*barWidth)), elapsed.Round(time.Second), left)
 }
 
 func share[T ~int64](part, whole T) float64 {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
 
@@ -22,8 +23,8 @@ const (
 // had returned before its call, and for nothing else: the log's real-time
 // order is kept, and what overlapped may overlap again. Idle gaps are kept too.
 // It returns the number of operations that the target does not offer.
-func Run(e *drive.Engine, log formats.Reader) (skipped int64, err error) {
-	r := &replay{engine: e, log: log, timed: !log.Header().Started.IsZero(), sending: map[uint64]bool{}, busy: make([]bool, e.Workers())}
+func Run(e *drive.Engine, plan action.Plan, log formats.Reader) (skipped int64, err error) {
+	r := &replay{engine: e, plan: plan, log: log, timed: !log.Header().Started.IsZero(), sending: map[uint64]bool{}, busy: make([]bool, e.Workers())}
 	r.returned.L = &r.mu
 	for !r.ended {
 		r.halted = false
@@ -36,6 +37,7 @@ func Run(e *drive.Engine, log formats.Reader) (skipped int64, err error) {
 
 type replay struct {
 	engine *drive.Engine
+	plan   action.Plan
 
 	// turn is held by the worker that reads the log, and guards what follows.
 	turn   sync.Mutex
@@ -87,7 +89,7 @@ func (r *replay) next() (call formats.Event, client int, ok bool) {
 		case event.Phase != formats.Call || r.down || event.Op == formats.Recover:
 		case event.Op == formats.Crash:
 			r.down = true
-			r.engine.Strike()
+			r.engine.Begin(r.plan.Find(action.Crash, 0))
 			r.halt()
 		case r.keepPace(event):
 			return event, r.claim(event), true

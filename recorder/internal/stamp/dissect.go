@@ -18,6 +18,9 @@ const (
 	maxStrayBytes = 128
 )
 
+// Hash is what a Run holds of a block that is not one write's data.
+func Hash(block []byte) uint64 { return xxh3.Hash(block) }
+
 // dissection is the working state for one block that is not plainly one thing.
 type dissection struct {
 	block     []byte
@@ -53,12 +56,12 @@ func (e *Examiner) dissect(p []byte, at int, address uint64) {
 
 	switch ours := slices.ContainsFunc(e.parts, func(r formats.Run) bool { return r != zeroPart }); {
 	case !ours:
-		rest.Value = xxh3.Hash(e.block)
+		rest.Value = Hash(e.block)
 		e.emit(rest)
 	case clean && len(e.parts) == 1:
 		e.emit(e.parts[0])
 	default:
-		e.runs = append(e.runs, formats.Run{Content: formats.Mixed, Value: xxh3.Hash(e.block), Count: 1})
+		e.runs = append(e.runs, formats.Run{Content: formats.Mixed, Value: Hash(e.block), Count: 1})
 		e.runs = append(e.runs, e.parts[:min(len(e.parts), maxParts-1)]...)
 		if !clean {
 			e.runs = append(e.runs, rest)

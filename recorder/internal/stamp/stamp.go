@@ -54,11 +54,25 @@ func NewSource(runID uint64) *Source {
 	return s
 }
 
-// Fill takes the next stamp and fills p with its data for the given offset.
-func (s *Source) Fill(p []byte, offsetBytes int64) uint64 {
-	stamp := s.issued.Add(1)
+// RunID is the id that the Source was made with.
+func (s *Source) RunID() uint64 { return s.runID }
+
+// Next issues a stamp.
+func (s *Source) Next() uint64 { return s.issued.Add(1) }
+
+// Raise tells a Source that stamps up to highest may have been issued by its twin in another process.
+func (s *Source) Raise(highest uint64) {
+	for now := s.issued.Load(); now < highest && !s.issued.CompareAndSwap(now, highest); {
+		now = s.issued.Load()
+	}
+}
+
+// Issued is the highest stamp so far.
+func (s *Source) Issued() uint64 { return s.issued.Load() }
+
+// Fill fills p with a stamp's data for the given offset.
+func (s *Source) Fill(p []byte, stamp uint64, offsetBytes int64) {
 	s.render(p, stamp, uint64(offsetBytes))
-	return stamp
 }
 
 // Poison prepares p for a read, so that bytes which the target leaves alone show.

@@ -18,7 +18,9 @@ const (
 
 func written(s *Source, lengthBytes int, offsetBytes int64) ([]byte, uint64) {
 	p := make([]byte, lengthBytes)
-	return p, s.Fill(p, offsetBytes)
+	stamp := s.Next()
+	s.Fill(p, stamp, offsetBytes)
+	return p, stamp
 }
 
 func noise(seed byte, lengthBytes int) []byte {
@@ -265,7 +267,7 @@ func BenchmarkFillAndExamine(b *testing.B) {
 	examiner := s.NewExaminer(len(p))
 	b.SetBytes(int64(len(p)))
 	for b.Loop() {
-		s.Fill(p, testOffset)
+		s.Fill(p, s.Next(), testOffset)
 		examiner.Examine(p, testOffset)
 	}
 }

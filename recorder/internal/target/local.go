@@ -1,46 +1,40 @@
-// Package target brings up what a run tests, crashes it and brings it back:
-// a Go backend of this process, or a device that lives outside it.
+// Package target opens what a run tests: a Go backend of this process, or a
+// volume outside it. The life of a server is package action's business.
 package target
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"sync"
 
-	"github.com/stampede/stampede/recorder/internal/device"
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/device/backend"
 	"github.com/stampede/stampede/recorder/internal/device/file"
+	"github.com/stampede/stampede/recorder/internal/stamp"
+	"github.com/stampede/stampede/recorder/internal/volume"
 	"github.com/stampede/stampede/ublk"
 )
 
-// Crasher is a backend that can lose its cache. No request takes effect between Crash and Recover.
-type Crasher interface {
-	Crash() error
-	Recover() error
-}
-
 // Local is a Go backend, called directly or through a ublk device.
 type Local struct {
-	Backend ublk.Backend
-	// Crasher may be nil if the run has no crashes.
-	Crasher                Crasher
+	Backend                ublk.Backend
 	SizeBytes, SectorBytes int64
 	BehindUblk             bool
+	Stamps                 *stamp.Source
 
-	served  *ublk.Device
-	crashed bool
+	served *ublk.Device
+
+	mu        sync.Mutex
+	snapshots []io.ReaderAt
 }
 
-// Open recovers the backend if it has crashed, and returns its device.
-func (l *Local) Open(context.Context) (device.Device, error) {
-	if l.crashed {
-		if err := l.Crasher.Recover(); err != nil {
-			return nil, err
-		}
-		l.crashed = false
-	}
+// Open returns the backend's one path.
+func (l *Local) Open(context.Context) ([]volume.Path, error) {
 	if !l.BehindUblk {
-		return backend.New(l.Backend, l.SizeBytes, l.SectorBytes), nil
+		return []volume.Path{l.inProcess(l.Backend)}, nil
 	}
 	if l.served == nil {
 		served, err := ServeUblk(l.Backend, l.SizeBytes, l.SectorBytes)
@@ -49,14 +43,60 @@ func (l *Local) Open(context.Context) (device.Device, error) {
 		}
 		l.served = served
 	}
-	return file.OpenOwn(l.served.Path())
+	d, err := file.OpenOwn(l.served.Path())
+	if err != nil {
+		return nil, err
+	}
+	return []volume.Path{volume.Local(d, l.Stamps)}, nil
 }
 
-// Crash crashes the backend. A ublk device stays, and passes on the backend's errors.
-func (l *Local) Crash() (fenced bool, err error) {
-	l.crashed = true
-	return true, l.Crasher.Crash()
+func (l *Local) inProcess(b ublk.Backend) volume.Path {
+	return volume.Local(backend.New(b, l.SizeBytes, l.SectorBytes), l.Stamps)
 }
+
+// Replaced is false, since a backend has no address.
+func (l *Local) Replaced() bool { return false }
+
+// Crash is the action of a backend in which no request takes effect between
+// crash and recovery. A ublk device stays, and passes on the backend's errors.
+func Crash(crash, recovery func() error) *action.Action {
+	return &action.Action{
+		Kind:    action.Crash,
+		Run:     func(context.Context, int) error { return crash() },
+		Settle:  func() (bool, error) { return true, nil },
+		Recover: recovery,
+	}
+}
+
+// Snapshot is the action in which the backend takes one.
+func (l *Local) Snapshot(take func() (io.ReaderAt, error)) *action.Action {
+	return &action.Action{
+		Kind: formats.ActionSnapshot, Text: "the disk's own snapshot",
+		Run: func(context.Context, int) error {
+			taken, err := take()
+			if err != nil {
+				return err
+			} else if taken == nil {
+				return errors.New("the backend returned no snapshot")
+			}
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.snapshots = append(l.snapshots, taken)
+			return nil
+		},
+	}
+}
+
+// OpenSnapshot reads a snapshot in process, also if the backend is behind ublk.
+func (l *Local) OpenSnapshot(_ context.Context, number int) (volume.Path, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.inProcess(readOnly{l.snapshots[number-1]}), nil
+}
+
+type readOnly struct{ io.ReaderAt }
+
+func (readOnly) WriteAt([]byte, int64) (int, error) { return 0, errors.ErrUnsupported }
 
 // Close removes the ublk device, if there is one.
 func (l *Local) Close() error {

@@ -10,6 +10,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/stamp"
+	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
 // nowhere is a device that does nothing, and a log that keeps nothing.
@@ -26,8 +27,9 @@ func (nowhere) Close() error                 { return nil }
 func engineFor(t *testing.T, sizeBytes int64) *drive.Engine {
 	log := journal.New(nowhere{}, time.Now())
 	t.Cleanup(func() { _ = log.Close() })
+	stamps := stamp.NewSource(1)
 	return drive.New(t.Context(), drive.Config{
-		Device: nowhere{}, Journal: log, Stamps: stamp.NewSource(1),
+		Paths: []volume.Path{volume.Local(nowhere{}, stamps)}, Info: nowhere{}.Info(), Journal: log, Stamps: stamps,
 		BlockBytes: 512, Range: drive.Span{Count: sizeBytes / 512}, Workers: 16, IOTimeout: time.Minute,
 	})
 }

@@ -10,7 +10,7 @@ import (
 
 // Basic reads and writes single blocks at random, half and half, and ends with a read of every block.
 func Basic(e *drive.Engine, s Schedule) error {
-	return s.run(e, &basic{engine: e, seed: s.Seed, crashes: s.Crashes > 0})
+	return s.run(e, &basic{engine: e, seed: s.Seed, crashes: len(s.interruptions()) > 0})
 }
 
 // With crashes, one write in promiseEvery is made durable by a flush, and another by FUA.
@@ -33,7 +33,7 @@ func (b *basic) play(s *segment) error {
 			case s.aim == noCrash:
 				return
 			case ending.CompareAndSwap(false, true):
-				b.crash(worker, s.aim)
+				b.crash(worker, s)
 				return
 			default:
 				more = b.send(worker)
@@ -75,7 +75,8 @@ func (b *basic) send(worker int) bool {
 	return b.engine.Do(worker, op)
 }
 
-func (b *basic) crash(worker int, a aim) {
+func (b *basic) crash(worker int, s *segment) {
+	a := s.aim
 	op, _ := b.next()
 	op.Kind = formats.Write
 	if a.fua() {
@@ -85,7 +86,7 @@ func (b *basic) crash(worker int, a aim) {
 		b.engine.Do(worker, op)
 		op = drive.Op{Kind: formats.Flush}
 	}
-	op.ThenCrash = true
+	op.Then = s.action
 	b.engine.Do(worker, op)
 }
 

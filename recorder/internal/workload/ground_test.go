@@ -2,6 +2,7 @@ package workload
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"testing"
 	"time"
 
@@ -63,7 +64,7 @@ func TestLongRunsPauseForLongerThanIdleTimers(t *testing.T) {
 		time.Minute:      {Duration: 35 * time.Second, Pauses: 1, Pause: 25 * time.Second},
 		time.Hour:        {Duration: time.Hour - 175*time.Second, Pauses: 7, Pause: 25 * time.Second},
 	} {
-		if got := (Schedule{Duration: duration}).Pausing(); got != want {
+		if got := (Schedule{Duration: duration}).Pausing(); !reflect.DeepEqual(got, want) {
 			t.Errorf("%v: %+v", duration, got)
 		}
 	}

@@ -53,7 +53,7 @@ type planner struct {
 }
 
 func newPlanner(e *drive.Engine, s Schedule) *planner {
-	p := &planner{engine: e, random: rand.New(rand.NewPCG(s.Seed, 0)), crashes: s.Crashes > 0}
+	p := &planner{engine: e, random: rand.New(rand.NewPCG(s.Seed, 0)), crashes: len(s.interruptions()) > 0}
 	p.ground = newGround(e, p.random, p.crashes)
 	p.repertoire = newRepertoire(append(smallShapes(), p.wideShapes()...), p.ground.blocks(heavyBytes), p.random)
 	return p

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
 
@@ -23,7 +24,7 @@ type Schedule struct {
 	Ops  int64
 	// Duration is the time spent sending. Pauses, outages and reading back come on top.
 	Duration time.Duration
-	Crashes  int
+	Plan     action.Plan
 	// Pauses is the number of idle gaps, each of length Pause.
 	Pauses int
 	Pause  time.Duration
@@ -76,7 +77,8 @@ func (a aim) zeros() bool { return a == afterFlushedZeros || a == afterFUAZeros 
 type segment struct {
 	from, to float64
 	// aim is for the crash that ends the segment.
-	aim aim
+	aim    aim
+	action *action.Action
 	// thenPause and afterPause say that an idle gap follows or precedes it.
 	thenPause, afterPause bool
 
@@ -100,10 +102,16 @@ func (s *segment) elapsed() float64 {
 // progress is the fraction of the run that is over.
 func (s *segment) progress() float64 { return s.from + (s.to-s.from)*s.elapsed() }
 
+// interruptions are the actions for which the load stops.
+func (s Schedule) interruptions() []*action.Action {
+	return slices.DeleteFunc(slices.Clone(s.Plan.Once), func(a *action.Action) bool { return !a.Interrupts() })
+}
+
 func (s Schedule) segments() []*segment {
 	all := []*segment{{to: 1}}
-	for i := range s.Crashes {
-		all = append(all, &segment{to: float64(i+1) / float64(s.Crashes+1), aim: aims[i%len(aims)]})
+	interruptions := s.interruptions()
+	for i, a := range interruptions {
+		all = append(all, &segment{to: float64(i+1) / float64(len(interruptions)+1), aim: aims[i%len(aims)], action: a})
 	}
 	for i := range s.Pauses {
 		all = append(all, &segment{to: (float64(i) + 0.6) / float64(s.Pauses), thenPause: true})
@@ -137,7 +145,7 @@ func (s Schedule) run(e *drive.Engine, p player) error {
 		switch {
 		case err != nil:
 		case g.aim != noCrash:
-			err = p.readAtStake()
+			err = e.ReadBack(p.readAtStake)
 		case g.thenPause:
 			err = e.Pause(s.Pause)
 		}
@@ -145,7 +153,7 @@ func (s Schedule) run(e *drive.Engine, p player) error {
 			return err
 		}
 	}
-	return p.sweep()
+	return e.ReadBack(p.sweep)
 }
 
 func (s *segment) playBy(p player) error {

@@ -63,7 +63,7 @@ func (p *planner) finale() {
 	if flags == 0 && aim != afterAnything {
 		p.flush()
 	}
-	p.episode.ops[len(p.episode.ops)-1].ThenCrash = true
+	p.episode.ops[len(p.episode.ops)-1].Then = p.segment.action
 	p.scatter(inFlight)
 }
 

@@ -1,6 +1,6 @@
 //go:build unix
 
-package drive
+package journal
 
 import (
 	"syscall"

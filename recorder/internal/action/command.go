@@ -1,0 +1,48 @@
+package action
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/journal"
+	"github.com/stampede/stampede/recorder/internal/server"
+)
+
+// command runs one of the user's --during commands.
+func (s *Service) command(index int, line string) *Action {
+	executions := 0
+	return &Action{
+		Kind: formats.ActionCommand, Text: journal.Redact(line), Index: index,
+		Run: func(ctx context.Context, _ int) error {
+			executions++
+			_, err := s.output(ctx, line, fmt.Sprint("STAMPEDE_TURN=", executions))
+			return err
+		},
+	}
+}
+
+// Snapshot runs the user's command, and gives keep the address that it printed.
+func (s *Service) Snapshot(line string, keep func(address string) error) *Action {
+	return &Action{
+		Kind: formats.ActionSnapshot, Text: journal.Redact(line),
+		Run: func(ctx context.Context, number int) error {
+			address, err := s.output(ctx, line, fmt.Sprint("STAMPEDE_SNAPSHOT=", number))
+			if err != nil {
+				return err
+			} else if address == "" {
+				return errors.New("the command printed nothing: its last line must be the snapshot's path or URI")
+			}
+			return keep(address)
+		},
+	}
+}
+
+// output lets a command end even if the run is stopping, since half a failover is worse than a whole one.
+func (s *Service) output(ctx context.Context, line string, env ...string) (lastLine string, err error) {
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), s.o.Timeout,
+		fmt.Errorf("the command did not end within %v (--start-timeout)", s.o.Timeout))
+	defer cancel()
+	return server.Output(ctx, line, env...)
+}

@@ -1,0 +1,85 @@
+package action
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/journal"
+)
+
+// MaxCount bounds the crashes of a run, and its restarts.
+const MaxCount = 100_000
+
+// Options are the flags that both recorders have. recorder.Options describes them.
+type Options struct {
+	Server                       string
+	CrashCommand, RecoverCommand string
+	Crashes, Restarts            int
+	During                       []string
+	// AllowServed says that a front end answers for the target, with or without Server.
+	AllowServed bool
+
+	Storage       string
+	StorageFaults []string
+	// Outputs are the paths of the log and the reports, which Storage must not hold.
+	Outputs []string
+	Seed    uint64
+	// Timeout bounds each command, and each wait for the target.
+	Timeout time.Duration
+}
+
+// Check refuses what cannot work.
+func (o Options) Check() error {
+	blank := func(command string) bool { return strings.TrimSpace(command) == "" }
+	for _, rule := range []struct {
+		broken  bool
+		message string
+	}{
+		{min(o.Crashes, o.Restarts) < 0 || o.Timeout < 0, "no count, size or time may be negative"},
+		{o.Crashes > MaxCount, fmt.Sprintf("--crashes must be at most %d", MaxCount)},
+		{o.Restarts > MaxCount, fmt.Sprintf("--restarts must be at most %d", MaxCount)},
+		{o.Crashes == 0 && o.CrashCommand+o.RecoverCommand != "", "--crash-cmd and --recover-cmd need --crashes"},
+		{o.Crashes > 0 && o.Server+o.CrashCommand == "", "crashes need a way to crash the target: give --server or --crash-cmd"},
+		{o.Restarts > 0 && o.Server == "", "--restarts needs the --server to restart; to restart another, give the command to --during"},
+		{o.AllowServed && o.Server == "", "--allow-served needs --server"},
+		{slices.ContainsFunc(o.During, blank), "--during needs a command, and one that it was given is empty"},
+		{o.Storage != "" && o.Server == "", "--storage needs the --server that keeps its files there"},
+		{o.Storage == "" && len(o.StorageFaults) > 0, "--storage-faults needs --storage"},
+	} {
+		if rule.broken {
+			return errors.New(rule.message)
+		}
+	}
+	return nil
+}
+
+// Announce enters the commands and the storage in a log's header.
+func (s *Service) Announce(h *formats.Header) {
+	settings := map[string]string{"server": s.o.Server, "crash_cmd": s.o.CrashCommand, "recover_cmd": s.o.RecoverCommand}
+	for i, command := range s.o.During {
+		settings[fmt.Sprint("during_", i+1)] = command
+	}
+	if s.o.AllowServed {
+		settings["allow_served"] = "true"
+	}
+	for name, value := range settings {
+		if value != "" {
+			h.Settings[name] = journal.Redact(value)
+		}
+	}
+}
+
+// Plan holds the crashes, restarts and commands that the Options ask for.
+func (s *Service) Plan() Plan {
+	var p Plan
+	p.Spread(s.crash(), s.o.Crashes)
+	p.Spread(s.restart(), s.o.Restarts)
+	for i, line := range s.o.During {
+		p.Repeated = append(p.Repeated, s.command(i, line))
+	}
+	return p
+}

@@ -1,0 +1,96 @@
+package action
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+const (
+	watchEvery = 100 * time.Millisecond
+	// afterEffects is how long after a command the target may still go away, as after one that only sends a signal.
+	afterEffects = 2 * time.Second
+)
+
+// Excused reports whether the target may go away now, and be brought back.
+func (r *Runner) Excused() bool {
+	ended := r.ranUntil.Load()
+	return r.underLoad.Load() || ended != nil && time.Since(*ended) < afterEffects
+}
+
+// Lost tells the Runner that the target went away while Excused. It then has the Load disconnect, connect and resume.
+func (r *Runner) Lost() {
+	r.lost.Store(true)
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// watch notices a server that ends although no client does.
+func (r *Runner) watch(ctx context.Context) {
+	for ticks := time.Tick(watchEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		case <-r.wake:
+		}
+		r.outage.Lock()
+		if p := r.Service.process.Load(); ctx.Err() == nil && p != r.replaced && !p.Alive() {
+			if r.Excused() {
+				r.lost.Store(true)
+			} else if !r.lost.Load() {
+				r.Abort(p.Ended())
+			}
+		}
+		r.reviveIfLost()
+		r.outage.Unlock()
+	}
+}
+
+// reviveIfLost needs the outage lock.
+func (r *Runner) reviveIfLost() {
+	if !r.lost.Load() {
+		return
+	}
+	if err := r.revive(); err != nil {
+		r.Abort(err)
+	}
+}
+
+func (r *Runner) revive() error {
+	old := r.Service.process.Load()
+	_, cutOff := r.Load.Disconnect(true)
+	r.lost.Store(false)
+	for _, e := range cutOff {
+		r.Journal.Outcome(e)
+	}
+	if err := r.reopen(r.Paths, r.underLoad.Load); err != nil {
+		return fmt.Errorf("the target went away during a command, and did not come back: %w", err)
+	}
+	if old != nil && old != r.replaced && !old.Alive() {
+		if err := old.Ended(); !stoppedOnRequest(err) {
+			return fmt.Errorf("during a command, %w", err)
+		}
+		r.replaced = old
+	}
+	return r.Load.Resume()
+}
+
+// stoppedOnRequest tells a server that a command stopped from one that failed, which must not go unreported.
+func stoppedOnRequest(ended error) bool {
+	exit, failed := errors.AsType[*exec.ExitError](ended)
+	if !failed {
+		return true
+	}
+	// A shell passes on its command's signal as an exit status.
+	signal := syscall.Signal(exit.ExitCode() - 128)
+	if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		signal = status.Signal()
+	}
+	return signal == syscall.SIGTERM || signal == syscall.SIGKILL || signal == syscall.SIGINT || signal == syscall.SIGHUP
+}

@@ -1,0 +1,61 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stampede/stampede/recorder/internal/device"
+	"github.com/stampede/stampede/recorder/internal/device/address"
+	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/journal"
+	"github.com/stampede/stampede/recorder/internal/volume"
+)
+
+const (
+	// appearWithin is time enough for a server that a snapshot's command has started, or for udev.
+	appearWithin = 2 * time.Second
+	retryEvery   = 20 * time.Millisecond
+)
+
+// KeepSnapshot remembers the address that the next snapshot's command printed.
+// One that is not new would read as a snapshot that changed.
+func (x *External) KeepSnapshot(printed string) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	same := func(other string) bool {
+		return printed == other || x.Routes[0].Via == "" && address.Same(printed, other)
+	}
+	if slices.ContainsFunc(x.Routes, func(r Route) bool { return same(r.Address) }) {
+		return drive.SetupError{Err: fmt.Errorf("it printed %.200q, which is the target itself: its last line must name the copy", journal.Redact(printed))}
+	}
+	if earlier := slices.IndexFunc(x.snapshots, same); earlier >= 0 {
+		return drive.SetupError{Err: fmt.Errorf("it printed %.200q, which is snapshot %d: put $STAMPEDE_SNAPSHOT in the name, so that each has its own",
+			journal.Redact(printed), earlier+1)}
+	}
+	x.snapshots = append(x.snapshots, printed)
+	return nil
+}
+
+// OpenSnapshot opens a snapshot for reading, from the host of the first path.
+func (x *External) OpenSnapshot(ctx context.Context, number int) (volume.Path, error) {
+	x.mu.Lock()
+	r := Route{x.Routes[0].Via, x.snapshots[number-1]}
+	x.mu.Unlock()
+	o := x.Options
+	o.ReadOnly, o.ShareKey = true, 0
+	for deadline := time.Now().Add(appearWithin); ; time.Sleep(retryEvery) {
+		attempt, cancel := context.WithTimeout(ctx, x.Timeout)
+		path, err := r.open(attempt, o, x.Stamps)
+		cancel()
+		if err == nil {
+			return path, nil
+		} else if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		} else if errors.Is(err, device.ErrUnusable) || time.Now().After(deadline) {
+			return nil, fmt.Errorf("open %.200q: %w", r, err)
+		}
+	}
+}
