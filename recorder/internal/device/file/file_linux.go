@@ -17,6 +17,7 @@ import (
 // direct is an open block device or file.
 type direct struct {
 	fd      int
+	stat    unix.Stat_t
 	isBlock bool
 	info    device.Info
 	// inUse is held for reading by each request, and for good by Close, so
@@ -33,35 +34,29 @@ func Open(path string, o device.Options) (device.Device, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if stat.Mode().Type() != fs.ModeDevice && !stat.Mode().IsRegular() {
+		return nil, device.Unusable(fmt.Errorf("cannot use %s: it is neither a block device nor a regular file", path))
+	} else if o.ReadOnly {
+		return openReadOnly(path)
+	}
 	if err := refuseInUse(path, stat, o.Log); err != nil {
 		return nil, err
 	}
-	if stat.Mode().IsRegular() {
-		return open(path, 0)
+	flags := 0
+	_, number := numbers(stat)
+	if !stat.Mode().IsRegular() && !heldByOurRun(o.ShareKey, number) {
+		// The kernel grants this to one opener, and to none while it has the device or a part of it mounted.
+		flags = unix.O_EXCL
 	}
-	// The kernel grants this to one opener, and to none while it has the device or a part of it mounted.
-	return open(path, unix.O_EXCL)
+	return openWritable(path, flags, func(d *direct) error { return d.lock(path, o.ShareKey, number) })
 }
 
 // OpenOwn opens a block device that this process made.
-func OpenOwn(path string) (device.Device, error) { return open(path, 0) }
-
-// readable reports whether the start of a target can be read, past the page cache.
-func readable(path string) bool {
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECT, 0)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	page, err := unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return false
-	}
-	_, err = f.Read(page)
-	return errors.Join(err, unix.Munmap(page)) == nil
+func OpenOwn(path string) (device.Device, error) {
+	return openWritable(path, 0, func(*direct) error { return nil })
 }
 
-func open(path string, flags int) (device.Device, error) {
+func openWritable(path string, flags int, claim func(*direct) error) (device.Device, error) {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_DIRECT|unix.O_CLOEXEC|flags, 0)
 	switch {
 	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.ETXTBSY):
@@ -74,24 +69,35 @@ func open(path string, flags int) (device.Device, error) {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	d := &direct{fd: fd}
-	if err := d.inspect(path); err != nil {
+	if err = d.inspect(path); err == nil {
+		err = claim(d)
+	}
+	if err == nil {
+		err = d.learnCommands(path)
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
 
-func (d *direct) inspect(path string) error {
-	var stat unix.Stat_t
-	err := unix.Fstat(d.fd, &stat)
+// openReadOnly needs no guard, since the kernel lets nothing be written through it.
+func openReadOnly(path string) (device.Device, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return fmt.Errorf("stat %s: %w", path, err)
+		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	if d.isBlock = stat.Mode&unix.S_IFMT == unix.S_IFBLK; d.isBlock {
-		d.info, err = blockLimits(path, d.fd, stat.Rdev)
-	} else if err = lock(path, d.fd); err == nil {
-		d.info, err = fileLimits(path, d.fd, stat.Size)
+	d := &direct{fd: fd}
+	if err := d.inspect(path); err != nil {
+		return nil, errors.Join(err, d.Close())
 	}
-	return err
+	// A copy may lie on any file system, and the page cache serves those whose O_DIRECT is coarse or missing.
+	if d.isBlock || d.info.SectorBytes == minSectorBytes {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_DIRECT)
+	} else {
+		d.info.SectorBytes, d.info.SizeBytes = minSectorBytes, d.stat.Size-d.stat.Size%minSectorBytes
+	}
+	return d, nil
 }
 
 func (d *direct) Info() device.Info { return d.info }
@@ -102,14 +108,10 @@ func (d *direct) Do(_ int, r device.Request) error {
 	}
 	defer d.inUse.RUnlock()
 	switch {
-	case r.Op == formats.Read:
-		return r.Transferred(unix.Pread(d.fd, r.Data, r.OffsetBytes))
-	case r.FUA && d.isBlock:
-		return r.Transferred(writeFUA(d.fd, r.Data, r.OffsetBytes))
-	case r.FUA:
-		return r.Transferred(unix.Pwritev2(d.fd, [][]byte{r.Data}, r.OffsetBytes, unix.RWF_DSYNC))
-	case r.Op == formats.Write:
-		return r.Transferred(unix.Pwrite(d.fd, r.Data, r.OffsetBytes))
+	case r.Op == formats.Read || r.Op == formats.Write:
+		return r.Transferred(d.transfer(r))
+	case r.Op == formats.Extents:
+		return d.holes(r)
 	case r.Op == formats.Flush:
 		return unix.Fdatasync(d.fd)
 	case r.Op == formats.Discard && d.isBlock:
@@ -125,6 +127,49 @@ func (d *direct) Do(_ int, r device.Request) error {
 		}
 	}
 	return unix.Fallocate(d.fd, zeroRange, r.OffsetBytes, r.LengthBytes)
+}
+
+func (d *direct) transfer(r device.Request) (int, error) {
+	pieces := [][]byte{r.Data}
+	if r.Segments > 1 {
+		s := scatter(r, int(d.info.SectorBytes))
+		defer s.gather(r)
+		pieces = s.pieces
+	}
+	switch {
+	case r.Op == formats.Read:
+		return unix.Preadv(d.fd, pieces, r.OffsetBytes)
+	case r.FUA && d.isBlock:
+		return writeFUA(d.fd, pieces, r.OffsetBytes)
+	case r.FUA:
+		return unix.Pwritev2(d.fd, pieces, r.OffsetBytes, unix.RWF_DSYNC)
+	}
+	return unix.Pwritev(d.fd, pieces, r.OffsetBytes)
+}
+
+// holes counts only what SEEK_DATA skips, as a backup does. Each hole is thus one answer of the file system's.
+func (d *direct) holes(r device.Request) error {
+	for at, end := r.OffsetBytes, r.OffsetBytes+r.LengthBytes; at < end; {
+		data, err := unix.Seek(d.fd, at, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			data = end
+		} else if err != nil {
+			return err
+		}
+		if data > at {
+			*r.Zeros = device.AppendRange(*r.Zeros, device.Range{OffsetBytes: at, LengthBytes: min(data, end) - at})
+		}
+		if data >= end {
+			break
+		}
+		hole, err := unix.Seek(d.fd, data, unix.SEEK_HOLE)
+		if err != nil {
+			return err
+		}
+		// The data may have become a hole meanwhile, and the walk must end even so.
+		at = max(hole, at+minSectorBytes)
+	}
+	return nil
 }
 
 // Close does not wait for requests in flight, which may hang. The last of them closes the descriptor.

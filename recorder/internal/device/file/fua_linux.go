@@ -7,7 +7,6 @@ package file
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"structs"
 	"sync"
 	"unsafe"
@@ -15,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const commandPwrite = 1 // IOCB_CMD_PWRITE
+const commandPwritev = 8 // IOCB_CMD_PWRITEV
 
 // iocb is struct iocb of linux/aio_abi.h, on a little-endian machine.
 type iocb struct {
@@ -26,7 +25,7 @@ type iocb struct {
 	priority     int16
 	fd           uint32
 	buffer       uint64
-	lengthBytes  uint64
+	count        uint64
 	offsetBytes  int64
 	_            [16]byte
 }
@@ -43,6 +42,7 @@ type ioEvent struct {
 type aioContext struct {
 	id      uintptr
 	request *iocb
+	vectors [maxSegments]unix.Iovec
 	event   ioEvent
 }
 
@@ -68,21 +68,25 @@ func takeContext() (*aioContext, error) {
 }
 
 func (c *aioContext) release() {
+	clear(c.vectors[:])
 	idleContexts.Lock()
 	defer idleContexts.Unlock()
 	idleContexts.list = append(idleContexts.list, c)
 }
 
-// writeFUA writes p, which is on the heap, and waits for it.
-func writeFUA(fd int, p []byte, offsetBytes int64) (int, error) {
+// writeFUA writes the pieces, and waits for them.
+func writeFUA(fd int, pieces [][]byte, offsetBytes int64) (int, error) {
 	c, err := takeContext()
 	if err != nil {
 		return 0, err
 	}
-	defer runtime.KeepAlive(p)
+	for i, piece := range pieces {
+		c.vectors[i].Base = &piece[0]
+		c.vectors[i].SetLen(len(piece))
+	}
 	*c.request = iocb{
-		command: commandPwrite, rwFlags: unix.RWF_DSYNC, fd: uint32(fd),
-		buffer: uint64(uintptr(unsafe.Pointer(&p[0]))), lengthBytes: uint64(len(p)), offsetBytes: offsetBytes,
+		command: commandPwritev, rwFlags: unix.RWF_DSYNC, fd: uint32(fd),
+		buffer: uint64(uintptr(unsafe.Pointer(&c.vectors))), count: uint64(len(pieces)), offsetBytes: offsetBytes,
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_IO_SUBMIT, c.id, 1, uintptr(unsafe.Pointer(&c.request))); errno != 0 {
 		c.release()

@@ -1,15 +1,12 @@
 package file
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 func refusal(path, reason string) error {
@@ -18,15 +15,16 @@ func refusal(path, reason string) error {
 
 // refuseInUse makes the checks that opening the target would not make, or not explain.
 func refuseInUse(path string, target, log fs.FileInfo) error {
-	isBlock := target.Mode().Type() == fs.ModeDevice
-	switch {
-	case !isBlock && !target.Mode().IsRegular():
-		return refusal(path, "it is neither a block device nor a regular file")
-	case log != nil && holds(target, log):
+	if log != nil && holds(target, log) {
 		return refusal(path, "it holds the log; write the log elsewhere")
 	}
-	if point := mountPoint(target); point != "" {
-		return refusal(path, "it is mounted on "+point)
+	if _, number := numbers(target); number != 0 {
+		// This only serves a better message: O_EXCL also sees partitions and other namespaces.
+		if point := mountOf(number).point; point != "" {
+			return refusal(path, "it is mounted on "+point)
+		} else if alias := lockedAlias(number); alias != "" {
+			return refusal(path, "it is busy: another program holds a lock on "+alias+", which has the same data")
+		}
 	}
 	loops, _ := filepath.Glob("/sys/block/loop*")
 	for _, dir := range loops {
@@ -57,42 +55,24 @@ func isBackingFile(deviceDir string, file fs.FileInfo) bool {
 	return err == nil && os.SameFile(backing, file)
 }
 
-// mountPoint only serves a better message: O_EXCL also sees partitions and other namespaces.
-func mountPoint(target fs.FileInfo) string {
-	_, number := numbers(target)
+// mount is a line of /proc/self/mountinfo.
+type mount struct{ root, point, kind string }
+
+var unescapeMount = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+// mountOf finds the first mount of a device, and is the zero mount if it has none.
+func mountOf(deviceNumber uint64) mount {
 	for line := range strings.Lines(attribute("/proc/self", "mountinfo")) {
-		if f := strings.Fields(line); len(f) > 4 && f[2] == filepath.Base(sysfsDir(number)) {
-			return f[4]
+		before, after, _ := strings.Cut(line, " - ")
+		if f, g := strings.Fields(before), strings.Fields(after); len(f) > 4 && len(g) > 0 && f[2] == filepath.Base(sysfsDir(deviceNumber)) {
+			return mount{root: f[3], point: unescapeMount.Replace(f[4]), kind: g[0]}
 		}
 	}
-	return ""
-}
-
-// lock keeps out another run, and refuses a file on which a program such as
-// QEMU holds a lock of either kind. A file system without locks is no reason to refuse.
-func lock(path string, fd int) error {
-	other := unix.Flock_t{Type: unix.F_WRLCK}
-	if unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &other) == nil && other.Type != unix.F_UNLCK ||
-		errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-		return refusal(path, "it is busy: another program holds a lock on it")
-	}
-	return nil
+	return mount{}
 }
 
 func sameDevice(a, b fs.FileInfo) bool {
 	_, isA := numbers(a)
 	_, isB := numbers(b)
 	return a.Mode().Type() == fs.ModeDevice && b.Mode().Type() == fs.ModeDevice && isA == isB
-}
-
-// needsServer reports whether path is, or is a part of, a kind of device that works only while a process serves it.
-func needsServer(path string) bool {
-	stat, err := os.Stat(path)
-	if err != nil || stat.Mode().Type() != fs.ModeDevice {
-		return false
-	}
-	_, number := numbers(stat)
-	dir, _ := filepath.EvalSymlinks(sysfsDir(number))
-	name := filepath.Base(dir)
-	return strings.HasPrefix(name, "ublkb") || strings.HasPrefix(name, "nbd") || strings.Contains(dir, "/vduse/")
 }
