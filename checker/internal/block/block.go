@@ -40,6 +40,14 @@ type decider struct {
 
 // Decide checks a log of the block model.
 func Decide(ctx context.Context, job result.Job) (result.Result, error) {
+	reopen := job.Reopen
+	job.Log, job.Reopen = onlyVolume(job.Log), func() (formats.Reader, error) {
+		log, err := reopen()
+		if err != nil {
+			return nil, err
+		}
+		return onlyVolume(log), nil
+	}
 	return (&decider{ctx: ctx, job: job, tuning: installed}).decide()
 }
 
