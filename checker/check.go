@@ -13,6 +13,7 @@ import (
 
 	"github.com/stampede/stampede/checker/internal/block"
 	"github.com/stampede/stampede/checker/internal/counter"
+	"github.com/stampede/stampede/checker/internal/diagnose"
 	"github.com/stampede/stampede/checker/internal/keyed"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
@@ -93,18 +94,28 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 	job.Log = log
 	job.Reopen = func() (formats.Reader, error) { return in.reopen(log.events) }
 	decided, err := decider(header.Model)(ctx, job)
+	if len(decided.Findings) > 0 {
+		job.OnViolation()
+		err = errors.Join(err, explain(ctx, job, header, decided.Findings))
+	}
 	res := published(decided)
 	res.Log, res.Header, res.Model, res.Contract, res.Ops = name, header, header.Model, job.Contract, log.calls
 	if res.Findings == nil {
 		res.Findings = []Finding{}
 	}
-	if len(res.Findings) > 0 {
-		job.OnViolation()
-	} else {
+	if len(res.Findings) == 0 {
 		res.Notes = log.notes
 	}
 	conclude(&res, log, err)
 	return res
+}
+
+// explain adds what helps to understand findings, and is no part of their proof.
+func explain(ctx context.Context, job result.Job, h formats.Header, findings []result.Finding) error {
+	if h.Model != formats.ModelBlock {
+		return nil
+	}
+	return diagnose.Attach(ctx, job.Reopen, h.Device, findings)
 }
 
 func (o Options) validate() error {

@@ -46,6 +46,15 @@ func Content(run formats.Run, parts ...formats.Run) string {
 	return "zeros with " + Count(run.Other, "stray byte")
 }
 
+// Kind is Content for a stretch of blocks, which differ in their hashes and their parts.
+func Kind(run formats.Run) string {
+	if run.Content == formats.Garbage && run.Other != 0 {
+		return "stray bytes"
+	}
+	run.Count = 0
+	return Content(run)
+}
+
 // hash tells two unrecognised contents apart. The parts of a mix have none.
 func hash(run formats.Run) string {
 	if run.Count == 0 {

@@ -47,7 +47,7 @@ func Name(model formats.Model, call formats.Event) string {
 	case !FromClient(call.Op):
 		return "the " + Noun(call.Op)
 	case model == formats.ModelBlock:
-		return fmt.Sprintf("client %d's %s", call.Client, request(call))
+		return fmt.Sprintf("client %d's %s", call.Client, Request(call))
 	}
 	words := fmt.Sprintf("client %d's %s", call.Client, Noun(call.Op))
 	if model != formats.ModelCounter {
@@ -97,8 +97,8 @@ func detail(e formats.Event) formats.Detail {
 	return *e.Detail
 }
 
-// request names a block call without its range or its options.
-func request(call formats.Event) string {
+// Request names a block call without its client, its range or its options: "write #238".
+func Request(call formats.Event) string {
 	words := Noun(call.Op)
 	switch {
 	case call.Op == formats.Write && call.Value == 0:
@@ -115,7 +115,7 @@ func request(call formats.Event) string {
 }
 
 func blockOperation(op formats.Operation) string {
-	words := request(op.Call)
+	words := Request(op.Call)
 	if op.Call.Flags&formats.FUA != 0 {
 		words += " with FUA"
 	}

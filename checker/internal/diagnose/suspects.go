@@ -1,0 +1,227 @@
+package diagnose
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"github.com/stampede/stampede/checker/internal/reread"
+	"github.com/stampede/stampede/formats"
+)
+
+const (
+	maxSuspects = 5
+	// maxCandidates are kept until the shape of the damage is known, which may reorder them.
+	maxCandidates = 48
+	// maxEvents keeps a run of many actions from crowding out the requests.
+	maxEvents = 2
+)
+
+// The points that a request earns. They follow how servers go wrong: most work
+// in aligned chunks, and lose data when two requests meet in one, or when a
+// request's range is rounded out to one.
+const (
+	// sameChunkPoints are for the same 4 KiB, and fall by one each time the chunk doubles.
+	sameChunkPoints = 12
+	smallChunkBits  = 12
+	// aliasBits is the shortest width to which an offset may have been cut.
+	aliasBits = 31
+
+	racedWritePoints = 9
+	racedReadPoints  = 5
+	betweenPoints    = 4
+	// unmapPoints are for a command that can make zeros, where zeros were found.
+	unmapPoints = 4
+	// borderPoints are for a change that borders on the damage, or lies within it.
+	borderPoints = 3
+	eventPoints  = 18
+
+	// A read seldom changes anything, unless it fills a cache in a race.
+	racingReadPenalty = 2
+	readPenalty       = 9
+	// A request is mostly cleared if the block still read well after it. A race may do its harm later.
+	clearedPenalty, clearedRacePenalty = 8, 2
+)
+
+// A ranking keeps the likeliest causes of one symptom as the log goes by.
+type ranking struct {
+	symptom
+	device  formats.Device
+	witness []formats.Operation
+	// places are the blocks that the symptom involves.
+	places []uint64
+	// fromRow is where the earliest request that could have done the damage ended.
+	fromRow    uint64
+	candidates []candidate
+}
+
+type candidate struct {
+	*formats.Operation
+	points         int
+	raced, cleared bool
+}
+
+func newRanking(d formats.Device, s symptom, witness []formats.Operation) *ranking {
+	r := &ranking{symptom: s, device: d, witness: witness, places: []uint64{s.block}}
+	if source, ok := s.source(d); ok {
+		r.places = append(r.places, source)
+	}
+	for i := range witness {
+		// The write whose data turned up elsewhere matters as much as the one that went missing.
+		if op := &witness[i]; op == s.missed || len(r.places) > 1 && stores(op) {
+			r.fromRow = op.CallRow
+			break
+		}
+	}
+	return r
+}
+
+// consider takes operations in the order of their outcomes.
+func (r *ranking) consider(op *formats.Operation) {
+	if endRow(op) < r.fromRow || op.CallRow > endRow(r.read) || op.Outcome.Phase == formats.Fail {
+		return
+	}
+	if r.readsWell(op) {
+		for i := range r.candidates {
+			if c := &r.candidates[i]; returnedBefore(c.Operation, op) {
+				c.cleared = true
+			}
+		}
+	}
+	c := r.rate(op)
+	if c.points <= 0 || slices.ContainsFunc(r.witness, func(w formats.Operation) bool { return w.Call.ID == op.Call.ID }) {
+		return
+	}
+	if len(r.candidates) == 2*maxCandidates {
+		r.sort()
+		r.candidates = r.candidates[:maxCandidates]
+	}
+	c.Operation = reread.Keep(op)
+	r.candidates = append(r.candidates, c)
+}
+
+// readsWell reports whether op shows that the damage had not been done when it was called.
+func (r *ranking) readsWell(op *formats.Operation) bool {
+	if op.Call.Op != formats.Read || op.Call.Snapshot != r.read.Call.Snapshot || !blocksOf(op).holds(r.block) || !returnedBefore(op, r.read) {
+		return false
+	}
+	saw, ok := contentAt(op, r.block)
+	if r.missed != nil {
+		return isDataOf(saw, r.missed)
+	}
+	return ok && (saw.Content != r.saw.Content || saw.Value != r.saw.Value)
+}
+
+// racedWrite returns the last write of the witness that op was in flight with, or nil.
+func racedWrite(witness []formats.Operation, op *formats.Operation) *formats.Operation {
+	for i := range slices.Backward(witness) {
+		if w := &witness[i]; stores(w) && concurrent(w, op) {
+			return w
+		}
+	}
+	return nil
+}
+
+func (r *ranking) rate(op *formats.Operation) candidate {
+	c := candidate{raced: racedWrite(r.witness, op) != nil}
+	switch {
+	case c.raced:
+		c.points = racedWritePoints
+	case concurrent(op, r.read):
+		c.points = racedReadPoints
+	default:
+		c.points = betweenPoints
+	}
+	near := r.closeness(op)
+	switch {
+	case op.Call.Op == formats.Action || op.Call.Op == formats.Crash:
+		c.points += eventPoints
+	case op.Call.Op == formats.Flush && c.raced:
+		// Writeback may race a write anywhere.
+	case near == 0 && (!c.raced || !changes(op)):
+		c.points = 0
+	case observes(op) && (c.raced || len(r.places) > 1 && concurrent(op, r.read)):
+		c.points = racedWritePoints + near - racingReadPenalty
+	case observes(op):
+		c.points += near - readPenalty
+	case unmaps(op) && near > 0 && (isZeros(r.saw) || c.raced):
+		c.points += near + unmapPoints
+	default:
+		c.points += near
+	}
+	return c
+}
+
+// closeness is higher the smaller the aligned chunk that op shares with one of the places.
+func (r *ranking) closeness(op *formats.Operation) (points int) {
+	// A neighbour across a boundary counts as if it were eight times as far.
+	const boundaryBits = 3
+	blocks := blocksOf(op)
+	if blocks.count() == 0 {
+		return 0
+	}
+	for _, place := range r.places {
+		nearest := blocks.nearest(place)
+		chunkBits := min(bits.Len64(place^nearest), bits.Len64(max(place, nearest)-min(place, nearest))+boundaryBits) + blockBits(r.device)
+		points = max(points, sameChunkPoints-max(0, chunkBits-smallChunkBits))
+	}
+	if changes(op) && aliases(r.device, blocks, r.block) {
+		return sameChunkPoints
+	}
+	return points
+}
+
+func blockBits(d formats.Device) int {
+	if d.BlockBytes <= 0 {
+		return smallChunkBits
+	}
+	return bits.Len64(uint64(d.BlockBytes)) - 1
+}
+
+// aliases reports whether blocks would hold block if the top of their address were cut off.
+func aliases(d formats.Device, blocks extent, block uint64) bool {
+	period := uint64(1) << max(0, aliasBits-blockBits(d))
+	return !blocks.holds(block) && blocks.count() < period && (block-blocks.start)%period < blocks.count()
+}
+
+func (c candidate) total() int {
+	switch {
+	case !c.cleared:
+		return c.points
+	case c.raced:
+		return c.points - clearedRacePenalty
+	}
+	return c.points - clearedPenalty
+}
+
+// sort puts the likeliest first, and of equals the latest.
+func (r *ranking) sort() {
+	slices.SortFunc(r.candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(b.total(), a.total()), cmp.Compare(b.CallRow, a.CallRow))
+	})
+}
+
+// best returns the suspects, given the blocks that were damaged.
+func (r *ranking) best(damaged extent) (suspects []formats.Operation) {
+	for i := range r.candidates {
+		c := &r.candidates[i]
+		blocks := blocksOf(c.Operation)
+		if changes(c.Operation) && damaged.count() > 0 &&
+			(blocks.start == damaged.end || blocks.end == damaged.start || blocks.within(damaged) == blocks) {
+			c.points += borderPoints
+		}
+	}
+	r.sort()
+	events := 0
+	for _, c := range r.candidates {
+		if c.Call.Count == 0 {
+			if events++; events > maxEvents {
+				continue
+			}
+		}
+		if c.total() > 0 && len(suspects) < maxSuspects {
+			suspects = append(suspects, *c.Operation)
+		}
+	}
+	return suspects
+}
