@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -47,6 +49,13 @@ func (l *liveFlags) bindReports(flags *pflag.FlagSet) {
 	l.reports.bind(flags)
 	l.reports.bindKeep(flags)
 	flags.BoolVar(&l.keepGoing, "keep-going", false, "record to the end, instead of stopping soon after the first violation")
+}
+
+// outputs lists where the log and the reports go, which the recorder must keep out of --storage.
+func (l *liveFlags) outputs() []string {
+	// Without -o the log is a file directly in the temporary folder.
+	log := cmp.Or(l.output, filepath.Join(os.TempDir(), "stampede"+arrowSuffix))
+	return slices.DeleteFunc([]string{log, l.reports.htmlDir, l.reports.junitFile, l.reports.keepDir}, func(path string) bool { return path == "" })
 }
 
 // recordAndCheck does one run, and returns the error that sets the exit code.

@@ -48,6 +48,7 @@ comes back. The target, the fault and the server come from the flags, never from
 			return err
 		}
 		live.output = recording.Output
+		o.Outputs = live.outputs()
 		record := func(ctx context.Context, w io.Writer) error {
 			log, err := formats.Open(args[0], formats.ReadOptions{})
 			if err != nil {

@@ -40,6 +40,7 @@ ublk driver, or --vm. Any other target is overwritten, and needs --overwrite to 
 			return err
 		}
 		live.output = recording.Output
+		o.Outputs = live.outputs()
 		if vm.wanted(cmd) {
 			return live.recordAndCheck(cmd, vm.recorder(cmd, recording.Args()))
 		}
