@@ -2,6 +2,7 @@ PREFIX    ?= /usr/local
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST      ?= dist
 FUZZTIME  ?= 30s
+GOLDFLAGS ?= -s -w
 
 # Static programs run in the guest and on any lab host. Using the same settings
 # everywhere lets the build, the linter and the tests share one build cache.
@@ -15,7 +16,7 @@ BENCHMARKS  := $(filter-out bench/power,$(patsubst %/main.go,%,$(wildcard bench/
 .PHONY: build help demo demo-sql test lint test-unit test-integration test-linz fuzz bench bench-power qcow2-bug install uninstall dist clean
 
 build: ## Put both programs in bin/
-	go build -o bin/ ./cmd/...
+	go build -ldflags='$(GOLDFLAGS)' -o bin/ ./cmd/...
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile

@@ -16,11 +16,12 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd nbdkit procps chromium fleet zstd ;;
-		make | fio | chromium | zstd) want "$tool" "$tool" ;;
+		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd ;;
+		make | fio | chromium | zstd | python3) want "$tool" "$tool" ;;
 		gcc) want gcc gcc libc6-dev ;;
 		procps) want pgrep procps ;;
 		qemu-nbd) want qemu-nbd qemu-utils ;;
+		qemu-storage-daemon) want qemu-storage-daemon qemu-system-common ;;
 		nbdkit)
 			want nbdkit nbdkit
 			want nbdinfo libnbd-bin

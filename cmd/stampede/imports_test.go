@@ -3,6 +3,8 @@ package main
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,17 +12,27 @@ import (
 
 const module = "github.com/stampede/stampede/"
 
-// goList returns a line for each Linux package, with this module's prefix left out.
-func goList(t *testing.T, args ...string) []string {
+// goCommand runs the go command for static Linux programs, and returns its output.
+func goCommand(t *testing.T, verb string, args ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-buildvcs=false"}, args...)...)
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{verb, "-buildvcs=false"}, args...)...)
 	cmd.Dir, cmd.Stderr = "../..", os.Stderr
 	cmd.Env = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=0")
 	out, err := cmd.Output()
-	if err != nil || len(out) == 0 {
-		t.Fatalf("%s listed nothing: %v", cmd, err)
+	if err != nil {
+		t.Fatalf("%s: %v", cmd, err)
 	}
-	return strings.Split(strings.ReplaceAll(strings.TrimSpace(string(out)), module, ""), "\n")
+	return strings.TrimSpace(string(out))
+}
+
+// goList returns a line for each package, with this module's prefix left out.
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	out := goCommand(t, "list", args...)
+	if out == "" {
+		t.Fatalf("go list %q listed nothing", args)
+	}
+	return strings.Split(strings.ReplaceAll(out, module, ""), "\n")
 }
 
 // within reports whether a package is one of trees, or below one.
@@ -68,14 +80,27 @@ func TestTheRootProgramStaysSmall(t *testing.T) {
 		strings.TrimSuffix(module, "/"),
 		"github.com/apache/arrow/go/v17", "github.com/goccy/go-json", "github.com/google/flatbuffers",
 		"github.com/klauspost/compress", "github.com/klauspost/cpuid/v2", "github.com/pierrec/lz4/v4", "github.com/zeebo/xxh3",
-		"github.com/mitchellh/colorstring", "github.com/rivo/uniseg", "github.com/schollz/progressbar/v3",
 		"github.com/spf13/cobra", "github.com/spf13/pflag",
 		"golang.org/x/exp", "golang.org/x/sync", "golang.org/x/sys", "golang.org/x/term", "golang.org/x/text", "golang.org/x/xerrors",
 	}
 	for _, line := range goList(t, "-deps", "-f", "{{.ImportPath}} {{with .Module}}{{.Path}}{{end}}", "./cmd/stampede-record") {
 		pkg, from, _ := strings.Cut(line, " ")
-		if from != "" && !slices.Contains(allowedModules, from) || within(pkg, "checker", "recorder/sql", "html", "database/sql") || pkg == "recorder/guest" {
+		if from != "" && !slices.Contains(allowedModules, from) || within(pkg, "checker", "recorder/sql", "html", "database/sql", "net/http", "crypto/tls") || pkg == "recorder/guest" {
 			t.Errorf("stampede-record depends on %s", pkg)
 		}
+	}
+
+	const limitBytes = 11 << 20
+	makefile, err := os.ReadFile("../../Makefile")
+	flags := regexp.MustCompile(`(?m)^GOLDFLAGS \?= (.*)$`).FindSubmatch(makefile)
+	if flags == nil {
+		t.Fatal("the Makefile has no GOLDFLAGS", err)
+	}
+	program := filepath.Join(t.TempDir(), "stampede-record")
+	goCommand(t, "build", "-trimpath", "-ldflags="+string(flags[1]), "-o", program, "./cmd/stampede-record")
+	if info, err := os.Stat(program); err != nil {
+		t.Fatal(err)
+	} else if info.Size() >= limitBytes {
+		t.Errorf("as `make build` makes it, stampede-record has %d bytes, and must stay under %d", info.Size(), limitBytes)
 	}
 }
