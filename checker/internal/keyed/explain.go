@@ -2,224 +2,172 @@ package keyed
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
 
-	"github.com/stampede/stampede/checker/internal/result"
-	"github.com/stampede/stampede/checker/internal/search"
-	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/checker/internal/describe"
+	"github.com/stampede/stampede/checker/internal/linearize"
 )
 
-const rule = "not-linearizable"
-
-// Shrinking and confirming get what time the searches left, within these
-// bounds. There is a least, since an undecided key leaves none.
-const (
-	leastTime       = 300 * time.Millisecond
-	mostShrinkTime  = 10 * time.Second
-	mostConfirmTime = time.Second
-)
-
-// explain finds the witness of an illegal key, whose search stuck at the row
-// frontier. It reports false if the plain model accepts the witness after all.
-func explain(ctx context.Context, job result.Job, k *key, frontier int64, timeLeft time.Duration) (result.Finding, bool) {
-	timeLeft = max(timeLeft, leastTime)
-	shrinking, cancel := context.WithTimeout(ctx, min(timeLeft, mostShrinkTime))
-	defer cancel()
-	s := newSources(k)
-	witness := k.with(s.shrink(shrinking, search.NewBudget(shrinking, 0, job.MemoryBytes), frontier))
-
-	f := result.Finding{Rule: rule}
-	if shrinking.Err() != nil {
-		f.Notes = append(f.Notes, "Shrinking ran out of time, so fewer operations may prove this.")
+// sentence says what is wrong, by the first of several reasons that fits one of the last observations.
+func (w *witness) sentence() string {
+	var suspects []*linearize.Op
+	for i := range w.Ops {
+		if op := &w.Ops[i]; op.Return != linearize.Never && (op.Kind == linearize.Read || op.Kind == linearize.CAS) {
+			suspects = append(suspects, op)
+		}
 	}
-	budget := search.NewBudget(ctx, min(timeLeft, mostConfirmTime), job.MemoryBytes)
-	switch budget.Check(witness.plainModel(), witness.plainHistory()) {
-	case search.Legal:
-		return f, false
-	case search.Illegal:
-		f.Page = search.Picture(witness.plainModel(), witness.plainHistory())
-	default:
-		f.Notes = append(f.Notes, "The witness has too many orders for a second, plain search to confirm and draw it.")
-	}
-	e := &explanation{sources: s, witness: witness, budget: budget}
-	f.Summary = e.sentence()
-	if k.name != "" {
-		f.Summary = "on " + k.title() + ", " + f.Summary
-	}
-	f.Summary, f.Notes = strings.ToUpper(f.Summary[:1])+f.Summary[1:]+".", append(f.Notes, e.notes...)
-	for _, o := range witness.ops {
-		f.Witness = append(f.Witness, k.logged(o))
-	}
-	return f, true
-}
-
-type explanation struct {
-	sources *sources
-	witness *key
-	budget  *search.Budget
-	notes   []string
-}
-
-func (e *explanation) sentence() string {
-	suspects := slices.DeleteFunc(slices.Clone(e.witness.ops), func(o *operation) bool {
-		_, observes := o.observed()
-		return !observes || !o.ok()
-	})
-	slices.SortFunc(suspects, func(a, b *operation) int { return cmp.Compare(b.ret, a.ret) })
+	slices.SortFunc(suspects, func(a, b *linearize.Op) int { return cmp.Compare(b.Return, a.Return) })
 	const maxSuspects = 8
-	for _, reason := range []func(*operation) string{e.withoutSource, e.replacedTwice, e.missedChange, e.outOfReach} {
-		for _, o := range suspects[:min(len(suspects), maxSuspects)] {
-			if text := reason(o); text != "" {
+	for _, reason := range []func(*linearize.Op) string{w.withoutSource, w.replacedTwice, w.missedChange, w.outOfReach} {
+		for _, op := range suspects[:min(len(suspects), maxSuspects)] {
+			if text := reason(op); text != "" {
 				return text
 			}
 		}
 	}
-	return fmt.Sprintf("no order of these %d operations both respects their times and explains what they found", len(e.witness.ops))
+	return fmt.Sprintf("no order of these %d operations both respects their times and explains what they found", len(w.Ops))
 }
 
-func claim(o *operation, shown string) string {
-	if o.kind == formats.CAS {
-		return fmt.Sprintf("client %d's compare-and-set found %s", o.client, shown)
+// found returns the text that a read or compare-and-set found, as the log has it.
+func (w *witness) found(op *linearize.Op) string {
+	if op.Kind == linearize.CAS {
+		return detail(&w.logged[op.ID].Call).Expect
 	}
-	return fmt.Sprintf("client %d read %s", o.client, shown)
+	return detail(&w.logged[op.ID].Outcome).Data
+}
+
+// written shows the value of one of the witness's changes.
+func (w *witness) written(op *linearize.Op) string {
+	return describe.Value(detail(&w.logged[op.ID].Call).Data)
+}
+
+func claim(op *linearize.Op, shown string) string {
+	if op.Kind == linearize.CAS {
+		return fmt.Sprintf("client %d's compare-and-set found %s", op.Client, shown)
+	}
+	return fmt.Sprintf("client %d read %s", op.Client, shown)
 }
 
 // withoutSource explains an operation that no write in the whole log can account for.
-func (e *explanation) withoutSource(o *operation) string {
-	k := e.sources.key
-	text, _ := o.observed()
-	found, hint := e.sources.of(o, o.ret)
-	if k.appends || len(found) > 0 {
+func (w *witness) withoutSource(op *linearize.Op) string {
+	if w.key.appends {
 		return ""
 	}
-	said := claim(o, brief(text))
-	isInitial := k.content(text) == k.content(k.initial)
-	over := newSources(e.witness).overwriter(o)
+	// The key's values are hashes, and the witness's are not.
+	text, inKey := w.found(op), *op
+	inKey.Value, inKey.Expect = w.hash(text), w.hash(text)
+	found, hint := w.sources.Of(&inKey)
+	if found {
+		return ""
+	}
+	said, isInitial := claim(op, describe.Value(text)), w.hash(text) == 0
+	over := linearize.NewSources(w.History).Overwriter(op.Call)
 	switch {
 	case over != nil && hint == nil && isInitial:
-		return fmt.Sprintf("%s, the first value, after client %d had finished writing %s", said, over.client, brief(over.data))
-	case over != nil && hint != nil && hint.end() < over.call:
-		return fmt.Sprintf("%s after client %d had finished replacing it with %s", said, over.client, brief(over.data))
+		return fmt.Sprintf("%s, the first value, after client %d had finished writing %s", said, over.Client, w.written(over))
+	case over != nil && hint != nil && hint.Return < over.Call:
+		return fmt.Sprintf("%s after client %d had finished replacing it with %s", said, over.Client, w.written(over))
 	case isInitial:
 		return ""
-	case hint != nil && hint.call > o.ret:
-		if e.sources.overwriter(o) == nil {
-			e.noteInitial(text)
-		}
+	case hint != nil && hint.Call > op.Return:
+		w.noteInitial(op)
 		return said + " before anyone had begun to write it"
 	case hint != nil:
 		return ""
 	}
-	for _, w := range k.ops {
-		if w.phase == formats.Fail && w.kind != formats.Read && k.content(w.data) == k.content(text) && w.call < o.ret {
-			return fmt.Sprintf("%s, but client %d was told that its write of that value (operation %d) had failed", said, w.client, w.id)
-		}
+	if call, failed := w.refused[w.hash(text)]; failed && call.TimeNs <= w.logged[op.ID].Outcome.TimeNs {
+		return fmt.Sprintf("%s, but client %d was told that its write of that value (operation %d) had failed", said, call.Client, call.ID)
 	}
-	if e.sources.overwriter(o) == nil {
-		e.noteInitial(text)
-	}
+	w.noteInitial(op)
 	return said + ", which nobody wrote"
 }
 
-func (e *explanation) noteInitial(text string) {
-	e.notes = append(e.notes, fmt.Sprintf("The first value is taken to be %s. If it is %s, open the history with a write of that.", brief(e.witness.initial), brief(text)))
+// noteInitial points at the first value, if op could have found it.
+func (w *witness) noteInitial(op *linearize.Op) {
+	if w.sources.Overwriter(op.Call) == nil {
+		w.notes = append(w.notes, fmt.Sprintf("The first value is taken to be %s. If it is %s, open the history with a write of that.",
+			describe.Value(w.initial), describe.Value(w.found(op))))
+	}
 }
 
 // replacedTwice explains a lost update: two compare-and-sets that both took away one write's value.
-func (e *explanation) replacedTwice(o *operation) string {
-	k := e.witness
-	old := k.content(o.expect)
-	if k.appends || o.kind != formats.CAS || k.content(o.data) == old {
+func (w *witness) replacedTwice(op *linearize.Op) string {
+	if w.key.appends || op.Kind != linearize.CAS || op.Value == op.Expect {
 		return ""
 	}
-	var rival *operation
+	var rival *linearize.Op
 	writes := 0
-	if k.content(k.initial) == old {
+	if w.Start.Value == op.Expect {
 		writes++
 	}
-	for _, other := range k.ops {
-		if other.mutates() && k.content(other.data) == old {
+	for i := range w.Ops {
+		if other := &w.Ops[i]; other.Kind != linearize.Read && other.Value == op.Expect {
 			writes++
-		} else if other != o && other.kind == formats.CAS && other.ok() && k.content(other.expect) == old {
+		} else if other != op && other.Kind == linearize.CAS && other.Return != linearize.Never && other.Expect == op.Expect {
 			rival = other
 		}
 	}
 	if rival == nil || writes != 1 {
 		return ""
 	}
-	return fmt.Sprintf("clients %d and %d both succeeded with a compare-and-set from %s, but that value was there only once", rival.client, o.client, brief(o.expect))
+	return fmt.Sprintf("clients %d and %d both succeeded with a compare-and-set from %s, but that value was there only once",
+		rival.Client, op.Client, describe.Value(w.found(op)))
 }
 
 // missedChange explains a text that shows nothing of an append or a write that was over before it was read.
-func (e *explanation) missedChange(o *operation) string {
-	k := e.sources.key
-	if !k.appends {
+func (w *witness) missedChange(op *linearize.Op) string {
+	if !w.key.appends {
 		return ""
 	}
-	text, _ := o.observed()
-	seen := k.content(text)
-	for _, change := range slices.Backward(e.witness.ops) {
-		if !change.mutates() || change.end() > o.call || change.kind == formats.Append && strings.Contains(seen, k.content(change.data)) {
+	seen := w.content(w.found(op), true)
+	for _, change := range slices.Backward(w.Ops) {
+		if change.Kind == linearize.Read || change.Return > op.Call || change.Kind == linearize.Append && strings.Contains(seen, w.Texts[change.Value]) {
 			continue
 		}
-		excused := slices.ContainsFunc(e.sources.pieces, func(w *operation) bool {
-			return w.kind != formats.Append && w.end() > change.call && w.call < o.ret && strings.HasPrefix(seen, k.content(w.data))
+		excused := slices.ContainsFunc(w.key.Ops, func(other linearize.Op) bool {
+			return (other.Kind == linearize.Write || other.Kind == linearize.CAS) &&
+				other.Return > change.Call && other.Call < op.Return && strings.HasPrefix(seen, w.Texts[other.Value])
 		})
-		if !excused && change.kind == formats.Append {
-			return fmt.Sprintf("%s, which client %d had finished appending", claim(o, "a text without "+brief(change.data)), change.client)
+		if !excused && change.Kind == linearize.Append {
+			return fmt.Sprintf("%s, which client %d had finished appending", claim(op, "a text without "+w.written(&change)), change.Client)
 		} else if !excused {
-			return fmt.Sprintf("%s after client %d had finished writing %s", claim(o, brief(text)), change.client, brief(change.data))
+			return fmt.Sprintf("%s after client %d had finished writing %s", claim(op, describe.Value(w.found(op))), change.Client, w.written(&change))
 		}
 	}
 	return ""
 }
 
 // outOfReach explains an operation by the values that the rest of the witness can offer it.
-func (e *explanation) outOfReach(o *operation) string {
-	k := e.witness
-	offered := map[string]bool{}
-	model := k.plainModel()
-	step := model.Step
-	model.Step = func(state, input, output any) (bool, any) {
-		if input.(*operation) == o {
-			offered[state.(string)] = true
-			return false, state
-		}
-		return step(state, input, output)
-	}
-	text, _ := o.observed()
-	seen := k.content(text)
-	if e.budget.Check(model, k.plainHistory()) != search.Illegal || len(offered) == 0 || offered[seen] {
+func (w *witness) outOfReach(op *linearize.Op) string {
+	seen, offered := w.content(w.found(op), w.key.appends), w.Offered(w.budget, op)
+	if len(offered) == 0 || slices.Contains(offered, seen) {
 		return ""
 	}
-	values := slices.Sorted(maps.Keys(offered))
-	show := func(content string) string { return brief(k.text(content)) }
-	if k.appends {
+	show := func(content string) string { return describe.Value(w.text(content)) }
+	if w.key.appends {
 		// Long texts differ far from their start, so show the nearest one, from where it parts.
-		nearest := slices.MaxFunc(values, func(a, b string) int { return cmp.Compare(sharedBytes(a, seen), sharedBytes(b, seen)) })
-		if from := sharedBytes(nearest, seen) - maxBriefRunes/3; from > 0 {
-			show = func(content string) string { return "..." + brief(k.text(strings.ToValidUTF8(content[from:], ""))) }
+		const contextBytes = 13
+		nearest := slices.MaxFunc(offered, func(a, b string) int { return cmp.Compare(sharedBytes(a, seen), sharedBytes(b, seen)) })
+		if from := sharedBytes(nearest, seen) - contextBytes; from > 0 {
+			show = func(content string) string {
+				return "..." + describe.Value(w.text(strings.ToValidUTF8(content[from:], "")))
+			}
 		}
-		if len(values) > 1 {
-			return fmt.Sprintf("%s, but no order of the other operations shown comes nearer than %s", claim(o, show(seen)), show(nearest))
+		if len(offered) > 1 {
+			return fmt.Sprintf("%s, but no order of the other operations shown comes nearer than %s", claim(op, show(seen)), show(nearest))
 		}
 	}
 	const maxValues = 4
 	var shown []string
-	for _, content := range values[:min(len(values), maxValues)] {
+	for _, content := range offered[:min(len(offered), maxValues)] {
 		shown = append(shown, show(content))
 	}
-	if more := len(values) - len(shown); more > 0 {
+	if more := len(offered) - len(shown); more > 0 {
 		shown = append(shown, fmt.Sprintf("%d more", more))
 	}
-	return fmt.Sprintf("%s, but by then the other operations shown can leave only %s", claim(o, show(seen)), strings.Join(shown, " or "))
+	return fmt.Sprintf("%s, but by then the other operations shown can leave only %s", claim(op, show(seen)), strings.Join(shown, " or "))
 }
 
 func sharedBytes(a, b string) (n int) {
@@ -227,22 +175,4 @@ func sharedBytes(a, b string) (n int) {
 		n++
 	}
 	return n
-}
-
-const maxBriefRunes = 40
-
-// brief makes a text from a log fit for a sentence.
-func brief(text string) string { return clip(text, maxBriefRunes) }
-
-func clip(text string, maxRunes int) string {
-	short := fmt.Sprintf("%.*s", maxRunes, text)
-	if len(short) < len(text) {
-		short += "..."
-	}
-	return strings.Map(func(r rune) rune {
-		if !strconv.IsPrint(r) {
-			return utf8.RuneError
-		}
-		return r
-	}, short)
 }

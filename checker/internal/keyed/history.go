@@ -3,78 +3,37 @@ package keyed
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
+	"github.com/zeebo/xxh3"
+
+	"github.com/stampede/stampede/checker/internal/describe"
+	"github.com/stampede/stampede/checker/internal/linearize"
+	"github.com/stampede/stampede/checker/internal/reread"
 	"github.com/stampede/stampede/formats"
 )
 
-// never is the end of an operation that may still take effect.
-const never = math.MaxInt64
-
-// operation is a call with its outcome. Rows of the log stand for time.
-type operation struct {
-	// data is what it wrote or, for a read, saw.
-	data, expect    string
-	failure         *formats.Detail
-	id              uint64
-	call, ret       int64
-	callNs, replyNs int64
-	client          uint32
-	kind            formats.Op
-	phase           formats.Phase
-}
-
-func (o *operation) ok() bool { return o.phase == formats.OK }
-
-// end is the row by which o has taken effect.
-func (o *operation) end() int64 {
-	if o.ok() {
-		return o.ret
-	}
-	return never
-}
-
-// mutates reports whether o may have changed the value.
-func (o *operation) mutates() bool { return o.kind != formats.Read && o.phase != formats.Fail }
-
-// observed returns the value that o found, if it took effect.
-func (o *operation) observed() (value string, observes bool) {
-	if o.kind == formats.CAS {
-		return o.expect, o.phase != formats.Fail
-	}
-	return o.data, o.kind == formats.Read && o.ok()
-}
-
-// key is one register's operations, in call order.
-type key struct {
-	name, initial string
-	ops           []*operation
+// values turns the texts of a log into the values of its registers.
+type values struct {
 	// blank says that nil and the empty string are one value, as stores differ in how they report a missing key.
 	blank   bool
-	appends bool
+	initial string
 }
 
-func (k *key) label() string { return cmp.Or(k.name, "nil") }
-
-func (k *key) title() string {
-	if k.name == "" {
-		return "the register"
-	}
-	return "key " + brief(k.name)
+func valuesOf(h formats.Header) values {
+	return values{blank: h.Model == formats.ModelKV, initial: cmp.Or(h.Settings["initial"], "nil")}
 }
 
-// content turns a value's text into the form in which values are compared and appended.
-func (k *key) content(text string) string {
-	if k.blank && (text == "nil" || text == `""`) {
+// content is the form in which values are compared, and appended if the key has appends.
+func (v values) content(text string, appends bool) string {
+	if v.blank && (text == "nil" || text == `""`) {
 		return ""
 	}
-	if k.appends && strings.HasPrefix(text, `"`) {
+	if appends && strings.HasPrefix(text, `"`) {
 		if content, err := strconv.Unquote(text); err == nil {
 			return content
 		}
@@ -82,62 +41,76 @@ func (k *key) content(text string) string {
 	return text
 }
 
-// with returns the same register with other operations.
-func (k *key) with(ops []*operation) *key {
-	other := *k
-	other.ops = ops
-	return &other
+// hash stands for a text, so that a value of any size takes 8 bytes. The first
+// value is 0, the one that stamp order lets repeat. Two texts with one hash
+// could only hide a fault, and only that of a read which confused those two.
+func (v values) hash(text string) uint64 {
+	if text = v.content(text, false); text == v.content(v.initial, false) {
+		return 0
+	}
+	return max(xxh3.HashString(text), 1)
 }
 
-// withoutSpares keeps as many unknown writes of a value as there are operations
-// that found it. The earliest can do all that the others could.
-func (k *key) withoutSpares(ops []*operation) []*operation {
-	if k.appends {
-		return ops
-	}
-	wanted := map[string]int{}
-	for _, o := range ops {
-		if text, observes := o.observed(); observes {
-			wanted[k.content(text)]++
+// spell numbers the values of a history by their contents, which it keeps as its Texts.
+func (v values) spell(h linearize.History, texts map[uint64]string, appends bool) linearize.History {
+	h.Texts = []string{v.content(v.initial, appends)}
+	numbers := map[string]uint64{h.Texts[0]: 0}
+	number := func(hash uint64) uint64 {
+		if hash == 0 {
+			return 0
 		}
-	}
-	return slices.DeleteFunc(ops, func(o *operation) bool {
-		if o.kind != formats.Write || o.ok() || !o.mutates() {
-			return false
+		content := v.content(texts[hash], appends)
+		if _, met := numbers[content]; !met {
+			numbers[content], h.Texts = uint64(len(h.Texts)), append(h.Texts, content)
 		}
-		wanted[k.content(o.data)]--
-		return wanted[k.content(o.data)] < 0
-	})
+		return numbers[content]
+	}
+	for i := range h.Ops {
+		h.Ops[i].Value, h.Ops[i].Expect = number(h.Ops[i].Value), number(h.Ops[i].Expect)
+	}
+	return h
 }
 
-// logged returns o as its log has it.
-func (k *key) logged(o *operation) formats.Operation {
-	asked, told := formats.Detail{Key: k.name, Expect: o.expect}, formats.Detail{}
-	if o.failure != nil {
-		told = *o.failure
-	}
-	if o.kind == formats.Read {
-		told.Data = o.data
-	} else {
-		asked.Data = o.data
-	}
-	op := formats.Operation{
-		Call:    formats.Event{ID: o.id, Phase: formats.Call, Op: o.kind, Client: o.client, TimeNs: o.callNs, Detail: &asked},
-		CallRow: uint64(o.call),
-	}
-	if o.phase != 0 {
-		op.Outcome = formats.Event{ID: o.id, Phase: o.phase, Op: o.kind, Client: o.client, TimeNs: o.replyNs, Detail: &told}
-		op.OutcomeRow = uint64(o.ret)
-	}
-	return op
+// key is one register. Its operations are in call order, and their times are rows of the log counted from 1.
+type key struct {
+	linearize.History
+	name    string
+	appends bool
+	// kept counts the operations that had an effect or saw a value.
+	kept int
 }
+
+func (k *key) title() string {
+	if k.name == "" {
+		return "the register"
+	}
+	return "key " + describe.Value(k.name)
+}
+
+// entry is an operation while the log is being read.
+type entry struct {
+	call, ret     int64
+	value, expect uint64
+	client, key   uint32
+	kind          linearize.Kind
+	failed        bool
+}
+
+func (e *entry) matters() bool {
+	return !e.failed && (e.kind != linearize.Read || e.ret != linearize.Never)
+}
+
+var kinds = [...]linearize.Kind{formats.Read: linearize.Read, formats.Write: linearize.Write, formats.CAS: linearize.CAS, formats.Append: linearize.Append}
 
 // history is a log sorted by key.
 type history struct {
-	header formats.Header
+	values
 	keys   []*key
-	byName map[string]*key
-	open   map[uint64]*operation
+	byName map[string]uint32
+	// entries is indexed by ID, in chunks so that it is never copied as it grows.
+	entries [][]entry
+	// texts is by hash, and only kept under the model that has appends.
+	texts map[uint64]string
 
 	calls, succeeded, failed, observations int64
 	heldBytes                              int64
@@ -145,95 +118,129 @@ type history struct {
 	full bool
 }
 
-// What a history holds besides its texts, rounded up.
 const (
-	operationBytes = 128
-	keyBytes       = 256
+	chunkEntries = 1 << 10
+	// operationBytes is for an entry and its copy in its key. The indexes that decide a key take the entry's place.
+	operationBytes = int64(unsafe.Sizeof(entry{}) + unsafe.Sizeof(linearize.Op{}))
+	// What a key and a text take besides their own bytes, rounded up.
+	keyBytes, textBytes = 320, 64
 )
 
 // gather reads the log to its end, and keeps as much as fits in limitBytes, where 0 means all.
 func gather(ctx context.Context, log formats.Reader, limitBytes int64) (*history, error) {
-	h := &history{header: log.Header(), byName: map[string]*key{}, open: map[uint64]*operation{}}
-	for row := int64(0); ctx.Err() == nil; {
-		events, err := log.Next()
-		if errors.Is(err, io.EOF) {
-			for _, k := range h.keys {
-				k.ops = k.withoutSpares(k.ops)
-			}
-			return h, h.checkAppends()
-		} else if err != nil {
-			return nil, err
-		}
-		for i := 0; i < len(events) && !h.full; i, row = i+1, row+1 {
-			if h.full = limitBytes > 0 && h.heldBytes > limitBytes; !h.full {
-				h.add(&events[i], row)
-			}
-		}
+	h := &history{values: valuesOf(log.Header()), byName: map[string]uint32{}}
+	if log.Header().Model == formats.ModelKV {
+		h.texts = map[uint64]string{}
 	}
-	return nil, ctx.Err()
+	err := reread.Events(ctx, log, func(e *formats.Event, row uint64) error {
+		if h.full = limitBytes > 0 && h.heldBytes > limitBytes; !h.full && e.Phase != formats.Note {
+			h.add(e, int64(row)+1)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return h, h.deal()
 }
 
-func (h *history) add(e *formats.Event, row int64) {
-	var d formats.Detail
-	if e.Detail != nil {
-		d = *e.Detail
+func detail(e *formats.Event) formats.Detail {
+	if e.Detail == nil {
+		return formats.Detail{}
 	}
-	switch e.Phase {
-	case formats.Note:
-		return
-	case formats.Call:
-		o := &operation{id: e.ID, kind: e.Op, client: e.Client, call: row, callNs: e.TimeNs, expect: d.Expect}
+	return *e.Detail
+}
+
+func (h *history) add(e *formats.Event, now int64) {
+	d := detail(e)
+	if e.Phase == formats.Call {
+		o := entry{call: now, ret: linearize.Never, client: e.Client, key: h.key(d.Key), kind: kinds[e.Op]}
 		if e.Op != formats.Read {
-			o.data = d.Data
+			o.value = h.value(d.Data)
 		}
-		k := h.key(d.Key)
-		k.ops, k.appends = append(k.ops, o), k.appends || e.Op == formats.Append
-		h.open[e.ID] = o
+		if e.Op == formats.CAS {
+			o.expect = h.value(d.Expect)
+		}
+		if e.Op == formats.Append {
+			h.keys[o.key].appends = true
+		}
+		if h.calls%chunkEntries == 0 {
+			h.entries = append(h.entries, make([]entry, 0, chunkEntries))
+		}
+		h.entries[len(h.entries)-1] = append(h.entries[len(h.entries)-1], o)
 		h.calls++
-		h.heldBytes += int64(operationBytes + len(o.data) + len(o.expect))
+		h.heldBytes += operationBytes
 		return
+	}
+	switch o := &h.entries[e.ID/chunkEntries][e.ID%chunkEntries]; e.Phase {
 	case formats.OK:
-		h.succeeded++
+		if o.ret = now; o.kind == linearize.Read {
+			o.value = h.value(d.Data)
+		}
+		if h.succeeded++; o.kind == linearize.Read || o.kind == linearize.CAS {
+			h.observations++
+		}
 	case formats.Fail:
+		o.failed = true
 		h.failed++
-	case formats.Unknown:
-	}
-	o := h.open[e.ID]
-	delete(h.open, e.ID)
-	o.phase, o.ret, o.replyNs = e.Phase, row, e.TimeNs
-	if o.ok() && o.kind == formats.Read {
-		o.data = d.Data
-		h.heldBytes += int64(len(o.data))
-	}
-	if _, observes := o.observed(); observes && o.ok() {
-		h.observations++
-	}
-	if d.Code != "" || d.Text != "" {
-		o.failure = &formats.Detail{Code: d.Code, Text: d.Text}
-		h.heldBytes += int64(operationBytes + len(d.Code) + len(d.Text))
+	default:
 	}
 }
 
-func (h *history) key(name string) *key {
-	k := h.byName[name]
-	if k == nil {
-		k = &key{name: name, initial: cmp.Or(h.header.Settings["initial"], "nil"), blank: h.header.Model == formats.ModelKV}
-		h.byName[name], h.keys = k, append(h.keys, k)
+func (h *history) value(text string) uint64 {
+	hash := h.hash(text)
+	if _, met := h.texts[hash]; h.texts != nil && !met {
+		h.texts[hash] = text
+		h.heldBytes += int64(textBytes + len(text))
+	}
+	return hash
+}
+
+func (h *history) key(name string) uint32 {
+	n, met := h.byName[name]
+	if !met {
+		n = uint32(len(h.keys))
+		h.byName[name], h.keys = n, append(h.keys, &key{name: name})
 		h.heldBytes += int64(keyBytes + len(name))
 	}
-	return k
+	return n
 }
 
-// checkAppends refuses appends to a list, whose reads no joining of texts would explain.
-func (h *history) checkAppends() error {
-	isCollection := func(o *operation) bool {
-		return strings.HasPrefix(o.data, "[") || strings.HasPrefix(o.data, "{") || strings.HasPrefix(o.data, "#{")
-	}
-	for _, k := range h.keys {
-		if i := slices.IndexFunc(k.ops, isCollection); k.appends && i >= 0 {
-			o := k.ops[i]
-			return fmt.Errorf("operation %d of client %d: %s holds %s, but the kv model appends only to strings", o.id, o.client, k.title(), brief(o.data))
+// deal moves the entries to their keys, without those that had no effect and saw nothing.
+func (h *history) deal() error {
+	for _, chunk := range h.entries {
+		for i := range chunk {
+			if chunk[i].matters() {
+				h.keys[chunk[i].key].kept++
+			}
 		}
 	}
+	for _, k := range h.keys {
+		k.Ops = make([]linearize.Op, 0, k.kept)
+	}
+	for n, chunk := range h.entries {
+		for i, e := range chunk {
+			k, id := h.keys[e.key], uint64(n*chunkEntries+i)
+			// No joining of texts would explain the reads of a list.
+			if text := h.texts[e.value]; k.appends && isCollection(text) {
+				return fmt.Errorf("operation %d of client %d: %s holds %s, but the kv model appends only to strings", id, e.client, k.title(), describe.Value(text))
+			}
+			if e.matters() {
+				k.Ops = append(k.Ops, linearize.Op{ID: id, Client: e.client, Kind: e.kind, Call: e.call, Return: e.ret, Value: e.value, Expect: e.expect})
+			}
+		}
+		h.entries[n] = nil
+	}
+	for _, k := range h.keys {
+		if k.appends {
+			k.History = h.spell(k.History, h.texts, true)
+		}
+		k.History = k.WithoutSpares()
+	}
+	h.entries, h.texts, h.byName = nil, nil, nil
 	return nil
+}
+
+func isCollection(text string) bool {
+	return slices.ContainsFunc([]string{"[", "{", "#{"}, func(opening string) bool { return strings.HasPrefix(text, opening) })
 }

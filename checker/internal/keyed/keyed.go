@@ -5,20 +5,25 @@
 // unknown one may take effect at any time after its call, or never. A key
 // starts as nil, or as the header's setting "initial" says.
 //
-// There are two models. The plain one defines what is legal, and confirms and
-// draws every witness. The pruned one accepts the same histories and spares
-// the search most of its choices.
+// Package linearize does the deciding. This one turns a log into its histories,
+// and an illegal one into a finding, which the plain model must confirm.
 package keyed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/describe"
+	"github.com/stampede/stampede/checker/internal/linearize"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/checker/internal/search"
 )
+
+// smallOps is the longest log that goes straight to porcupine.
+const smallOps = 2000
 
 // Decide checks a log of the register, cas-register or kv model.
 func Decide(ctx context.Context, job result.Job) (result.Result, error) {
@@ -28,24 +33,25 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 	}
 	budget := search.NewBudget(ctx, job.Timeout, job.MemoryBytes)
 	budget.Reserve(min(h.heldBytes, job.MemoryBytes/2))
-	searches := make([]progress, len(h.keys))
-	outcomes := budget.Each(len(h.keys), job.Jobs, func(i int, b *search.Budget) search.Outcome {
-		outcome := searches[i].decide(ctx, h.keys[i], b)
-		if outcome == search.Illegal {
-			job.OnViolation()
-		}
-		return outcome
-	})
+	plan := linearize.Plan{Methods: []linearize.Method{linearize.Pruned}, Jobs: job.Jobs, OnIllegal: job.OnViolation}
+	if h.calls > smallOps && job.Engine != result.Porcupine {
+		plan.Methods = []linearize.Method{linearize.StampOrder, linearize.Frontier, linearize.Pruned}
+	}
+	histories := make([]linearize.History, len(h.keys))
+	for i, k := range h.keys {
+		histories[i] = k.History
+	}
+	answers := plan.Decide(ctx, budget, histories)
 
 	ended := map[search.Outcome][]*key{}
 	first := -1
-	for i, outcome := range outcomes {
-		ended[outcome] = append(ended[outcome], h.keys[i])
-		if outcome == search.Illegal && (first < 0 || searches[i].frontier < searches[first].frontier) {
+	for i, a := range answers {
+		ended[a.Outcome] = append(ended[a.Outcome], h.keys[i])
+		if a.Outcome == search.Illegal && (first < 0 || a.Stuck < answers[first].Stuck) {
 			first = i
 		}
 	}
-	r := result.Result{Engine: "porcupine", Evidence: h.evidence(len(ended[search.Legal]))}
+	r := result.Result{Engine: linearize.Engine(answers), Evidence: h.evidence(len(ended[search.Legal]))}
 	for _, limit := range []search.Outcome{search.OutOfTime, search.OutOfMemory} {
 		if keys := ended[limit]; len(keys) > 0 {
 			r.Reasons = append(r.Reasons, fmt.Sprintf("%s went undecided: %s", names(keys), budget.Advice(limit)))
@@ -60,8 +66,10 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 		}
 		return r, nil
 	}
-	finding, confirmed := explain(ctx, job, h.keys[first], searches[first].frontier, budget.Left())
-	if !confirmed {
+	finding, err := explain(ctx, job, h.keys[first], answers[first].Stuck, budget.Left())
+	if err != nil {
+		return r, err
+	} else if finding == nil {
 		r.Reasons = append(r.Reasons, "two searches disagree about "+h.keys[first].title()+": please report this as a bug in Stampede, with the history")
 		return r, nil
 	}
@@ -69,7 +77,7 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 	if others := slices.DeleteFunc(ended[search.Illegal], func(k *key) bool { return k == h.keys[first] }); len(others) > 0 {
 		finding.Notes = append(finding.Notes, "Also not linearizable: "+names(others)+".")
 	}
-	r.Findings = []result.Finding{finding}
+	r.Findings = []result.Finding{*finding}
 	return r, nil
 }
 
@@ -93,7 +101,7 @@ func names(keys []*key) string {
 	}
 	var list []string
 	for _, k := range keys[:min(len(keys), maxNames)] {
-		list = append(list, brief(k.label()))
+		list = append(list, describe.Value(cmp.Or(k.name, "nil")))
 	}
 	text := "keys " + strings.Join(list, ", ")
 	if more := len(keys) - len(list); more > 0 {

@@ -12,8 +12,19 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-func jobFor(log formats.Reader) result.Job {
-	return result.Job{Log: log, Timeout: 5 * time.Minute, MemoryBytes: 1 << 30, Jobs: 2, OnViolation: func() {}}
+// jobFor reads log into memory, from where a witness can read it again.
+func jobFor(t *testing.T, log formats.Reader) result.Job {
+	t.Helper()
+	defer log.Close()
+	ops, err := formats.Pair(log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	reopen := func() (formats.Reader, error) {
+		return formats.NewEventReader(log.Header(), formats.Events(ops), true), nil
+	}
+	first, _ := reopen()
+	return result.Job{Log: first, Reopen: reopen, Timeout: 5 * time.Minute, MemoryBytes: 1 << 30, Jobs: 2, OnViolation: func() {}}
 }
 
 func open(t *testing.T, r io.Reader, o formats.ReadOptions) formats.Reader {
@@ -60,7 +71,7 @@ func TestLegalHistoriesPass(t *testing.T) {
 		"one number, two spellings": "0 :write 1N; 0 :read 1.0",
 		"a missing key is blank":    `0 :get ""; 0 :get nil; 0 :append "a"; 0 :append "b"; 0 :get "ab"`,
 	} {
-		if r := decide(t, jobFor(textLog(t, entries, formats.ReadOptions{}))); len(r.Findings)+len(r.Reasons) > 0 {
+		if r := decide(t, jobFor(t, textLog(t, entries, formats.ReadOptions{}))); len(r.Findings)+len(r.Reasons) > 0 {
 			t.Errorf("%s: %+v %q", name, r.Findings, r.Reasons)
 		}
 	}
@@ -90,7 +101,7 @@ func TestViolationsAreExplained(t *testing.T) {
 		{"0 :write 1; 1 :invoke :cas [1 2]; 2 :invoke :cas [1 3]; 1 :ok :cas [1 2]; 2 :ok :cas [1 3]",
 			"Clients 1 and 2 both succeeded with a compare-and-set from 1, but that value was there only once.", []uint64{0, 1, 2}},
 	} {
-		r := decide(t, jobFor(textLog(t, c.entries, formats.ReadOptions{})))
+		r := decide(t, jobFor(t, textLog(t, c.entries, formats.ReadOptions{})))
 		if len(r.Findings) != 1 {
 			t.Fatalf("%s: %d findings", c.entries, len(r.Findings))
 		}
@@ -105,14 +116,14 @@ func TestViolationsAreExplained(t *testing.T) {
 }
 
 func TestHistoryWithoutAnObservationProvesNothing(t *testing.T) {
-	r := decide(t, jobFor(textLog(t, "0 :write 1; 1 :invoke :read nil; 1 :info :read nil", formats.ReadOptions{})))
+	r := decide(t, jobFor(t, textLog(t, "0 :write 1; 1 :invoke :read nil; 1 :info :read nil", formats.ReadOptions{})))
 	if len(r.Findings) > 0 || len(r.Reasons) != 1 {
 		t.Fatalf("got %+v", r)
 	}
 }
 
 func TestAppendsToAListAreRefused(t *testing.T) {
-	_, err := Decide(t.Context(), jobFor(textLog(t, "0 :append 1; 0 :read [1]", formats.ReadOptions{})))
+	_, err := Decide(t.Context(), jobFor(t, textLog(t, "0 :append 1; 0 :read [1]", formats.ReadOptions{})))
 	if err == nil || !strings.Contains(err.Error(), "only to strings") {
 		t.Fatalf("got %v", err)
 	}
@@ -120,7 +131,7 @@ func TestAppendsToAListAreRefused(t *testing.T) {
 
 func TestKeysAreDecidedApart(t *testing.T) {
 	entries := "0 :write [:a 1]; 0 :write [:b 2]; 0 :write [:c 3]; 1 :read [:a 1]; 1 :read [:c nil]; 1 :read [:b 1]"
-	r := decide(t, jobFor(textLog(t, entries, formats.ReadOptions{IndependentKeys: true})))
+	r := decide(t, jobFor(t, textLog(t, entries, formats.ReadOptions{IndependentKeys: true})))
 	if len(r.Findings) != 1 {
 		t.Fatalf("got %+v", r)
 	}
@@ -159,7 +170,7 @@ func TestFaultAfterARaceBeyondAnySearchIsFound(t *testing.T) {
 		"no source": "0 :write [:k 50]; 0 :write [:k 51]; 0 :read [:k 50]",
 		"flicker":   "0 :write [:k 50]; 1 :invoke :write [:k 51]; 0 :read [:k 51]; 0 :read [:k 50]; 1 :ok :write [:k 51]",
 	} {
-		r := decide(t, jobFor(textLog(t, race(":k")+fault, formats.ReadOptions{IndependentKeys: true})))
+		r := decide(t, jobFor(t, textLog(t, race(":k")+fault, formats.ReadOptions{IndependentKeys: true})))
 		if len(r.Findings) != 1 || len(r.Findings[0].Witness) > 4 {
 			t.Errorf("%s: %d findings, and %q", name, len(r.Findings), r.Reasons)
 		}
@@ -172,7 +183,7 @@ func TestHopelessKeysAreNamedAndOthersDecided(t *testing.T) {
 		"raise --timeout": func(job *result.Job) { job.Timeout = time.Second },
 		"raise --memory":  func(job *result.Job) { job.MemoryBytes = 2 << 20 },
 	} {
-		job := jobFor(textLog(t, entries, formats.ReadOptions{IndependentKeys: true}))
+		job := jobFor(t, textLog(t, entries, formats.ReadOptions{IndependentKeys: true}))
 		limit(&job)
 		r := decide(t, job)
 		if len(r.Reasons) != 1 || !strings.HasPrefix(r.Reasons[0], "keys :x, :y, :z went undecided") || !strings.HasSuffix(r.Reasons[0], advice) {
@@ -190,16 +201,34 @@ func TestLongHistoryIsCutIntoWindows(t *testing.T) {
 		fmt.Fprintf(&entries, "0 :write %d; 1 :read %[1]d;", i%5)
 	}
 	entries.WriteString("2 :read 0")
-	job := jobFor(textLog(t, entries.String(), formats.ReadOptions{}))
+	job := jobFor(t, textLog(t, entries.String(), formats.ReadOptions{}))
 	// In one piece, the search would need 50 MiB.
-	job.MemoryBytes = 8 << 20
-	if r := decide(t, job); len(r.Findings) != 1 || len(r.Findings[0].Witness) != 3 {
-		t.Fatalf("got %d findings, and %q", len(r.Findings), r.Reasons)
+	job.MemoryBytes, job.Engine = 8<<20, result.Porcupine
+	if r := decide(t, job); len(r.Findings) != 1 || len(r.Findings[0].Witness) != 3 || r.Engine != "porcupine" {
+		t.Fatalf("got %d findings by %s, and %q", len(r.Findings), r.Engine, r.Reasons)
 	}
 
-	job = jobFor(textLog(t, entries.String(), formats.ReadOptions{}))
+	job = jobFor(t, textLog(t, entries.String(), formats.ReadOptions{}))
 	job.MemoryBytes = 1 << 20
 	if r := decide(t, job); len(r.Findings) > 0 || len(r.Reasons) != 1 || !strings.Contains(r.Reasons[0], "fit in memory") {
 		t.Fatalf("with too little memory: %d findings, and %q", len(r.Findings), r.Reasons)
+	}
+}
+
+// No search could hold a history in which two clients always overlap, since it has no moment to cut at.
+func TestLongHistoryWithNoQuietMomentIsDecided(t *testing.T) {
+	for engine, values := range map[string]int{"stamp-order": 1 << 30, "frontier": 5} {
+		var entries strings.Builder
+		entries.WriteString("0 :invoke :write 0;")
+		for i := range 10_000 {
+			fmt.Fprintf(&entries, "1 :invoke :read nil; 0 :ok :write %d; 0 :invoke :write %d; 1 :ok :read %[1]d;", i%values, (i+1)%values)
+		}
+		for ending, findings := range map[string]int{"1 :read " + fmt.Sprint(9_999%values): 0, "1 :read " + fmt.Sprint(9_997%values): 1} {
+			job := jobFor(t, textLog(t, entries.String()+ending, formats.ReadOptions{}))
+			job.MemoryBytes = 8 << 20
+			if r := decide(t, job); len(r.Findings) != findings || len(r.Reasons) > 0 || findings > 0 && r.Engine != engine {
+				t.Errorf("%s, then %s: %d findings by %s, and %q", engine, ending, len(r.Findings), r.Engine, r.Reasons)
+			}
+		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stampede/stampede/checker/internal/result"
+	"github.com/stampede/stampede/checker/internal/search"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -46,8 +47,7 @@ func TestPublishedHistoriesGetTheirVerdicts(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer log.Close()
-			r := decide(t, jobFor(log))
+			r := decide(t, jobFor(t, log))
 			if len(r.Reasons) > 0 || linearizable != (len(r.Findings) == 0) {
 				t.Fatalf("linearizable is %v, but got %d findings and %q", linearizable, len(r.Findings), r.Reasons)
 			}
@@ -63,7 +63,7 @@ func checkWitness(t *testing.T, header formats.Header, f result.Finding) {
 	t.Helper()
 	t.Log(len(f.Witness), "operations:", f.Summary)
 	h, err := gather(t.Context(), formats.NewEventReader(header, formats.Events(f.Witness), true), 0)
-	if err != nil || len(h.keys) != 1 || legal(h.keys[0]) {
+	if err != nil || len(h.keys) != 1 || !h.keys[0].Rejected(search.NewBudget(t.Context(), 0, 0)) {
 		t.Fatalf("the witness proves nothing (%v)", err)
 	}
 }

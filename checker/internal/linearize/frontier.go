@@ -20,11 +20,14 @@ const (
 // there or hidden before the current write. But it follows every choice at once,
 // as a frontier of the partial orders that no other one beats. If the frontier
 // has to be trimmed, it can still prove a history legal, but not illegal.
-func (h History) explore(ctx context.Context) search.Outcome {
-	ops := h.useful()
-	answer := explore(ctx, h.Start, ops, narrowFrontier)
-	if answer == open {
-		answer = explore(ctx, h.Start, ops, wideFrontier)
+func (h History) explore(ctx context.Context) Answer {
+	if h.has(CAS, Append) {
+		return Answer{}
+	}
+	h = h.sorted()
+	answer := explore(ctx, h, narrowFrontier)
+	if answer.Outcome == open {
+		answer = explore(ctx, h, wideFrontier)
 	}
 	return answer
 }
@@ -67,30 +70,30 @@ type explorer struct {
 	next          []branch
 }
 
-func explore(ctx context.Context, start State, ops []Op, width int) search.Outcome {
-	e := &explorer{frontier: []branch{{state: start}}}
+func explore(ctx context.Context, h History, width int) Answer {
+	e, ops, deadlines := &explorer{frontier: []branch{{state: h.Start}}}, h.Ops, newDeadlines(h)
 	dead := search.Illegal
 	for i := 0; i < len(ops) || e.reads|e.writes != 0; {
 		slot := e.firstToReturn()
 		if i < len(ops) && (slot < 0 || ops[i].Call < e.slots[slot].Return) {
-			if !e.call(&ops[i]) || ctx.Err() != nil {
-				return open
+			if until, _ := deadlines.of(&ops[i]); until >= ops[i].Call && !e.call(&ops[i]) || ctx.Err() != nil {
+				return Answer{}
 			}
 			i++
 			continue
 		}
 		if e.end(slot); len(e.frontier) == 0 {
-			return dead
+			return Answer{Outcome: dead, Part: h, Stuck: e.slots[slot].Call}
 		}
 		if len(e.frontier) > width {
 			slices.SortFunc(e.frontier, func(a, b branch) int { return cmp.Or(a.cost()-b.cost(), cmp.Compare(b.since, a.since)) })
 			e.frontier, dead = e.frontier[:width], open
 		}
 	}
-	if !confirmed(start, ops, e.frontier[0].trail) {
-		return open
+	if !confirmed(h, e.frontier[0].trail) {
+		return Answer{}
 	}
-	return search.Legal
+	return Answer{Outcome: search.Legal}
 }
 
 // cost is a guess at how likely a branch is to run out of writes.

@@ -1,9 +1,11 @@
 package linearize
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stampede/stampede/checker/internal/search"
 )
@@ -77,10 +79,12 @@ func TestEveryMethodAgreesWithPorcupine(t *testing.T) {
 			want = search.Illegal
 			illegal++
 		}
-		outcome, _ := h.search(budget, seed%2 == 0)
-		switch got := h.explore(t.Context()); {
-		case got != want, outcome != want:
-			t.Fatalf("seed %d: Explore says %d and Search %d, want %d: %v", seed, got, outcome, want, h)
+		outcome, pruned := h.search(budget, seed%2 == 0).Outcome, Pruned.begin(h)(t.Context(), budget).Outcome
+		switch got := h.explore(t.Context()).Outcome; {
+		case got != want, outcome != want, (pruned == want) != h.definite():
+			t.Fatalf("seed %d: the frontier says %d, porcupine %d and the pruned search %d, want %d: %v", seed, got, outcome, pruned, want, h)
+		case h.byStamps().Outcome != want && (h.byStamps().Outcome != open || len(h.Unambiguous().Ops) == len(h.Ops)):
+			t.Fatalf("seed %d: stamp order says %d, want %d: %v", seed, h.byStamps().Outcome, want, h)
 		case want == search.Illegal && h.Ordered(), want == search.Legal && !h.Unambiguous().Ordered():
 			t.Fatalf("seed %d: the Orderer contradicts porcupine: %v", seed, h)
 		case want == search.Illegal && seed%4 == 0 && !h.Shrink(t.Context(), budget).Rejected(budget):
@@ -98,16 +102,16 @@ func TestNoMoveMakesALegalHistoryIllegal(t *testing.T) {
 	for seed := range uint64(600) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		h := legalHistory(rng, randomMix(rng))
-		mustBeLegal := func(part History) bool {
+		mustBeLegal := func(part History) search.Outcome {
 			if part.Rejected(budget) {
 				t.Fatalf("seed %d: %v came from the legal %v", seed, part, h)
 			}
 			// Taking moves at random leads the shrinker on to deeper ones.
-			return rng.IntN(3) == 0
+			return []search.Outcome{search.Illegal, search.Legal, search.Legal}[rng.IntN(3)]
 		}
 		mustBeLegal(h.From(rng.Int64N(100)))
 		mustBeLegal(h.Unambiguous())
-		h.shrink(t.Context(), mustBeLegal)
+		NewSources(h).shrink(t.Context(), rng.Int64N(100), mustBeLegal)
 	}
 }
 
@@ -115,7 +119,7 @@ func TestALongBusyHistoryOfRepeatedValues(t *testing.T) {
 	t.Parallel()
 	budget := search.NewBudget(t.Context(), 0, 0)
 	h := legalHistory(rand.New(rand.NewPCG(1, 2)), mix{ops: 20_000, clients: 12, values: 5, unknown: 1})
-	if got := h.explore(t.Context()); got != search.Legal {
+	if got := h.explore(t.Context()).Outcome; got != search.Legal {
 		t.Fatalf("got %d, want legal", got)
 	}
 	const end = 1 << 30
@@ -123,11 +127,69 @@ func TestALongBusyHistoryOfRepeatedValues(t *testing.T) {
 		Op{Kind: Write, Value: 7, Call: end, Return: end + 1}, Op{Kind: Write, Value: 7, Call: end + 2, Return: end + 3},
 		Op{Kind: Write, Value: 8, Call: end + 4, Return: end + 9},
 		Op{Kind: Read, Value: 8, Call: end + 5, Return: end + 6}, Op{Kind: Read, Value: 7, Call: end + 7, Return: end + 8})
-	if got := h.explore(t.Context()); got != search.Illegal {
+	if got := h.explore(t.Context()).Outcome; got != search.Illegal {
 		t.Fatalf("got %d, want illegal", got)
 	}
 	if witness := h.Shrink(t.Context(), budget); len(witness.Ops) != 4 || !witness.Rejected(budget) {
 		t.Errorf("got the witness %v", witness)
+	}
+}
+
+// A sweep that is handed its calls out of order serves the read too early, as one with a mistake in it might.
+func TestFrontierDoesNotTrustItsOwnOrder(t *testing.T) {
+	t.Parallel()
+	stale := History{Ops: []Op{
+		{Kind: Write, Value: 1, Call: 1, Return: 2}, {Kind: Read, Value: 1, Call: 5, Return: 6}, {Kind: Write, Value: 2, Call: 3, Return: 4},
+	}}
+	if got := explore(t.Context(), stale, wideFrontier).Outcome; got != open {
+		t.Errorf("a misled sweep says %d", got)
+	}
+	if got := stale.explore(t.Context()).Outcome; got != search.Illegal {
+		t.Errorf("a sound sweep says %d", got)
+	}
+}
+
+func TestPlanPassesOnWhatIsLeftOpen(t *testing.T) {
+	t.Parallel()
+	inTurn := func(ops ...Op) History {
+		for i := range ops {
+			ops[i].Call, ops[i].Return = int64(2*i+1), int64(2*i+2)
+		}
+		return History{Ops: ops}
+	}
+	one, two, readOne := Op{Kind: Write, Value: 1}, Op{Kind: Write, Value: 2}, Op{Kind: Read, Value: 1}
+	all := []History{inTurn(one, readOne), inTurn(one, one, two, readOne), inTurn(one, Op{Kind: CAS, Expect: 1, Value: 2})}
+	for untilIllegal, want := range map[bool]string{false: "stamp-order 1, frontier 2, porcupine 1, ", true: "stamp-order 1, frontier 2, frontier 0, "} {
+		plan, got := Plan{Methods: []Method{StampOrder, Frontier, Pruned}, UntilIllegal: untilIllegal}, ""
+		answers := plan.Decide(t.Context(), search.NewBudget(t.Context(), 0, 0), all)
+		for _, a := range answers {
+			got += fmt.Sprintf("%s %d, ", a.Engine, a.Outcome)
+		}
+		if got != want || Engine(answers) != "frontier" {
+			t.Errorf("got %q by %s, want %q", got, Engine(answers), want)
+		}
+	}
+}
+
+// BenchmarkMethods gives each method 10 s and 1 GiB for the histories that one of them is kept for.
+func BenchmarkMethods(b *testing.B) {
+	for name, m := range map[string]mix{
+		"stamps":   {ops: 20_000, clients: 32},
+		"repeated": {ops: 100_000, clients: 12, values: 5},
+		"unknown":  {ops: 300, clients: 5, values: 5, unknown: 20},
+	} {
+		h := legalHistory(rand.New(rand.NewPCG(1, 2)), m)
+		for title, method := range map[string]Method{"stamp-order": StampOrder, "frontier": Frontier, "pruned": Pruned, "plain": PorcupineAlone} {
+			b.Run(name+"/"+title, func(b *testing.B) {
+				decided := 0.0
+				for b.Loop() {
+					if (Plan{Methods: []Method{method}}).Decide(b.Context(), search.NewBudget(b.Context(), 10*time.Second, 1<<30), []History{h})[0].Outcome.Decided() {
+						decided = 1
+					}
+				}
+				b.ReportMetric(decided, "decided")
+			})
+		}
 	}
 }
 

@@ -24,67 +24,52 @@ type Answer struct {
 	Engine string
 	// Part is an illegal part of a history that is Illegal.
 	Part History
+	// Stuck is then a time near the fault, for ShrinkNear.
+	Stuck int64
 	// stage is the place of that method in the Plan.
 	stage int
 }
 
 // Method is one way to decide histories.
-type Method interface {
-	// Name is the engine that a result names.
-	Name() string
-	// begin starts on a history. The function that it returns is called again
-	// for as long as it runs out of its turn, and may keep what it has learned.
-	begin(h History) attempt
+type Method struct {
+	// engine is the name that a result gives it.
+	engine string
+	// begin starts on a history. The attempt is made again for as long as it
+	// runs out of its turn, and may keep what it has learned.
+	begin func(h History) attempt
 }
 
-type attempt func(ctx context.Context, b *search.Budget) (search.Outcome, History)
+type attempt func(ctx context.Context, b *search.Budget) Answer
 
-// The methods, cheapest first.
+// The methods, cheapest first. BenchmarkMethods measures what each is kept for.
 var (
 	// StampOrder builds one order in a single sweep: see Orderer. It is exact
-	// where only zeros repeat and nothing is discarded.
-	StampOrder Method = stampOrder{}
-	// Frontier follows many orders at once. It is for histories with repeated
-	// values that have no quiet moment to cut at, since porcupine's memory is
-	// quadratic in the length of a window.
-	Frontier Method = frontier{}
-	// Porcupine searches the windows that StampOrder cannot order.
-	Porcupine Method = plain{shortcut: true}
+	// where only zeros repeat and nothing is discarded, and it leaves CAS and
+	// Append open. Its time does not depend on how many clients race.
+	StampOrder = Method{"stamp-order", func(h History) attempt {
+		return func(context.Context, *search.Budget) Answer { return h.byStamps() }
+	}}
+	// Frontier follows many orders at once, and leaves CAS and Append open. It
+	// is for repeated values with no quiet moment to cut at, where porcupine's
+	// memory is quadratic: it decides 100,000 operations of 12 clients on 5 values,
+	// which neither search does in 1 GiB.
+	Frontier = Method{"frontier", func(h History) attempt {
+		return func(ctx context.Context, _ *search.Budget) Answer { return h.explore(ctx) }
+	}}
+	// Pruned is porcupine under a model that spares it most choices, and leaves
+	// discards, outages and foreign reads open. It is for unknown outcomes, each
+	// of which can double a plain search, and for wide races: it decides 20,000
+	// operations of 32 clients, which a plain search does not in 1 GiB.
+	Pruned = Method{"porcupine", func(h History) attempt { return newPrunedSearch(h, prunedWindowOps).decide }}
+	// Porcupine searches, under the plain model, the windows that StampOrder cannot order.
+	Porcupine = Method{"porcupine", func(h History) attempt {
+		return func(_ context.Context, b *search.Budget) Answer { return h.search(b, true) }
+	}}
 	// PorcupineAlone searches every window, and so trusts none of our own orders.
-	PorcupineAlone Method = plain{}
+	PorcupineAlone = Method{"porcupine", func(h History) attempt {
+		return func(_ context.Context, b *search.Budget) Answer { return h.search(b, false) }
+	}}
 )
-
-type stampOrder struct{}
-
-func (stampOrder) Name() string { return "stamp-order" }
-
-func (stampOrder) begin(h History) attempt {
-	return func(context.Context, *search.Budget) (search.Outcome, History) {
-		switch {
-		case h.Ordered():
-			return search.Legal, History{}
-		case !h.Unambiguous().Ordered():
-			return search.Illegal, h
-		}
-		return open, History{}
-	}
-}
-
-type frontier struct{}
-
-func (frontier) Name() string { return "frontier" }
-
-func (frontier) begin(h History) attempt {
-	return func(ctx context.Context, _ *search.Budget) (search.Outcome, History) { return h.explore(ctx), h }
-}
-
-type plain struct{ shortcut bool }
-
-func (plain) Name() string { return "porcupine" }
-
-func (p plain) begin(h History) attempt {
-	return func(_ context.Context, b *search.Budget) (search.Outcome, History) { return h.search(b, p.shortcut) }
-}
 
 // Plan says how to decide the histories of one log.
 type Plan struct {
@@ -114,7 +99,7 @@ func (p Plan) Decide(ctx context.Context, b *search.Budget, histories []History)
 		p.try(ctx, allowed, b, method, histories, pending, answers)
 		left, rejected := pending[:0], false
 		for _, i := range pending {
-			answers[i].Engine, answers[i].stage = method.Name(), stage
+			answers[i].Engine, answers[i].stage = method.engine, stage
 			if rejected = rejected || answers[i].Outcome == search.Illegal; !answers[i].Outcome.Decided() {
 				left = append(left, i)
 			}
@@ -134,23 +119,21 @@ func (p Plan) try(ctx context.Context, allowed time.Duration, b *search.Budget, 
 		if attempts[n] == nil {
 			attempts[n] = method.begin(histories[pending[n]])
 		}
-		outcome, part := attempts[n](ctx, b)
-		if answers[pending[n]].Outcome = outcome; outcome != search.OutOfTime {
+		a := attempts[n](ctx, b)
+		if answers[pending[n]] = a; a.Outcome != search.OutOfTime {
 			attempts[n] = nil
 		}
-		if outcome == search.Illegal {
-			if answers[pending[n]].Part = part; p.OnIllegal != nil {
-				p.OnIllegal()
-			}
+		if a.Outcome == search.Illegal && p.OnIllegal != nil {
+			p.OnIllegal()
 		}
-		return outcome
+		return a.Outcome
 	})
 }
 
 // Engine names what decided a log: the method that rejected its first illegal
 // history, or else the last that any history needed.
 func Engine(answers []Answer) string {
-	last := Answer{Engine: Porcupine.Name()}
+	last := Answer{Engine: Porcupine.engine}
 	for _, a := range answers {
 		if a.Outcome == search.Illegal {
 			return a.Engine

@@ -1,11 +1,6 @@
 package linearize
 
-import (
-	"fmt"
-	"math"
-
-	"github.com/anishathalye/porcupine"
-)
+import "math"
 
 // Kind is what an Op does.
 type Kind uint8
@@ -19,6 +14,10 @@ const (
 	// Outage leaves some earlier content. Which ones may be left is a matter of
 	// durability, not of order, so any read that is not Fresh is legal after it.
 	Outage
+	// CAS writes Value if it finds Expect. One with an unknown outcome may also have found something else.
+	CAS
+	// Append adds the text of Value to the register's: see History.Texts.
+	Append
 )
 
 // Never is the Return of a write that may take effect at any time after its call, or not at all.
@@ -26,8 +25,8 @@ const Never = math.MaxInt64
 
 // Op is one operation. Its times are above 0, and no call is at the time of another Op's return.
 type Op struct {
-	Call, Return int64
-	Value        uint64
+	Call, Return  int64
+	Value, Expect uint64
 	// ID and Client only lead back to the log.
 	ID     uint64
 	Client uint32
@@ -37,6 +36,17 @@ type Op struct {
 	// Fresh marks a read of a value that did not exist at the last Outage. Zeros never are.
 	Fresh bool
 }
+
+// observed returns the value that op found, if it took effect.
+func (op *Op) observed() (value uint64, observes bool) {
+	if op.Kind == CAS {
+		return op.Expect, true
+	}
+	return op.Value, op.Kind == Read && !op.Foreign
+}
+
+// stores reports whether op leaves its own Value.
+func (op *Op) stores() bool { return op.Kind == Write || op.Kind == CAS }
 
 // Holds says how much is known of a register's content.
 type Holds uint8
@@ -54,7 +64,7 @@ type State struct {
 	Holds Holds
 }
 
-// Step is the model: whether op is legal in s, and the state after it.
+// Step is the model: whether op is legal in s, and the state after it. A CAS is a Read and a Write in one step.
 func Step(s State, op *Op) (bool, State) {
 	switch {
 	case op.Kind == Write:
@@ -67,66 +77,4 @@ func Step(s State, op *Op) (bool, State) {
 		return !op.Foreign && op.Value == s.Value, s
 	}
 	return s.Holds == Anything || !op.Fresh, s
-}
-
-func model(start State) porcupine.Model {
-	return porcupine.Model{
-		Init: func() any { return start },
-		Step: func(state, input, _ any) (bool, any) {
-			legal, next := Step(state.(State), input.(*Op))
-			if next == state.(State) {
-				return legal, state
-			}
-			return legal, next
-		},
-		Hash:              func(state any) uint64 { return state.(State).Value },
-		DescribeOperation: func(input, _ any) string { return input.(*Op).String() },
-		DescribeState:     func(state any) string { return state.(State).String() },
-	}
-}
-
-func operations(ops []Op) []porcupine.Operation {
-	var end int64
-	for i := range ops {
-		end = max(end, ops[i].Call)
-		if ops[i].Return != Never {
-			end = max(end, ops[i].Return)
-		}
-	}
-	out := make([]porcupine.Operation, len(ops))
-	for i := range ops {
-		op := &ops[i]
-		out[i] = porcupine.Operation{ClientId: int(op.Client), Input: op, Call: op.Call, Return: min(op.Return, end+1)}
-	}
-	return out
-}
-
-func (s State) String() string {
-	switch {
-	case s.Holds == Anything:
-		return "anything"
-	case s.Holds == Old:
-		return "earlier content"
-	case s.Value == 0:
-		return "zeros"
-	}
-	return fmt.Sprint(s.Value)
-}
-
-func (op *Op) String() string {
-	text := "crash"
-	switch {
-	case op.Foreign:
-		text = "read what no one write wrote"
-	case op.Kind == Read:
-		text = "read " + State{Value: op.Value}.String()
-	case op.Kind == Write:
-		text = "write " + State{Value: op.Value}.String()
-	case op.Kind == Discard:
-		text = "discard"
-	}
-	if op.Return == Never {
-		text += " (outcome unknown)"
-	}
-	return text
 }

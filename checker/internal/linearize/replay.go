@@ -44,44 +44,45 @@ type placement struct {
 
 // confirmed completes an order of writes with the reads, and replays it. Of the
 // writes at one time, the first to be chosen is last: the others hide before it.
-func confirmed(start State, ops []Op, trail *placement) bool {
-	type era struct {
-		placement
-		reads []*Op
-	}
-	eras, r := []era{{}}, replay{state: start}
-	chosen := map[*Op]bool{}
+func confirmed(h History, trail *placement) bool {
+	var writes []*placement
+	r, chosen := replay{state: h.Start}, map[*Op]bool{}
 	for p := trail; p != nil; p = p.before {
-		eras = append(eras, era{placement: *p})
+		writes = append(writes, p)
 		if p.write.Return == Never && !chosen[p.write] {
 			chosen[p.write] = true
 			r.expect(p.write)
 		}
 	}
-	slices.SortStableFunc(eras, func(a, b era) int { return cmp.Compare(a.at, b.at) })
-	for i := range ops {
-		op := &ops[i]
+	slices.SortStableFunc(writes, func(a, b *placement) int { return cmp.Compare(a.at, b.at) })
+	// reads[n] is the first read to follow n writes, and next chains the others. Both count from 1.
+	reads, next := make([]int32, len(writes)+1), make([]int32, len(h.Ops))
+	for i := range slices.Backward(h.Ops) {
+		op := &h.Ops[i]
 		if op.Return != Never {
 			r.expect(op)
 		}
-		n := sort.Search(len(eras), func(n int) bool { return eras[n].at > op.Call }) - 1
-		for ; op.Kind == Read && n < len(eras) && eras[n].at <= op.Return; n++ {
-			state := start
+		if op.Kind != Read {
+			continue
+		}
+		n := sort.Search(len(writes), func(n int) bool { return writes[n].at > op.Call })
+		for ; n == 0 || n <= len(writes) && writes[n-1].at <= op.Return; n++ {
+			state := h.Start
 			if n > 0 {
-				_, state = Step(state, eras[n].write)
+				_, state = Step(state, writes[n-1].write)
 			}
 			if legal, _ := Step(state, op); legal {
-				eras[n].reads = append(eras[n].reads, op)
+				next[i], reads[n] = reads[n], int32(i+1)
 				break
 			}
 		}
 	}
-	for _, e := range eras {
-		if e.write != nil {
-			r.next(e.write)
+	for n, read := range reads {
+		if n > 0 {
+			r.next(writes[n-1].write)
 		}
-		for _, read := range e.reads {
-			r.next(read)
+		for ; read != 0; read = next[read-1] {
+			r.next(&h.Ops[read-1])
 		}
 	}
 	return r.complete()

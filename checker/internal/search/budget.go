@@ -1,5 +1,5 @@
-// Package search runs porcupine within limits of time and memory, reduces a
-// failing history to a witness, and draws it.
+// Package search runs porcupine within limits of time and memory, and draws
+// a failing history.
 //
 // Porcupine takes no context and its timeout does not bound memory, so a search
 // is metered and stopped from inside the model's functions.
@@ -72,6 +72,9 @@ func (b *Budget) Reserve(bytes int64) {
 	b.memoryBytes -= bytes
 	b.reservedBytes += bytes
 }
+
+// Fits reports whether a search of so many operations could even begin, so that a caller need not prepare one in vain.
+func (b *Budget) Fits(operations int) bool { return int64(operations) <= b.memoryBytes/operationBytes }
 
 // Expired reports whether every further search would end as OutOfTime.
 func (b *Budget) Expired() bool { return b.Left() <= 0 || b.cancelled() }

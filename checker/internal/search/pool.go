@@ -45,14 +45,14 @@ func (b *Budget) Each(n, jobs int, decide func(partition int, b *Budget) Outcome
 		pending[i] = i
 	}
 	for steps := int64(firstTurnSteps); len(pending) > 0; steps *= turnGrowth {
-		crowded := len(pending) > jobs
+		contended := len(pending) > jobs
 		var next atomic.Int64
 		var workers sync.WaitGroup
 		for range min(jobs, len(pending)) {
 			workers.Go(func() {
 				for i := next.Add(1) - 1; i < int64(len(pending)); i = next.Add(1) - 1 {
 					lent := b
-					if crowded {
+					if contended {
 						lent = b.Limited(steps)
 					}
 					outcomes[pending[i]] = decide(pending[i], lent)
@@ -60,7 +60,7 @@ func (b *Budget) Each(n, jobs int, decide func(partition int, b *Budget) Outcome
 			})
 		}
 		workers.Wait()
-		if !crowded || b.Expired() {
+		if !contended || b.Expired() {
 			break
 		}
 		again := pending[:0]

@@ -166,29 +166,6 @@ func TestPartitionsThatNeedSeveralTurnsAreDecided(t *testing.T) {
 	}
 }
 
-func TestReduceKeepsWhatSafePutsBack(t *testing.T) {
-	var items []int
-	for i := range 100 {
-		items = append(items, i)
-	}
-	safe := func(part []int) []int {
-		if slices.Contains(part, 70) && !slices.Contains(part, 5) {
-			part = append(part, 5)
-			slices.Sort(part)
-		}
-		return part
-	}
-	fails := func(part []int) bool { return slices.Contains(part, 31) && slices.Contains(part, 70) }
-	if got := Reduce(items, safe, fails); !slices.Equal(got, []int{5, 31, 70}) {
-		t.Fatalf("got %v", got)
-	}
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if got := ReduceWithin(ctx, items, safe, fails); len(got) != len(items) {
-		t.Fatalf("with no time, %d items are left", len(got))
-	}
-}
-
 func TestPictureKeepsMarkupAsText(t *testing.T) {
 	const markup = "</script><img src=x>"
 	model := register
