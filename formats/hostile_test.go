@@ -12,7 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stampede/stampede/formats/internal/frame"
+	"github.com/stampede/stampede/formats/internal/arrowlog"
+	"github.com/stampede/stampede/formats/internal/arrowlog/frame"
 )
 
 // A refusal may take 256 MiB. The bound on what is live at its end leaves room for
@@ -118,12 +119,8 @@ func forgedLog(t *testing.T, batches int, forge func(w *logWriter)) io.Reader {
 	}
 	w := opened.(*logWriter)
 	for range batches {
-		w.beginBatch()
 		forge(w)
-		if err := w.encode(); err != nil {
-			t.Fatal(err)
-		}
-		if err := w.send(); err != nil {
+		if err := w.out.Flush(); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -151,7 +148,7 @@ func TestHostileBatchesAreRefused(t *testing.T) {
 		want    string
 	}{
 		"rows":       {1, repeat(300_000, &Event{Phase: Note}), "limit of 65536 rows"},
-		"open calls": {17, repeat(maxBatchRows-1, read), "calls without an outcome"},
+		"open calls": {17, repeat(arrowlog.MaxRows-1, read), "calls without an outcome"},
 		"range":      {1, repeat(1, &Event{Phase: Call, Op: Zero, Count: math.MaxUint32}), "a range holds"},
 		"runs":       {1, seeing(make([]Run, maxRuns+1)), "runs seen"},
 		"after full frames": {4, func(w *logWriter) {
@@ -167,19 +164,19 @@ func TestHostileBatchesAreRefused(t *testing.T) {
 		"runs shared by rows": {1, func(w *logWriter) {
 			seeing(make([]Run, 1000))(w)
 			w.add(read)
-			w.columns.seenEnds[2] = 1000
-			w.columns.seenEnds[3] = 0
+			w.out.Batch.SeenEnds[2] = 1000
+			w.out.Batch.SeenEnds[3] = 0
 		}, "malformed"},
 		"text shared by rows": {1, func(w *logWriter) {
 			w.add(&Event{Phase: Note, Detail: &Detail{Key: strings.Repeat("x", 1<<20)}})
 			repeat(2000, &Event{Phase: Note})(w)
 			for i := 3; i < 2000; i += 2 {
-				w.columns.textEnds[0][i] = 0
+				w.out.Batch.TextEnds[0][i] = 0
 			}
 		}, "malformed"},
 		"time that wraps": {1, func(w *logWriter) {
 			repeat(2, &Event{Phase: Note})(w)
-			w.columns.delay[1], w.columns.delay[2] = math.MaxInt64, math.MaxInt64
+			w.out.Batch.DelayNs[1], w.out.Batch.DelayNs[2] = math.MaxInt64, math.MaxInt64
 		}, "its time is before"},
 	} {
 		t.Run(name, func(t *testing.T) { expectRefusal(t, forgedLog(t, c.batches, c.forge), c.want) })

@@ -1,185 +1,140 @@
 package formats
 
 import (
-	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
+	"slices"
 
-	"github.com/stampede/stampede/formats/internal/frame"
-	"github.com/stampede/stampede/formats/internal/message"
+	"github.com/stampede/stampede/formats/internal/arrowlog"
 )
 
-// decoders is the number of frames in memory: one with the caller, and the others being decoded ahead.
-const decoders = 3
-
 type logReader struct {
-	header  Header
+	in      *arrowlog.Reader
 	pairing *pairing
-
-	// A decoder goes from idle to ordered, in the order of the frames, then to held and back.
-	idle, ordered chan *batchDecoder
-	held          *batchDecoder
-	stop          chan struct{}
-	stopOnce      sync.Once
-
-	frames       int
-	timeNs       int64
-	closed, last bool
-	err          error
+	// The rows of batch from one index up to another are still to come.
+	batch    *arrowlog.Batch
+	from, to int
+	events   []Event
+	runs     []Run
+	timeNs   int64
+	err      error
 }
 
 // NewLogReader reads a compressed Arrow log. It returns ErrCut if the log ends inside its header.
 func NewLogReader(r io.Reader) (Reader, error) {
-	in := bufio.NewReaderSize(r, 64<<10)
-	lr := &logReader{
-		idle:    make(chan *batchDecoder, decoders),
-		ordered: make(chan *batchDecoder, decoders),
-		stop:    make(chan struct{}),
-	}
-	if err := lr.readHeader(in); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	in, err := arrowlog.NewReader(r)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fmt.Errorf("%w inside its header", ErrCut)
 	} else if err != nil {
 		return nil, fmt.Errorf("the log's first frame: %w", err)
 	}
-	go lr.readAhead(in)
+	lr := &logReader{in: in}
+	if err := lr.readHeader(); err != nil {
+		in.Close()
+		return nil, fmt.Errorf("the log's first frame: %w", err)
+	}
 	return lr, nil
 }
 
-func (r *logReader) readHeader(in *bufio.Reader) error {
-	stored, err := frame.Read(in, nil)
-	if err != nil {
-		return err
+func (r *logReader) readHeader() (err error) {
+	var h Header
+	if err := json.Unmarshal(r.in.Header, &h); err != nil {
+		return fmt.Errorf("its header is malformed: %.200s", err.Error())
 	}
-	content, err := new(frame.Decoder).Decode(stored)
-	if err != nil {
-		return damage(err)
-	}
-	schema, rest, err := message.Next(content)
-	if err != nil {
-		return err
-	}
-	for i := range decoders {
-		d, err := newBatchDecoder(schema)
-		if err != nil {
-			return err
-		}
-		if i > 0 {
-			r.idle <- d
-			continue
-		}
-		if r.header, err = schemaHeader(d.arrow.Schema()); err != nil {
-			return err
-		}
-		d.err = d.decodeContent(rest)
-		d.done <- struct{}{}
-		r.ordered <- d
-	}
-	r.pairing, err = newPairing(r.header)
+	r.pairing, err = newPairing(h)
 	return err
 }
 
-// damage hides an end of input met inside a whole frame, which must not read as the end of the log.
-func damage(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("its data is damaged")
-	}
-	return err
-}
-
-func (r *logReader) readAhead(in *bufio.Reader) {
-	// A decoder keeps several copies of its largest frame, so the first to meet a large one goes on alone.
-	var alone *batchDecoder
-	for {
-		var d *batchDecoder
-		select {
-		case d = <-r.idle:
-		case <-r.stop:
-			return
-		}
-		if alone != nil && d != alone {
-			continue
-		}
-		if d.stored, d.err = frame.Read(in, d.stored); frame.Large(d.stored) {
-			alone = d
-		}
-		failed := d.err != nil
-		r.ordered <- d
-		if failed {
-			d.done <- struct{}{}
-			return
-		}
-		go func() {
-			d.err = damage(d.decodeFrame())
-			d.done <- struct{}{}
-		}()
-	}
-}
-
-func (r *logReader) Header() Header { return r.header }
+func (r *logReader) Header() Header { return r.pairing.header }
 
 func (r *logReader) Close() error {
-	r.stopOnce.Do(func() { close(r.stop) })
+	r.in.Close()
 	r.err = errClosed
 	return nil
 }
 
-func (r *logReader) Next() ([]Event, error) {
-	for r.err == nil {
-		if r.held != nil {
-			r.idle <- r.held
+func (r *logReader) Next() (events []Event, err error) {
+	for r.err == nil && len(events) == 0 {
+		if r.from == r.to {
+			r.batch, r.from, r.to, err = r.in.Next()
+		} else {
+			events, err = r.pairing.addAll(r.take(min(r.to-r.from, takeRows)))
 		}
-		r.held = <-r.ordered
-		<-r.held.done
-		r.frames++
-		events, err := r.accept(r.held)
 		switch {
-		case errors.Is(err, io.EOF) && r.closed:
+		case errors.Is(err, io.EOF):
 			r.err = io.EOF
-		case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		case errors.Is(err, io.ErrUnexpectedEOF):
 			r.err = ErrCut
 		case err != nil:
-			r.err = fmt.Errorf("frame %d: %w", r.frames, err)
-		}
-		if len(events) > 0 {
-			return events, nil
+			r.err = fmt.Errorf("frame %d: %w", r.in.Frames, err)
 		}
 	}
-	return nil, r.err
+	if len(events) == 0 {
+		return nil, r.err
+	}
+	return events, nil
 }
 
-// accept returns the good events of the next frame, and what is wrong with the rest.
-func (r *logReader) accept(d *batchDecoder) ([]Event, error) {
-	switch {
-	case d.err != nil:
-		return nil, d.err
-	case r.last || r.closed && len(d.rows) > 0:
-		return nil, errors.New("it comes after the end of the log")
-	}
-	r.last = d.last
-	if len(d.rows) == 0 {
-		return nil, nil
-	}
-	if first := d.rows[0]; first.Phase != phaseBatch || first.Value != r.pairing.rows {
-		return nil, fmt.Errorf("it does not continue from event %d: a frame is missing or out of place", r.pairing.rows)
-	}
-	events := d.rows[1:]
-	if n := len(events) - 1; n >= 0 && events[n].Phase == phaseEnd {
-		if have := r.pairing.rows + uint64(n); events[n].Value != have {
-			return nil, fmt.Errorf("the closing row counts %d events, but there are %d", events[n].Value, have)
-		}
-		events, r.closed = events[:n], true
-	}
-	calls := r.pairing.calls
+// takeRows is few enough for the events to be still in the core's cache when the caller comes to them.
+const takeRows = 1024
+
+// take turns the next n rows into events.
+func (r *logReader) take(n int) []Event {
+	b, from := r.batch, r.from
+	r.from += n
+	ends := b.SeenEnds[from:][:n+1]
+	runs := r.takeRuns(int(ends[0]), int(ends[n]-ends[0]))
+	r.events = slices.Grow(r.events[:0], n)[:n]
+	events, calls, timeNs := r.events, r.pairing.calls, r.timeNs
+	phase, op, flags, delayNs := b.Phase[from:][:n], b.Op[from:][:n], b.Flags[from:][:n], b.DelayNs[from:][:n]
+	client, back, block, count, value := b.Client[from:][:n], b.Back[from:][:n], b.Block[from:][:n], b.Count[from:][:n], b.Value[from:][:n]
 	for i := range events {
 		e := &events[i]
-		r.timeNs += e.TimeNs
-		e.TimeNs = r.timeNs
-		if e.Phase == Call {
+		if Phase(phase[i]) == Call {
 			calls++
 		}
-		e.ID = calls - 1 - e.ID
+		timeNs += delayNs[i]
+		e.Phase, e.Op, e.Flags, e.TimeNs, e.ID = Phase(phase[i]), Op(op[i]), Flags(flags[i]), timeNs, calls-1-back[i]
+		e.Client, e.Block, e.Count, e.Value = client[i], block[i], count[i], value[i]
+		e.Seen, e.Detail, e.Path, e.Snapshot = nil, nil, 0, 0
+		if seen := ends[i+1] - ends[i]; seen > 0 {
+			e.Seen, runs = runs[:seen:seen], runs[seen:]
+		}
 	}
-	return r.pairing.addAll(events)
+	r.timeNs = timeNs
+	if b.Path != nil {
+		for i := range events {
+			events[i].Path, events[i].Snapshot = b.Path[from+i], b.Snapshot[from+i]
+		}
+	}
+	for field, ends := range b.TextEnds {
+		if ends != nil {
+			takeTexts(events, field, ends[from:], b.Text[field])
+		}
+	}
+	return events
+}
+
+func (r *logReader) takeRuns(from, n int) []Run {
+	b := r.batch
+	r.runs = slices.Grow(r.runs[:0], n)[:n]
+	content, count, value, other := b.RunContent[from:][:n], b.RunCount[from:][:n], b.RunValue[from:][:n], b.RunOther[from:][:n]
+	for i := range r.runs {
+		run := &r.runs[i]
+		run.Content, run.Count, run.Value, run.Other = Content(content[i]), count[i], value[i], other[i]
+	}
+	return r.runs
+}
+
+func takeTexts(events []Event, field int, ends []int32, texts []byte) {
+	for i := range events {
+		if text := texts[ends[i]:ends[i+1]]; len(text) > 0 {
+			if events[i].Detail == nil {
+				events[i].Detail = new(Detail)
+			}
+			*events[i].Detail.texts()[field] = string(text)
+		}
+	}
 }

@@ -11,11 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/arrow/go/v17/arrow"
-	"github.com/apache/arrow/go/v17/arrow/ipc"
-
-	"github.com/stampede/stampede/formats/internal/frame"
-	"github.com/stampede/stampede/formats/internal/message"
+	"github.com/stampede/stampede/formats/internal/arrowlog/frame"
 )
 
 var logTestHeader = Header{Model: ModelBlock, Contract: Regular, RunID: "ab12", Seed: 7, Device: Device{BlockBytes: 512, Used: true}}
@@ -156,37 +152,6 @@ func TestFramesOutOfPlaceStopTheLog(t *testing.T) {
 	} {
 		if _, got, err := decodeLog(slices.Concat(frames...)); err == nil || errors.Is(err, ErrCut) || !isEventPrefix(got, want) {
 			t.Errorf("%s: %d events, error %v", name, len(got), err)
-		}
-	}
-}
-
-func TestForeignAndOversizedLogsAreRefused(t *testing.T) {
-	stream := func(version string, fields ...arrow.Field) []byte {
-		var content bytes.Buffer
-		metadata := arrow.NewMetadata([]string{versionKey}, []string{version})
-		if err := ipc.NewWriter(&content, ipc.WithSchema(arrow.NewSchema(fields, &metadata))).Close(); err != nil {
-			t.Fatal(err)
-		}
-		return mustFrame(t, content.Bytes())
-	}
-	nested := arrow.PrimitiveTypes.Uint8
-	for range message.MaxDepth {
-		nested = arrow.ListOf(nested)
-	}
-	// A header with a checksum flag and no size, then blocks that each repeat one byte 128 Ki times.
-	bomb := frame.Magic + "\x04\x38" + strings.Repeat("\x02\x00\x10x", 8192) + "\x01\x00\x00abcd"
-	for want, stored := range map[string][]byte{
-		"format version 3":   stream("3", arrow.Field{Name: "when", Type: arrow.PrimitiveTypes.Float64}),
-		"not a Stampede log": stream("", fieldsOf(1)...),
-		"column 1 is not":    stream("1", slices.Concat(fieldsOf(1)[1:], logFields[:1])...),
-		"64 fields":          stream("1", slices.Repeat(fieldsOf(1), 5)...),
-		"4 levels":           stream("1", arrow.Field{Name: "deep", Type: nested}),
-		"limit of 24 MiB":    []byte(bomb),
-		"limit of 1 MiB":     mustFrame(t, []byte("\xff\xff\xff\xff\xff\xff\xff\x7f")),
-		"no checksum":        []byte(frame.Magic + "\x00\x38\x01\x00\x00"),
-	} {
-		if _, _, err := decodeLog(stored); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("want %q, got %v", want, err)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 )
@@ -32,8 +33,11 @@ const (
 
 // Message is one message, as slices of its stream.
 type Message struct {
-	Kind           Kind
-	Metadata, Body []byte
+	Kind Kind
+	// Rows, Nulls and Buffers belong to a Batch. Nulls says that some column has one.
+	Rows    int64
+	Nulls   bool
+	Buffers [][]byte
 }
 
 const (
@@ -43,11 +47,12 @@ const (
 	messageKind, messageHeader, messageBodyLength          = 1, 2, 3
 	schemaEndianness, schemaFields, schemaMetadata         = 0, 1, 2
 	fieldName, fieldTypeKind, fieldChildren, fieldMetadata = 0, 2, 5, 6
-	batchBuffers, batchCompression                         = 2, 3
+	batchRows, batchNodes, batchBuffers, batchCompression  = 0, 1, 2, 3
 
 	// typeUnion is the one type with a vector of its own to allocate.
-	typeUnion   = 14
-	bufferBytes = 16
+	typeUnion = 14
+	// A batch lists its columns and its buffers as pairs of 64-bit numbers.
+	pairBytes = 16
 )
 
 var errMalformed = errors.New("its Arrow message is malformed")
@@ -72,18 +77,18 @@ func Next(stream []byte) (m Message, rest []byte, err error) {
 	case size > int64(len(rest)):
 		return m, nil, errMalformed
 	}
-	m.Metadata, rest = rest[:size:size], rest[size:]
-	root := table{flatbuffers.Table{Bytes: m.Metadata, Pos: flatbuffers.GetUOffsetT(m.Metadata)}}
+	metadata, rest := rest[:size:size], rest[size:]
+	root := table{flatbuffers.Table{Bytes: metadata, Pos: flatbuffers.GetUOffsetT(metadata)}}
 	if size = root.GetInt64Slot(slot(messageBodyLength), 0); size < 0 || size > int64(len(rest)) || !root.has(messageHeader) {
 		return m, nil, errMalformed
 	}
-	m.Body, rest = rest[:size:size], rest[size:]
+	body, rest := rest[:size:size], rest[size:]
 	header := root.at(root.Pos + root.offset(messageHeader))
 	switch m.Kind = Kind(root.GetByteSlot(slot(messageKind), 0)); m.Kind {
 	case Schema:
 		err = checkSchema(header)
 	case Batch:
-		err = checkBatch(header, size)
+		err = m.readBatch(header, body)
 	default:
 		err = fmt.Errorf("it holds an Arrow message of type %d, which logs do not use", m.Kind)
 	}
@@ -121,20 +126,22 @@ func checkFields(parent table, vectorSlot, depth int, left *int) error {
 	return nil
 }
 
-// checkBatch makes sure that the buffers add up to no more than the body, as Arrow copies each of them.
-func checkBatch(batch table, bodyBytes int64) error {
+// readBatch makes sure that the buffers add up to no more than the body, so that none can be counted twice.
+func (m *Message) readBatch(batch table, body []byte) error {
 	if batch.has(batchCompression) {
 		return errors.New("it uses Arrow's own buffer compression, which logs do not")
 	}
-	start, n := batch.vector(batchBuffers)
-	left := bodyBytes
-	for i := range n {
-		at := start + flatbuffers.UOffsetT(i)*bufferBytes
-		offset, length := batch.GetInt64(at), batch.GetInt64(at+8)
-		if offset < 0 || length < 0 || length > left || offset > bodyBytes-length {
+	m.Rows = batch.GetInt64Slot(slot(batchRows), 0)
+	for _, nulls := range batch.pairs(batchNodes) {
+		m.Nulls = m.Nulls || nulls != 0
+	}
+	left := int64(len(body))
+	for offset, length := range batch.pairs(batchBuffers) {
+		if offset < 0 || length < 0 || length > left || offset > int64(len(body))-length {
 			return errMalformed
 		}
 		left -= length
+		m.Buffers = append(m.Buffers, body[offset:offset+length:offset+length])
 	}
 	return nil
 }
@@ -156,4 +163,13 @@ func (t table) vector(n int) (start flatbuffers.UOffsetT, length int) {
 		return 0, 0
 	}
 	return t.Vector(t.offset(n)), t.VectorLen(t.offset(n))
+}
+
+func (t table) pairs(n int) iter.Seq2[int64, int64] {
+	return func(yield func(int64, int64) bool) {
+		at, length := t.vector(n)
+		for ; length > 0 && yield(t.GetInt64(at), t.GetInt64(at+8)); length-- {
+			at += pairBytes
+		}
+	}
 }

@@ -1,20 +1,28 @@
-package formats
+// Package arrowlog stores a log's rows as an Arrow IPC stream in checksummed
+// zstd frames, one batch to a frame. It knows the columns, their limits and how
+// frames follow each other, and nothing of what a row means.
+// docs/log-format.md gives the layout.
+package arrowlog
 
 import (
-	"encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/ipc"
 )
+
+// Version is the newest set of columns.
+const Version = 2
 
 // Two phases exist only in the stored log. Each has as its value the number of events before it.
 const (
 	// phaseBatch opens every batch, so that a missing or repeated frame is noticed where it happens.
-	phaseBatch Phase = 254
+	phaseBatch = 254
 	// phaseEnd is the closing row.
-	phaseEnd Phase = 255
+	phaseEnd = 255
 )
 
 const (
@@ -22,33 +30,11 @@ const (
 	headerKey  = "stampede.header"
 )
 
-// The positions of logFields.
-const (
-	columnPhase = iota
-	columnOp
-	columnFlags
-	columnDelay
-	columnClient
-	columnBack
-	columnBlock
-	columnCount
-	columnValue
-	columnSeen
-	columnFirstText
-)
+// Texts is the number of text columns: key, data, expect, code and text.
+const Texts = 5
 
-const textColumns = 5
-
-// Version 2 adds these after the texts.
-const (
-	columnPath = columnFirstText + textColumns + iota
-	columnSnapshot
-)
-
-// texts lists the fields of d in the order of their columns.
-func (d *Detail) texts() [textColumns]*string {
-	return [...]*string{&d.Key, &d.Data, &d.Expect, &d.Code, &d.Text}
-}
+// version1Fields is how many of logFields version 1 has.
+const version1Fields = 15
 
 var runType = arrow.StructOf(
 	arrow.Field{Name: "content", Type: arrow.PrimitiveTypes.Uint8},
@@ -79,44 +65,43 @@ var logFields = []arrow.Field{
 
 func fieldsOf(version int) []arrow.Field {
 	if version == 1 {
-		return logFields[:columnPath]
+		return logFields[:version1Fields]
 	}
 	return logFields
 }
 
-func logSchema(h Header) (*arrow.Schema, error) {
-	header, err := json.Marshal(h)
-	if err != nil {
-		return nil, err
-	}
-	metadata := arrow.NewMetadata([]string{versionKey, headerKey}, []string{strconv.Itoa(h.version()), string(header)})
-	return arrow.NewSchema(fieldsOf(h.version()), &metadata), nil
+func newSchema(version int, header []byte) *arrow.Schema {
+	metadata := arrow.NewMetadata([]string{versionKey, headerKey}, []string{strconv.Itoa(version), string(header)})
+	return arrow.NewSchema(fieldsOf(version), &metadata)
 }
 
-// schemaHeader checks the version first, since a newer log may have any columns.
-func schemaHeader(schema *arrow.Schema) (h Header, err error) {
+// readSchema takes a message that is already bounded. It checks the version first, since a newer log may have any columns.
+func readSchema(message []byte) (version int, header []byte, err error) {
+	stream, err := ipc.NewReader(bytes.NewReader(message))
+	if err != nil {
+		return 0, nil, errors.New("its Arrow schema is malformed")
+	}
+	defer stream.Release()
+	schema := stream.Schema()
 	text, _ := schema.Metadata().GetValue(versionKey)
-	version, err := strconv.Atoi(text)
+	version, err = strconv.Atoi(text)
 	switch {
 	case err != nil || version < 1:
-		return h, errors.New("it is an Arrow stream, but not a Stampede log")
+		return 0, nil, errors.New("it is an Arrow stream, but not a Stampede log")
 	case version > Version:
-		return h, fmt.Errorf("it has format version %d, and this Stampede reads up to version %d: upgrade it", version, Version)
+		return 0, nil, fmt.Errorf("it has format version %d, and this Stampede reads up to version %d: upgrade it", version, Version)
 	}
 	fields := fieldsOf(version)
 	if schema.NumFields() != len(fields) {
-		return h, fmt.Errorf("it has %d columns, not %d", schema.NumFields(), len(fields))
+		return 0, nil, fmt.Errorf("it has %d columns, not %d", schema.NumFields(), len(fields))
 	}
 	for i, want := range fields {
 		if got := schema.Field(i); got.Name != want.Name || !sameLayout(got.Type, want.Type) {
-			return h, fmt.Errorf("column %d is not %s of type %s", i+1, want.Name, want.Type)
+			return 0, nil, fmt.Errorf("column %d is not %s of type %s", i+1, want.Name, want.Type)
 		}
 	}
 	text, _ = schema.Metadata().GetValue(headerKey)
-	if err := json.Unmarshal([]byte(text), &h); err != nil {
-		return h, fmt.Errorf("its header is malformed: %.200s", err.Error())
-	}
-	return h, nil
+	return version, []byte(text), nil
 }
 
 // sameLayout ignores whether a field may be null, where Arrow libraries differ in their defaults.
