@@ -114,8 +114,16 @@ func (e *Engine) Workers() int { return e.config.Workers }
 // Paths counts the ways to the volume. Client c takes number c modulo that, unless an Op is pinned to one.
 func (e *Engine) Paths() int { return len(e.config.Paths) }
 
-// HasBase reports whether the volume's first content is known, so that reading it tests something.
-func (e *Engine) HasBase() bool { return e.config.Base != nil }
+// Base is the part of the range that a base image fills. If only zeros are known to lie there, it is the whole range,
+// and if the first content is unknown, it is empty.
+func (e *Engine) Base() Span {
+	if e.config.Base == nil {
+		return Span{}
+	} else if filled := (Span{Count: e.config.Base.SizeBytes() / e.config.BlockBytes}).Within(e.Range()); filled.Count > 0 {
+		return filled
+	}
+	return e.Range()
+}
 
 // ownClient sends the requests that no workload asked for.
 func (e *Engine) ownClient() int { return e.config.Workers + 1 }
@@ -183,9 +191,10 @@ func (e *Engine) Pause(d time.Duration) error {
 // Each runs work on every worker, and waits for them and for any action. A
 // worker must return once Do has returned false. An error ends the run, and may
 // leave workers behind in hung requests.
-func (e *Engine) Each(work func(worker int)) error { return e.each(e.Workers(), work) }
+func (e *Engine) Each(work func(worker int)) error { return e.Some(e.Workers(), work) }
 
-func (e *Engine) each(count int, work func(worker int)) error {
+// Some is Each with only the first count workers.
+func (e *Engine) Some(count int, work func(worker int)) error {
 	if err := e.ended(); err != nil {
 		return err
 	}

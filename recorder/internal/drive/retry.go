@@ -65,7 +65,7 @@ func (e *Engine) ReadBack(read func() error) error {
 	if len(failed) == 0 {
 		return e.ended()
 	}
-	return e.each(1, func(int) {
+	return e.Some(1, func(int) {
 		r := retry{Engine: e, tried: map[Span]bool{}}
 		for deadline := time.Now().Add(narrowFor); len(failed) > 0 && len(r.suspects) < maxSuspects && time.Now().Before(deadline); failed = failed[1:] {
 			r.narrow(failed[0], min(len(r.suspects)+suspectsPerRead, maxSuspects))

@@ -10,9 +10,9 @@ type episode struct {
 	stage, sent, inFlight int
 	// solo makes the other episodes wait until this one is over.
 	solo bool
-	// steady asks for the same client as the last request had.
-	steady bool
-	client int
+	// steady asks for the same client and path as the last request had.
+	steady       bool
+	client, path int
 }
 
 func (e *episode) finished() bool { return e.stage == len(e.ends) }

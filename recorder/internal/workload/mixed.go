@@ -5,7 +5,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/workload/layout"
 )
 
 // Mixed plays short episodes, each built to provoke one kind of bug and then
@@ -17,11 +19,13 @@ import (
 // Several episodes run side by side. The seed does not fix how they interleave,
 // and in a run that ends by the clock, the target's speed shifts the mix.
 func Mixed(e *drive.Engine, s Schedule) error {
-	m := &mixed{engine: e, planner: newPlanner(e, s), random: rand.New(rand.NewPCG(s.Seed, 1))}
+	m := &mixed{engine: e, depth: s.depth(e), planner: newPlanner(e, s), random: rand.New(rand.NewPCG(s.Seed, 1))}
 	m.wake.L = &m.mu
-	m.atStake, m.touched = newFootprint(e), m.planner.ground.touched
-	for client := range e.Workers() {
-		m.idleClients = append(m.idleClients, client)
+	m.touched[wholeRun] = m.planner.layout.Touched
+	for scope, wanted := range map[scope]bool{sinceInterruption: s.interrupts(), duringAction: s.actsUnderLoad(), sinceSnapshot: s.snapshots() > 0} {
+		if wanted {
+			m.touched[scope] = layout.NewFootprint(e.Range(), e.BlockBytes())
+		}
 	}
 	return s.run(e, m)
 }
@@ -29,12 +33,14 @@ func Mixed(e *drive.Engine, s Schedule) error {
 // mixed hands the episodes' operations to the workers.
 type mixed struct {
 	engine *drive.Engine
+	depth  int
 
-	mu               sync.Mutex
-	wake             sync.Cond
-	planner          *planner
-	random           *rand.Rand
-	touched, atStake *footprint
+	mu      sync.Mutex
+	wake    sync.Cond
+	planner *planner
+	random  *rand.Rand
+	// touched has a footprint for each scope that the run will read back.
+	touched [wholeRun + 1]*layout.Footprint
 	// ready holds the episodes with operations to send.
 	ready   []*episode
 	spare   []*episode
@@ -45,21 +51,29 @@ type mixed struct {
 	// A request goes out as any idle client, so that a read often takes
 	// another connection than the write before it. A steady episode keeps to one.
 	idleClients []int
-	// ending says that the episode which crashes the target has begun.
+	// ending says that the episode which interrupts the load has begun.
 	ending, over bool
 }
 
 func (m *mixed) play(s *segment) error {
 	m.ending, m.over = false, false
-	m.planner.enter(s)
-	if s.afterPause {
-		m.begin(m.planner.burst)
+	m.idleClients = m.idleClients[:0]
+	for client := range s.depth {
+		m.idleClients = append(m.idleClients, client)
 	}
-	err := m.engine.Each(func(int) { m.work(s) })
-	if err == nil && s.aim != noCrash {
-		// The reads after the crash do what was left of these episodes.
+	m.planner.enter(s)
+	switch {
+	case s.afterPause:
+		m.begin(m.planner.burst)
+	case s.underLoad():
+		m.touched[duringAction].Clear()
+		m.begin(m.planner.beginAction)
+	}
+	err := m.engine.Some(s.depth, func(int) { m.work(s) })
+	if err == nil && s.interrupts() {
+		// The reads after the interruption do what was left of these episodes.
 		m.ready, m.held, m.playing, m.alone = m.ready[:0], nil, 0, nil
-		m.planner.ended(m.planner.timed)
+		m.planner.ended(m.planner.heavyEpisode)
 	}
 	return err
 }
@@ -74,8 +88,11 @@ func (m *mixed) work(s *segment) {
 			return
 		}
 		client := m.claim(ep)
+		if !op.Pinned {
+			op.Pinned, op.Path = true, ep.path
+		}
 		m.mu.Unlock()
-		more := m.engine.Do(client, op)
+		more := s.do(client, op)
 		m.mu.Lock()
 
 		m.idleClients = append(m.idleClients, client)
@@ -84,13 +101,19 @@ func (m *mixed) work(s *segment) {
 	}
 }
 
-// claim takes an idle client for an episode's next request.
+// claim takes an idle client and a path for an episode's next request.
 func (m *mixed) claim(ep *episode) int {
 	last := len(m.idleClients) - 1
 	i := m.random.IntN(last + 1)
 	if ep.steady && ep.sent > 1 {
 		if same := slices.Index(m.idleClients, ep.client); same >= 0 {
 			i = same
+		}
+	} else if paths := m.engine.Paths(); paths > 1 {
+		// Neighbours in a race never share a path.
+		ep.path = (ep.path + 1 + m.random.IntN(paths-1)) % paths
+		if ep.inFlight == 1 {
+			ep.path = m.random.IntN(paths)
 		}
 	}
 	ep.client = m.idleClients[i]
@@ -108,9 +131,9 @@ func (m *mixed) take(s *segment) (*episode, drive.Op) {
 		}
 	}
 	if !m.over && !m.ending && !s.take() {
-		if m.over = s.aim == noCrash; !m.over {
+		if m.over = !s.interrupts(); !m.over {
 			m.ending = true
-			m.begin(m.planner.finale)
+			m.begin(m.planner.beforeInterruption)
 		}
 	}
 	if m.over {
@@ -124,12 +147,13 @@ func (m *mixed) take(s *segment) (*episode, drive.Op) {
 	if len(m.ready) > 0 || m.hasRoom() {
 		m.wake.Signal()
 	}
-	m.touched.add(op.Span)
-	m.atStake.add(op.Span)
+	for _, f := range m.touched {
+		f.Add(op.Span)
+	}
 	return ep, op
 }
 
-func (m *mixed) hasRoom() bool { return m.alone == nil && m.playing < m.planner.mood.episodes }
+func (m *mixed) hasRoom() bool { return m.alone == nil && m.playing < m.planner.mix.episodes }
 
 // begin plans an episode, and puts it ahead of the others.
 func (m *mixed) begin(plan func()) {
@@ -174,14 +198,27 @@ func (m *mixed) returned(ep *episode) {
 	}
 }
 
-func (m *mixed) readAtStake() error {
-	spans := m.atStake.spans()
-	m.atStake = newFootprint(m.engine)
-	return m.read(spans)
-}
-
-func (m *mixed) sweep() error { return m.read(m.touched.spans()) }
-
-func (m *mixed) read(spans []drive.Span) error {
-	return readAll(m.engine, int64(len(spans)), func(i int64) drive.Span { return spans[i] })
+func (m *mixed) readBack(s scope, snapshot int) error {
+	const (
+		longestBytes = 1 << 20
+		// The allocation map is asked about one in so many of the ranges.
+		extentsEvery = 8
+	)
+	p, touched := m.planner, m.touched[s]
+	final := s == wholeRun && snapshot == 0
+	for n := int64(0); final && n < untouchedPlaces && m.engine.Base().Count > 0; n++ {
+		touched.Add(p.untouched(n))
+	}
+	var ops []drive.Op
+	for _, span := range touched.Spans(min(p.layout.Blocks(longestBytes), m.engine.MaxBlocks(formats.Read))) {
+		op := drive.Op{Kind: formats.Read, Span: span, Snapshot: snapshot, Pinned: true, Path: m.random.IntN(m.engine.Paths())}
+		if snapshot == 0 && p.offers(formats.Extents) && m.random.IntN(extentsEvery) == 0 {
+			ops = append(ops, drive.Op{Kind: formats.Extents, Span: span, Pinned: true, Path: op.Path})
+		}
+		ops = append(ops, op)
+	}
+	if s != wholeRun {
+		touched.Clear()
+	}
+	return sendAll(m.engine, m.depth, int64(len(ops)), func(i int64) drive.Op { return ops[i] })
 }

@@ -1,33 +1,36 @@
-// Package workload decides what a run sends: basic, mixed, or an old log again.
+// Package workload decides what a run sends, and when its actions begin.
 //
-// A run is a series of segments. Between two of them the target crashes, or
-// is left idle. After a crash all that was touched since the last one is read
-// back before anything is written, and the run ends with a sweep of all that
-// was touched.
+// A run is a series of segments. Between two of them the target crashes, is
+// restarted, or is left idle, and a command or a snapshot has a segment of its
+// own. After each action, all that was at stake is read back before anything
+// is written. The run ends with a sweep of all that was touched.
+//
+// There are two workloads, Basic and Mixed. Package layout says where Mixed's
+// requests go, and the shapes files what is sent there.
 package workload
 
 import (
 	"cmp"
-	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/action"
-	"github.com/stampede/stampede/recorder/internal/drive"
 )
 
 // Schedule is the outline of a run. One of Ops and Duration is set.
 type Schedule struct {
 	Seed uint64
 	Ops  int64
-	// Duration is the time spent sending. Pauses, outages and reading back come on top.
+	// Duration is the time spent sending. Pauses, the actions that happen once
+	// and their reading back come on top, and so does the rest of the last command.
 	Duration time.Duration
 	Plan     action.Plan
 	// Pauses is the number of idle gaps, each of length Pause.
 	Pauses int
 	Pause  time.Duration
+	// Depth, if set, is the usual number of requests in flight. All the workers are then used only in spells.
+	Depth int
 }
 
 // Pausing returns s with the idle gaps that suit its Duration, taken out of that time.
@@ -49,126 +52,48 @@ func (s Schedule) Pausing() Schedule {
 	return s
 }
 
-// aim says which moment a crash follows.
-type aim uint8
-
-const (
-	noCrash aim = iota
-	afterFlush
-	// afterFlushes has several under way at once.
-	afterFlushes
-	// afterFlushedZeros and afterFUAZeros have nothing but zeros at stake.
-	afterFlushedZeros
-	afterFUA
-	afterFUAZeros
-	afterAnything
-)
-
-// aims take turns.
-var aims = []aim{
-	afterFlush, afterFUA, afterFlushes, afterAnything, afterFUA,
-	afterFlushedZeros, afterFUAZeros, afterFlushes, afterFUA, afterFlush,
+func (s Schedule) interrupts() bool {
+	return slices.ContainsFunc(s.Plan.Once, (*action.Action).Interrupts)
 }
 
-func (a aim) fua() bool   { return a == afterFUA || a == afterFUAZeros }
-func (a aim) zeros() bool { return a == afterFlushedZeros || a == afterFUAZeros }
-
-// segment is a stretch of the run between two fractions of its length.
-type segment struct {
-	from, to float64
-	// aim is for the crash that ends the segment.
-	aim    aim
-	action *action.Action
-	// thenPause and afterPause say that an idle gap follows or precedes it.
-	thenPause, afterPause bool
-
-	ops      atomic.Int64
-	duration time.Duration
-	started  time.Time
-	totalOps int64
+func (s Schedule) actsUnderLoad() bool {
+	return len(s.Plan.Repeated) > 0 || slices.ContainsFunc(s.Plan.Once, func(a *action.Action) bool { return !a.Interrupts() })
 }
 
-// take uses up one operation, and reports whether the segment had one left.
-func (s *segment) take() bool { return s.ops.Add(-1) >= 0 }
-
-// elapsed is the fraction of the segment that is over.
-func (s *segment) elapsed() float64 {
-	if s.duration > 0 {
-		return min(float64(time.Since(s.started))/float64(s.duration), 1)
+func (s Schedule) snapshots() (count int) {
+	for _, a := range s.Plan.Once {
+		if a.Kind == formats.ActionSnapshot {
+			count++
+		}
 	}
-	return 1 - float64(max(s.ops.Load(), 0))/float64(max(s.totalOps, 1))
+	return count
 }
 
-// progress is the fraction of the run that is over.
-func (s *segment) progress() float64 { return s.from + (s.to-s.from)*s.elapsed() }
-
-// interruptions are the actions for which the load stops.
-func (s Schedule) interruptions() []*action.Action {
-	return slices.DeleteFunc(slices.Clone(s.Plan.Once), func(a *action.Action) bool { return !a.Interrupts() })
+// milestone is a fraction of the run at which an action happens, or a pause, or else the run ends.
+type milestone struct {
+	at     float64
+	action *action.Action
+	aim    aim
+	pause  bool
 }
 
-func (s Schedule) segments() []*segment {
-	all := []*segment{{to: 1}}
-	interruptions := s.interruptions()
-	for i, a := range interruptions {
-		all = append(all, &segment{to: float64(i+1) / float64(len(interruptions)+1), aim: aims[i%len(aims)], action: a})
+func (s Schedule) milestones() []milestone {
+	all := []milestone{{at: 1}}
+	var crashes, restarts int
+	for i, a := range s.Plan.Once {
+		m := milestone{at: float64(i+1) / float64(len(s.Plan.Once)+1), action: a}
+		if a.Kind == action.Crash {
+			m.aim = crashAims[crashes%len(crashAims)]
+			crashes++
+		} else if a.Interrupts() {
+			m.aim = restartAims[restarts%len(restartAims)]
+			restarts++
+		}
+		all = append(all, m)
 	}
 	for i := range s.Pauses {
-		all = append(all, &segment{to: (float64(i) + 0.6) / float64(s.Pauses), thenPause: true})
+		all = append(all, milestone{at: (float64(i) + 0.6) / float64(s.Pauses), pause: true})
 	}
-	slices.SortStableFunc(all, func(a, b *segment) int { return cmp.Compare(a.to, b.to) })
-	for i, next := range all[1:] {
-		next.from, next.afterPause = all[i].to, all[i].thenPause
-	}
-	for _, g := range all {
-		g.totalOps = int64(g.to*float64(s.Ops)) - int64(g.from*float64(s.Ops))
-		if s.Duration > 0 {
-			g.totalOps, g.duration = math.MaxInt64, max(time.Duration((g.to-g.from)*float64(s.Duration)), 1)
-		}
-		g.ops.Store(g.totalOps)
-	}
+	slices.SortStableFunc(all, func(a, b milestone) int { return cmp.Compare(a.at, b.at) })
 	return all
-}
-
-// player is a workload that can follow a Schedule.
-type player interface {
-	// play sends until the segment is used up, and then crashes the target if the segment has an aim.
-	play(*segment) error
-	// readAtStake reads what was touched since it was last called.
-	readAtStake() error
-	sweep() error
-}
-
-func (s Schedule) run(e *drive.Engine, p player) error {
-	for _, g := range s.segments() {
-		err := g.playBy(p)
-		switch {
-		case err != nil:
-		case g.aim != noCrash:
-			err = e.ReadBack(p.readAtStake)
-		case g.thenPause:
-			err = e.Pause(s.Pause)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return e.ReadBack(p.sweep)
-}
-
-func (s *segment) playBy(p player) error {
-	if s.started = time.Now(); s.duration > 0 {
-		defer time.AfterFunc(s.duration, func() { s.ops.Store(0) }).Stop()
-	}
-	return p.play(s)
-}
-
-// readAll has the workers share out n reads.
-func readAll(e *drive.Engine, n int64, span func(i int64) drive.Span) error {
-	var next atomic.Int64
-	return e.Each(func(worker int) {
-		for i := next.Add(1) - 1; i < n && e.Do(worker, drive.Op{Kind: formats.Read, Span: span(i)}); {
-			i = next.Add(1) - 1
-		}
-	})
 }

@@ -1,103 +1,105 @@
 package workload
 
-// Episodes that fit into one cell. Requests that are neighbours by a few
+// Episodes that fit into one slot. Requests that are neighbours by a few
 // sectors share a chunk of any size, so these need no scale.
 
 import (
 	"slices"
 
 	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/workload/layout"
 )
 
 func small(plan func(*planner), share float64) shape {
 	return shape{plan: func(p *planner, _ int64) { plan(p) }, share: share}
 }
 
-func smallShapes() []shape {
+// hotShapes need nothing but a slot that has been in use.
+func hotShapes() []shape {
 	return []shape{
-		small((*planner).firstTouch, 0.22),
 		small((*planner).neighbours, 0.22),
 		small((*planner).overlap, 0.08),
-		small((*planner).storm, 0.02),
-		small((*planner).echo, 0.11),
+		small((*planner).contend, 0.02),
+		small((*planner).readAfterWrite, 0.11),
+	}
+}
+
+func smallShapes() []shape {
+	return slices.Concat(hotShapes(), streamShapes(0.02), []shape{
+		small((*planner).firstTouch, 0.22),
 		small((*planner).crossings, 0.05),
 		small((*planner).aliases, 0.025),
 		small((*planner).reread, 0.03),
 		small((*planner).wear, 0.02),
-		small((*planner).writeStream, 0.02),
-		small((*planner).readStream, 0.02),
-	}
+	})
 }
 
 // serialShapes has streams too, since a server may lose sight of one among other requests.
-func serialShapes() []shape {
-	return []shape{
-		small((*planner).rally, 0.75),
-		small((*planner).writeStream, 0.125),
-		small((*planner).readStream, 0.125),
-	}
-}
+func serialShapes() []shape { return append(streamShapes(0.125), small((*planner).oneAtATime, 0.75)) }
 
-// revisit returns a cell that has been in use. It is read first, so that
+// revisit returns a slot that has been in use. It is read first, so that
 // damage which came late is seen before it is overwritten. That also loads it
 // into any read cache.
 func (p *planner) revisit() drive.Span {
-	cell := p.ground.used()
+	slot := p.layout.Used()
 	switch {
+	case p.segment.underLoad():
+		slot = p.layout.InHot()
 	case p.chance(0.3):
-		cell = p.ground.boundary()
+		slot = p.layout.Boundary()
 	case p.chance(0.4):
-		cell = p.ground.inTown()
+		slot = p.layout.InHot()
 	}
-	p.verify(cell)
-	return cell
+	p.verify(slot)
+	return slot
 }
 
-// coldCell returns fresh ground, or failing that a cell that the episode unmaps first.
-func (p *planner) coldCell() drive.Span {
-	cell, ok := p.fresh()
+// coldSlot returns a fresh slot, or failing that a slot that the episode unmaps first.
+func (p *planner) coldSlot() drive.Span {
+	slot, ok := p.fresh()
 	if !ok {
-		cell = p.ground.used()
-		p.verify(cell)
-		p.unmap(cell)
+		slot = p.layout.Used()
+		p.verify(slot)
+		p.unmap(slot)
 		p.then()
 	}
-	return cell
+	return slot
 }
 
 // firstTouch lets a few requests be the first to reach a chunk, all at once.
-func (p *planner) firstTouch() {
-	cell := p.coldCell()
+func (p *planner) firstTouch() { p.firstWrites(p.coldSlot()) }
+
+func (p *planner) firstWrites(slot drive.Span) {
 	n := p.between(2, 4)
-	room := drive.Span{Count: min(max(logUniform(p.random, cell.Count), n), cell.Count)}
-	room.Block = max(roundDown(p.between(cell.Block, cell.End()-room.Count), floorPower(room.Count)), cell.Block)
+	room := drive.Span{Count: min(max(p.logUniform(slot.Count), n), slot.Count)}
+	room.Block = max(layout.RoundDown(p.between(slot.Block, slot.End()-room.Count), layout.FloorPower(room.Count)), slot.Block)
 	for _, piece := range p.cut(room, n) {
 		p.store(piece)
 	}
 	switch {
 	case p.chance(0.4):
 		// The read leads, since only the very first request finds the chunk cold.
-		p.read(p.part(cell, cell.Count))
+		p.read(p.part(slot, slot.Count))
 		ops := p.stage()
 		ops[0], ops[len(ops)-1] = ops[len(ops)-1], ops[0]
 		p.then()
-	case p.chance(p.mood.zero) && room.End() < cell.End():
-		p.erase(drive.Between(room.End(), cell.End()))
+	case p.chance(p.mix.zero) && room.End() < slot.End():
+		p.erase(drive.Between(room.End(), slot.End()))
 		p.race()
 	default:
 		p.race()
 	}
-	p.verify(cell)
+	p.verify(slot)
 }
 
 // neighbours changes adjacent pieces at once. None overlaps another, so every one must be there afterwards.
 func (p *planner) neighbours() {
-	cell := p.revisit()
+	slot := p.revisit()
 	for range p.between(1, 4) {
 		n := p.between(2, 12)
 		// The room takes in the middle, which may be a boundary.
-		count := max(logUniform(p.random, 2*cell.Count), n)
-		room := drive.Span{Block: cell.Block + cell.Count/2 - p.between(0, count), Count: count}.Within(cell)
+		count := max(p.logUniform(2*slot.Count), n)
+		room := drive.Span{Block: slot.Block + slot.Count/2 - p.between(0, count), Count: count}.Within(slot)
 		for _, piece := range p.cut(room, n) {
 			p.change(piece)
 		}
@@ -105,39 +107,39 @@ func (p *planner) neighbours() {
 			p.read(p.part(room, room.Count))
 		}
 		p.race()
-		p.verify(cell)
+		p.verify(slot)
 	}
 }
 
 // overlap races a few changes and reads over the same blocks, then reads twice: either change may win, but only one.
 func (p *planner) overlap() {
-	cell := p.revisit()
+	slot := p.revisit()
 	for range p.between(1, 3) {
-		hot := p.part(cell, 8)
+		hot := p.part(slot, 8)
 		for range p.between(1, 3) {
-			p.change(p.around(hot, cell))
+			p.change(p.around(hot, slot))
 		}
 		for range p.between(0, 2) {
-			p.read(p.around(hot, cell))
+			p.read(p.around(hot, slot))
 		}
 		p.race()
-		p.verify(cell)
+		p.verify(slot)
 		p.verify(hot)
 	}
 }
 
-// around returns s, as often as not with more of the cell on either side.
-func (p *planner) around(s, cell drive.Span) drive.Span {
+// around returns s, as often as not with more of the slot on either side.
+func (p *planner) around(s, slot drive.Span) drive.Span {
 	if p.chance(0.5) {
 		return s
 	}
-	return drive.Between(s.Block-p.between(0, 8), s.End()+p.between(0, 8)).Within(cell)
+	return drive.Between(s.Block-p.between(0, 8), s.End()+p.between(0, 8)).Within(slot)
 }
 
-// storm has every worker on a few blocks.
-func (p *planner) storm() {
-	cell := p.revisit()
-	hot := p.part(cell, 8)
+// contend has every worker on a few blocks.
+func (p *planner) contend() {
+	slot := p.revisit()
+	hot := p.part(slot, 8)
 	for range p.between(8, 48) {
 		if p.chance(0.5) {
 			p.read(p.part(hot, hot.Count))
@@ -146,33 +148,33 @@ func (p *planner) storm() {
 		}
 	}
 	p.race()
-	p.verify(cell)
+	p.verify(slot)
 	p.verify(hot)
 }
 
-// echo reads each change as soon as it is acknowledged, with nothing else in
+// readAfterWrite reads each change as soon as it is acknowledged, with nothing else in
 // its chunk that could put a stale cache right. At times it reads from several
 // clients, since each connection or queue may have a cache of its own.
-func (p *planner) echo() {
-	cell := p.revisit()
-	s, readers := p.part(cell, cell.Count), pick(p.random, 1, 1, 1, 4)
+func (p *planner) readAfterWrite() {
+	slot := p.revisit()
+	s, readers := p.part(slot, slot.Count), pick(p.random, 1, 1, 1, 4)
 	for range p.between(2, 8) {
 		if p.chance(0.2) {
-			s = p.part(cell, cell.Count)
+			s = p.part(slot, slot.Count)
 		}
 		p.change(s)
 		p.then()
 		for range readers {
-			p.read(s.Widened(1).Within(cell))
+			p.read(s.Widened(1).Within(slot))
 		}
 		p.then()
 	}
 }
 
-// rally has the target to itself, so that each request arrives as soon after
+// oneAtATime has the target to itself, so that each request arrives as soon after
 // the last reply as any can. Each place is written twice and then left alone,
 // in case the first write lands again.
-func (p *planner) rally() {
+func (p *planner) oneAtATime() {
 	for _, piece := range p.cut(p.revisit(), 8) {
 		for range 2 {
 			p.store(piece)
@@ -184,7 +186,7 @@ func (p *planner) rally() {
 
 // wear rewrites the same block all through the run, so that a version count or a chain of versions grows long.
 func (p *planner) wear() {
-	block := drive.Span{Block: p.ground.anvil.Block, Count: 1}
+	block := p.layout.Worn
 	for range 8 {
 		p.store(block)
 		p.then()
@@ -196,9 +198,9 @@ func (p *planner) wear() {
 func (p *planner) crossings() {
 	p.pieces = p.pieces[:0]
 	for range 4 {
-		cell := p.ground.boundary()
-		middle, half := cell.Block+cell.Count/2, cell.Count/2
-		if s := drive.Between(middle-logUniform(p.random, half), middle+logUniform(p.random, half)); !slices.ContainsFunc(p.pieces, s.Overlaps) {
+		slot := p.layout.Boundary()
+		middle, half := slot.Block+slot.Count/2, slot.Count/2
+		if s := drive.Between(middle-p.logUniform(half), middle+p.logUniform(half)); !slices.ContainsFunc(p.pieces, s.Overlaps) {
 			p.pieces = append(p.pieces, s)
 			p.change(s)
 		}
@@ -213,9 +215,9 @@ func (p *planner) crossings() {
 func (p *planner) aliases() {
 	high, ok := p.fresh()
 	if !ok {
-		high = p.ground.boundary()
+		high = p.layout.Boundary()
 	}
-	low := p.ground.alias(high)
+	low := p.layout.Alias(high)
 	if low.Block > high.Block {
 		low, high = high, low
 	}
@@ -231,9 +233,9 @@ func (p *planner) aliases() {
 	p.verify(high)
 }
 
-// reread looks again at cells that have been left alone for a while.
+// reread looks again at slots that have been left alone for a while.
 func (p *planner) reread() {
 	for range 4 {
-		p.read(p.ground.old())
+		p.read(p.layout.Old())
 	}
 }

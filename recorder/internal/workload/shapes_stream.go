@@ -3,24 +3,31 @@ package workload
 // Episodes in which each request starts where the last one ended. Servers
 // watch for that, to gather writes and to read ahead.
 
-import "github.com/stampede/stampede/recorder/internal/drive"
+import (
+	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/workload/layout"
+)
 
 // maxStepBytes bounds one request of a stream.
 const maxStepBytes = 128 << 10
 
+func streamShapes(share float64) []shape {
+	return []shape{small((*planner).writeStream, share), small((*planner).readStream, share)}
+}
+
 // stream returns room for some requests of one length, which mostly come from one client.
 func (p *planner) stream(steps int64) (s drive.Span, step int64) {
-	step = logUniform(p.random, p.ground.blocks(maxStepBytes))
+	step = p.logUniform(p.layout.Blocks(maxStepBytes))
 	if p.chance(0.6) {
-		step = floorPower(step)
+		step = layout.FloorPower(step)
 	}
 	p.episode.steady = p.chance(0.8)
-	return p.ground.wide(steps*step, floorPower(step)), step
+	return p.layout.NextWide(steps*step, layout.FloorPower(step)), step
 }
 
 // writeStream writes in order. At times it turns back to read or change what a server may still be gathering.
 func (p *planner) writeStream() {
-	s, step := p.stream(3 + logUniform(p.random, 48))
+	s, step := p.stream(3 + p.logUniform(48))
 	depth, turnBack := pick[int](p.random, 1, 1, 1, 4), pick(p.random, 0, 0, 0.15)
 	for at := s.Block; at < s.End(); at += step {
 		if p.store(drive.Span{Block: at, Count: step}.Within(s)); len(p.stage()) < depth {
@@ -43,7 +50,7 @@ func (p *planner) writeStream() {
 // readStream reads in order, and once under way changes what a server may have fetched in advance.
 func (p *planner) readStream() {
 	const lookAhead = 4
-	lead := 1 + logUniform(p.random, 16)
+	lead := 1 + p.logUniform(16)
 	s, step := p.stream(lead + 2*lookAhead)
 	p.store(s)
 	p.then()

@@ -8,29 +8,30 @@ import (
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/workload/layout"
 )
 
 const (
-	// freshWideBytes is the longest episode that may use up fresh ground.
+	// freshWideBytes is the longest episode that may lie outside the wide region.
 	freshWideBytes = 256 << 10
-	// tileBytes bounds the scale of tiles, which moves twice the data of layers and adds little above it.
-	tileBytes = 2 << 20
+	// longNeighbourBytes bounds the scale of longNeighbours, which moves twice the data of wholeAndParts and adds little above it.
+	longNeighbourBytes = 2 << 20
 	// spots is the number of places in a chunk at which short requests go.
-	// Keeping to them spares the checker finely divided ground under long ones.
+	// Keeping to them spares the checker finely divided ranges under long ones.
 	spots = 16
 )
 
 // wideShapes lists the shapes that the range has room for. Their first turns are due in order of cost, and before any second turn.
 func (p *planner) wideShapes() []shape {
 	var erasing, writing []shape
-	g := p.ground
-	for chunk := g.blocks(4 << 10); chunk <= min(g.blocks(drive.MaxIOBytes), max(g.arena.Count/2, 1)); chunk *= 2 {
-		writing = append(writing, shape{plan: (*planner).layers, chunk: chunk, share: 0.01})
-		if chunk > g.cellBlocks && chunk <= g.blocks(tileBytes) {
-			writing = append(writing, shape{plan: (*planner).tiles, chunk: chunk, share: 0.005})
+	l := p.layout
+	for chunk := l.Blocks(4 << 10); chunk <= min(l.Blocks(drive.MaxIOBytes), max(l.Wide.Count/2, 1)); chunk *= 2 {
+		writing = append(writing, shape{plan: (*planner).wholeAndParts, chunk: chunk, share: 0.01})
+		if chunk > l.SlotBlocks && chunk <= l.Blocks(longNeighbourBytes) {
+			writing = append(writing, shape{plan: (*planner).longNeighbours, chunk: chunk, share: 0.005})
 		}
 		erasing = append(erasing, shape{plan: (*planner).hole, chunk: chunk, share: 0.01})
-		if chunk <= g.arena.Count/4 {
+		if chunk <= l.Wide.Count/4 {
 			erasing = append(erasing, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.012})
 		}
 	}
@@ -41,27 +42,27 @@ func (p *planner) wideShapes() []shape {
 	const erasingAdvantage = 8
 	shapes := slices.Concat(erasing, writing)
 	for i := range shapes {
-		if shapes[i].due = float64(shapes[i].chunk) / float64(g.all.Count); i < len(erasing) {
+		if shapes[i].due = float64(shapes[i].chunk) / float64(l.All.Count); i < len(erasing) {
 			shapes[i].due /= erasingAdvantage
 		}
 	}
 	return shapes
 }
 
-// chunks returns n whole chunks: in the arena, or if they are small beside the range, sometimes on fresh ground.
+// chunks returns n whole chunks: in the wide region, or if they are small beside the range, sometimes in a fresh place.
 func (p *planner) chunks(n, chunk int64) drive.Span {
-	if count := n * chunk; count <= min(p.ground.blocks(freshWideBytes), p.ground.all.Count>>12) && p.chance(0.3) {
-		if cell, ok := p.fresh(); ok {
-			return p.ground.fit(drive.Span{Block: roundDown(cell.Block, chunk), Count: count})
+	if count := n * chunk; count <= min(p.layout.Blocks(freshWideBytes), p.layout.All.Count>>12) && !p.segment.underLoad() && p.chance(0.3) {
+		if slot, ok := p.fresh(); ok {
+			return p.layout.Fit(drive.Span{Block: layout.RoundDown(slot.Block, chunk), Count: count})
 		}
 	}
-	return p.ground.wide(n*chunk, chunk)
+	return p.layout.NextWide(n*chunk, chunk)
 }
 
 // spot returns a few blocks of s.
 func (p *planner) spot(s drive.Span) drive.Span {
 	step := max(s.Count/spots, 1)
-	room := drive.Span{Block: s.Block + step*p.random.Int64N(s.Count/step), Count: min(step, p.ground.cellBlocks/2)}
+	room := drive.Span{Block: s.Block + step*p.random.Int64N(s.Count/step), Count: min(step, p.layout.SlotBlocks/2)}
 	return p.part(room, room.Count)
 }
 
@@ -71,14 +72,14 @@ func (p *planner) ragged(s drive.Span) drive.Span {
 		if p.chance(0.3) {
 			return 0
 		}
-		return logUniform(p.random, p.ground.cellBlocks/2)
+		return p.logUniform(p.layout.SlotBlocks / 2)
 	}
 	return drive.Between(s.Block-extra(), s.End()+extra())
 }
 
-// layers races a write of a whole chunk with short requests inside it, which a
+// wholeAndParts races a write of a whole chunk with short requests inside it, which a
 // server may send down another path, under another lock.
-func (p *planner) layers(chunk int64) {
+func (p *planner) wholeAndParts(chunk int64) {
 	s := p.chunks(1, chunk)
 	weight := s.Count * p.engine.BlockBytes() / costBytes
 	if p.chance(0.2) {
@@ -105,8 +106,8 @@ func (p *planner) layers(chunk int64) {
 	}
 }
 
-// tiles is neighbours with long requests of uneven sizes, which are read back in other pieces.
-func (p *planner) tiles(chunk int64) {
+// longNeighbours is neighbours with long requests of uneven sizes, which are read back in other pieces.
+func (p *planner) longNeighbours(chunk int64) {
 	s := p.ragged(p.chunks(2, chunk))
 	for _, piece := range p.cut(s, p.between(2, 6)) {
 		p.change(piece)
@@ -120,12 +121,12 @@ func (p *planner) tiles(chunk int64) {
 // hole erases a range with data across both of its edges and inside it, and
 // then writes into it again. Only those places are read, so any size is cheap.
 func (p *planner) hole(chunk int64) {
-	s := p.chunks(p.between(1, min(2, p.ground.arena.Count/chunk/2)), chunk)
+	s := p.chunks(p.between(1, min(2, p.layout.Wide.Count/chunk/2)), chunk)
 	hole := p.ragged(s)
-	margin := p.ground.cellBlocks / 4
+	margin := p.layout.SlotBlocks / 4
 	inner := p.spot(s)
 	marks := [...]drive.Span{drive.Span{Block: hole.Block}.Widened(margin), drive.Span{Block: hole.End()}.Widened(margin), inner}
-	if hole.Count <= 2*p.ground.cellBlocks {
+	if hole.Count <= 2*p.layout.SlotBlocks {
 		marks = [...]drive.Span{hole.Widened(margin), {}, {}}
 	}
 	each := func(do func(drive.Span)) {
@@ -155,7 +156,7 @@ func (p *planner) hole(chunk int64) {
 // to freed space does no harm until that space is given out again, so the
 // episode goes on to mark the raced chunks, allocate others, and read both.
 func (p *planner) unmapRace(chunk int64) {
-	room := p.ground.arena.Count / chunk / 2
+	room := p.layout.Wide.Count / chunk / 2
 	raced := p.between(1, min(4, room/2))
 	s := p.chunks(p.between(2*raced, min(3*raced+2, room)), chunk)
 	nth := func(n int64) drive.Span { return drive.Span{Block: s.Block + n*chunk, Count: chunk} }
@@ -164,7 +165,7 @@ func (p *planner) unmapRace(chunk int64) {
 
 	p.unmap(drive.Between(nth(raced).Block, s.End()))
 	p.then()
-	for range raced * (1 + logUniform(p.random, 16)) {
+	for range raced * (1 + p.logUniform(16)) {
 		if one := nth(p.random.Int64N(raced)); p.chance(0.5) {
 			p.erase(one)
 		} else {

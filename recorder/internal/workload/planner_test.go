@@ -1,45 +1,29 @@
 package workload
 
 import (
-	"math/rand/v2"
 	"reflect"
 	"testing"
 	"time"
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/workload/layout"
 )
 
-func TestFreshGroundIsColdForEveryChunkSize(t *testing.T) {
-	const sizeBytes = 1 << 30
-	for chunkBytes := int64(cellBytes); chunkBytes <= 64<<20; chunkBytes *= 4 {
-		g := newGround(engineFor(t, sizeBytes), rand.New(rand.NewPCG(uint64(chunkBytes), 0)), false)
-		warm := map[int64]bool{}
-		for range (sizeBytes - arenaBytes - max(townBytes, chunkBytes)) / chunkBytes {
-			cell, ok := g.fresh(1)
-			if chunk := cell.Block * 512 / chunkBytes; !ok || warm[chunk] {
-				t.Fatalf("with chunks of %d bytes, cell %d is not cold", chunkBytes, len(warm))
-			} else {
-				warm[chunk] = true
-			}
-		}
-	}
-}
-
 // This plans a long run without sending it.
-func TestALongRunKeepsFindingFreshGroundWithinItsBound(t *testing.T) {
+func TestALongRunKeepsFindingFreshSlotsWithinItsBound(t *testing.T) {
 	const tenths, episodes = 10, 12_000
 	e := engineFor(t, 8<<40)
 	p := newPlanner(e, Schedule{Seed: 1})
 	var ep episode
 	var longest, aliased int64
 	for tenth := range tenths {
-		p.enter(&segment{from: float64(tenth) / tenths, to: float64(tenth+1) / tenths})
-		before := len(p.ground.visited)
+		p.enter(&segment{depth: 16, snapshots: snapshotRange{first: 1}, from: float64(tenth) / tenths, to: float64(tenth+1) / tenths})
+		before := p.layout.Touched.Bytes()
 		for range episodes {
 			p.write(&ep, p.anything)
 			for _, op := range ep.ops {
-				p.ground.touched.add(op.Span)
+				p.layout.Touched.Add(op.Span)
 				if op.Kind == formats.Write {
 					longest = max(longest, op.Count*512)
 				}
@@ -48,11 +32,11 @@ func TestALongRunKeepsFindingFreshGroundWithinItsBound(t *testing.T) {
 				aliased++
 			}
 		}
-		if fresh := len(p.ground.visited) - before; fresh < 500 {
-			t.Errorf("tenth %d had %d fresh cells", tenth, fresh)
+		if fresh := p.layout.Touched.Bytes() - before; fresh < 8<<20 {
+			t.Errorf("tenth %d touched %d fresh bytes", tenth, fresh)
 		}
 	}
-	if got := p.ground.touched.bytes(); got < touchedBytes*9/10 || got > 1<<30 || longest != drive.MaxIOBytes || aliased == 0 {
+	if got := p.layout.Touched.Bytes(); got < layout.MaxTouchedBytes*9/10 || got > 1<<30 || longest != drive.MaxIOBytes || aliased == 0 {
 		t.Errorf("%d bytes were touched, the longest write had %d, and %d episodes were on aliases", got, longest, aliased)
 	}
 }

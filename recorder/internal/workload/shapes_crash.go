@@ -1,43 +1,21 @@
 package workload
 
-// Episodes at the edges of a segment: the first after a pause, and the last before a crash.
+// The last episode before a crash or a restart.
 
 import (
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/workload/layout"
 )
 
-// finaleBytes bounds the long request that is at stake in a crash.
-const finaleBytes = 4 << 20
+// atStakeBytes bounds the long request that is at stake in a crash.
+const atStakeBytes = 4 << 20
 
-// burst ends a pause: all the workers at once, each in a place of its own, and
-// most of them writing. Only the first requests meet the damage of a pause, and
-// they must all be read back, so no other episode runs beside it.
-func (p *planner) burst() {
-	p.episode.solo = true
-	rooms := p.cut(p.ground.town, 2*int64(p.engine.Workers()))
-	firstRead := p.random.IntN(2)
-	for i := range rooms {
-		if i%4 != 2 {
-			rooms[i].Count = min(rooms[i].Count, p.ground.cellBlocks)
-		}
-		switch room := rooms[i]; i % 4 {
-		case firstRead:
-			p.read(room)
-		case 2:
-			p.store(room)
-		default:
-			p.store(p.part(room, room.Count))
-		}
-	}
-	p.then()
-	for _, room := range rooms {
-		p.read(room)
-	}
-}
+// beforeInterruption makes promises, and begins the crash or restart the moment that the last of them is given.
+// It keeps to one path, since a flush covers no other.
+func (p *planner) beforeInterruption() { p.onPath(p.random.IntN(p.engine.Paths()), p.lastPromises) }
 
-// finale makes promises, and crashes the target the moment that the last of them is given.
-func (p *planner) finale() {
+func (p *planner) lastPromises() {
 	aim := p.segment.aim
 	var flags formats.Flags
 	if aim.fua() {
@@ -46,6 +24,9 @@ func (p *planner) finale() {
 	write := func(s drive.Span) { p.add(formats.Write, flags, s) }
 	inFlight := func(s drive.Span) { p.add(formats.Write, 0, s) }
 	switch {
+	case aim == afterFirstFlush && p.engine.Info().Flush:
+		p.racingFlushes()
+		return
 	case aim.zeros():
 		p.zerosAtStake(flags)
 		inFlight = p.read
@@ -60,11 +41,29 @@ func (p *planner) finale() {
 		p.then()
 		p.scatter(write)
 	}
-	if flags == 0 && aim != afterAnything {
+	if flags == 0 && aim.promised() {
 		p.flush()
 	}
 	p.episode.ops[len(p.episode.ops)-1].Then = p.segment.action
 	p.scatter(inFlight)
+}
+
+// racingFlushes finds a flush that does too little only now and then. The next
+// flush would make up for it, so it has to be the last before the crash. With
+// much to write back and many flushes at once, it is also the first to return.
+func (p *planner) racingFlushes() {
+	p.episode.solo = true
+	p.flush()
+	p.then()
+	count := min(p.layout.Blocks(2*atStakeBytes), p.layout.Wide.Count)
+	p.add(formats.Write, 0, p.layout.NextWide(count, 1))
+	p.scatter(func(s drive.Span) { p.add(formats.Write, 0, s) })
+	p.then()
+	p.thenAct(func() {
+		for range p.segment.depth {
+			p.flush()
+		}
+	})
 }
 
 // zerosAtStake makes data durable, and replaces it with zeros while nothing
@@ -97,17 +96,17 @@ func (p *planner) zerosAtStake(flags formats.Flags) {
 
 // longAtStake returns a range that a server will have to split.
 func (p *planner) longAtStake() drive.Span {
-	count := max(min(p.ground.blocks(finaleBytes), p.ground.arena.Count)>>p.random.IntN(5), 1)
-	return p.ragged(p.ground.wide(count, floorPower(count)))
+	count := max(min(p.layout.Blocks(atStakeBytes), p.layout.Wide.Count)>>p.random.IntN(5), 1)
+	return p.ragged(p.layout.NextWide(count, layout.FloorPower(count)))
 }
 
-// scatter gives half of the workers a few blocks each, on fresh and used ground.
+// scatter gives half of the queue a few blocks each, in fresh and used slots.
 func (p *planner) scatter(do func(drive.Span)) {
-	for range max(p.engine.Workers()/2, 1) {
-		cell, ok := p.fresh()
+	for range max(p.segment.depth/2, 1) {
+		slot, ok := p.fresh()
 		if !ok || p.chance(0.5) {
-			cell = p.ground.used()
+			slot = p.layout.Used()
 		}
-		do(p.part(cell, cell.Count))
+		do(p.part(slot, slot.Count))
 	}
 }

@@ -1,33 +1,33 @@
-package workload
+package layout
 
 import (
 	"maps"
 	"math/bits"
 	"slices"
 
-	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
 
-const (
-	grainBytes = 4 << 10
-	// sweepBytes bounds one read of a sweep.
-	sweepBytes = 1 << 20
-)
+const grainBytes = 4 << 10
 
-// footprint is the set of places that were touched, as a sparse bitmap of grains.
-type footprint struct {
-	engine      *drive.Engine
-	grainBlocks int64
-	words       map[int64]uint64
-	grains      int64
+// Footprint is a set of places in a range, as a sparse bitmap of grains.
+type Footprint struct {
+	all                     drive.Span
+	blockBytes, grainBlocks int64
+	words                   map[int64]uint64
+	grains                  int64
 }
 
-func newFootprint(e *drive.Engine) *footprint {
-	return &footprint{engine: e, grainBlocks: max(grainBytes/e.BlockBytes(), 1), words: map[int64]uint64{}}
+// NewFootprint returns an empty one.
+func NewFootprint(all drive.Span, blockBytes int64) *Footprint {
+	return &Footprint{all: all, blockBytes: blockBytes, grainBlocks: max(grainBytes/blockBytes, 1), words: map[int64]uint64{}}
 }
 
-func (f *footprint) add(s drive.Span) {
+// Add does nothing to a nil Footprint.
+func (f *Footprint) Add(s drive.Span) {
+	if f == nil {
+		return
+	}
 	end := (s.End() + f.grainBlocks - 1) / f.grainBlocks
 	for grain := s.Block / f.grainBlocks; grain < end; {
 		n := min(end-grain, 64-grain%64)
@@ -40,17 +40,23 @@ func (f *footprint) add(s drive.Span) {
 	}
 }
 
-func (f *footprint) bytes() int64 { return f.grains * f.grainBlocks * f.engine.BlockBytes() }
+// Clear empties it.
+func (f *Footprint) Clear() {
+	clear(f.words)
+	f.grains = 0
+}
 
-// spans returns reads that cover the footprint and a grain on either side of each part.
-func (f *footprint) spans() []drive.Span {
-	longest := min(max(sweepBytes/f.engine.BlockBytes(), 1), f.engine.MaxBlocks(formats.Read))
+// Bytes is its size in whole grains.
+func (f *Footprint) Bytes() int64 { return f.grains * f.grainBlocks * f.blockBytes }
+
+// Spans covers the footprint and a grain on either side of each part, in pieces of at most longest blocks.
+func (f *Footprint) Spans(longest int64) []drive.Span {
 	var spans []drive.Span
-	covered := f.engine.Range().Block
+	covered := f.all.Block
 	for _, index := range slices.Sorted(maps.Keys(f.words)) {
 		for word := f.words[index]; word != 0; word &= word - 1 {
 			grain := drive.Span{Block: (index*64 + int64(bits.TrailingZeros64(word))) * f.grainBlocks, Count: f.grainBlocks}
-			wanted := grain.Widened(f.grainBlocks).Within(f.engine.Range())
+			wanted := grain.Widened(f.grainBlocks).Within(f.all)
 			for covered = max(covered, wanted.Block); covered < wanted.End(); {
 				if n := len(spans); n == 0 || spans[n-1].End() != covered || spans[n-1].Count == longest {
 					spans = append(spans, drive.Span{Block: covered})

@@ -1,0 +1,69 @@
+package workload
+
+import (
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/action"
+)
+
+const (
+	// mixCost is how long a busy opMix lasts.
+	mixCost = 300
+	// serialShare of a run has one request in flight.
+	serialShare = 0.2
+)
+
+// opMix is the settings that change through a run. Some bugs need a command to
+// be frequent, and others need it to be absent.
+type opMix struct {
+	// episodes run side by side. With few, a read follows its write closely.
+	episodes int
+	// zero, discard and fua are chances for each change, flush for each stage with changes, and extents for each read-back.
+	zero, discard, fua, flush, extents float64
+	// serial says that one request is in flight, and since is the clock when that began.
+	serial           bool
+	since, untilCost float64
+}
+
+func (p *planner) changeMix() {
+	s, now := p.segment, p.clock()
+	if p.mix.serial {
+		p.serialSpent += now - p.mix.since
+	} else if !p.interrupted && !s.underLoad() && !s.deep && p.serialSpent < serialShare*now {
+		p.mix = opMix{episodes: 1, serial: true, since: now, untilCost: p.cost + mixCost/2}
+		return
+	}
+	p.mix = opMix{
+		episodes: max(pick(p.random, 2, s.depth/4, s.depth/2, s.depth/2, s.depth/2, s.depth, s.depth), 1),
+		zero:     pick(p.random, 0, 0.05, 0.1, 0.3),
+		discard:  pick(p.random, 0, 0, 0.05, 0.15),
+		fua:      pick(p.random, 0, 0, 0, 0, 0, 0, 0.02, 0.1),
+		flush:    pick(p.random, 0, 0, 0, 0.05, 0.15),
+		extents:  pick(p.random, 0, 0, 0.02, 0.15),
+	}
+	if s.deep || s.underLoad() {
+		p.mix.episodes = max(p.mix.episodes, s.depth/2)
+	}
+	// A target that is mostly idle gets through fewer requests in the same time.
+	p.mix.untilCost = p.cost + mixCost*float64(min(p.mix.episodes+1, 6))/6
+	p.suitPromises()
+}
+
+// suitPromises sets the flushes and FUA by what the next action may lose.
+func (p *planner) suitPromises() {
+	switch s := p.segment; {
+	case s.underLoad():
+		// A snapshot may be held only to what was durable.
+		if s.action.Kind == formats.ActionSnapshot && p.engine.Info().WriteCache {
+			p.mix.fua, p.mix.flush = pick(p.random, 0.1, 0.5), pick(p.random, 0.2, 0.5)
+		}
+	case !p.interrupted:
+	case s.action != nil && s.action.Kind != action.Crash && !s.aim.promised():
+		// A flush would do a restart's work for it.
+		p.mix.fua, p.mix.flush = 0, 0
+	case s.aim.fua() && p.engine.Info().FUA && s.elapsed() > 0.5:
+		// Any flush would make up for a FUA that was ignored.
+		p.mix.fua, p.mix.flush = 0.5, 0
+	default:
+		p.mix.fua, p.mix.flush = pick(p.random, 0, 0.05, 0.2), pick(p.random, 0.02, 0.1, 0.3)
+	}
+}
