@@ -76,6 +76,8 @@ type Walk struct {
 	grid       Grid
 	pace       Pace
 	next, flip int64
+	// skipped counts the zones passed that lie in a region or outside the range, which take no time to cross.
+	skipped int64
 	// every is the number of requests to one slot, and ahead the slots that may be in use at once.
 	every, ahead int64
 }
@@ -88,10 +90,11 @@ func (g Grid) Walk(pace Pace, every, inFlight int64) Walk {
 // Next returns the next slot, if one is due after so many requests. At times it is a long, aligned range instead.
 func (w *Walk) Next(requests int64) (s drive.Span, long, ok bool) {
 	g := w.grid
-	at := func(requests int64) int64 { return int64(w.pace.Share(requests) * float64(g.zones)) }
+	usable := (g.layout.All.Count - g.layout.Wide.Count - g.layout.Hot.Count) / g.zoneBlocks
+	at := func(requests int64) int64 { return int64(w.pace.Share(requests) * float64(usable)) }
 	stride := min(ceilPower(at(requests+w.every)-at(requests)), max(g.zones/longPlaces/4, 1))
 	for due := at(requests) + w.ahead*stride; ; {
-		if w.next = RoundDown(w.next+stride-1, stride); w.next > due || w.next >= g.zones {
+		if w.next = RoundDown(w.next+stride-1, stride); w.next-w.skipped > due || w.next >= g.zones {
 			return s, false, false
 		}
 		if s, ok = w.long(stride); ok {
@@ -102,8 +105,7 @@ func (w *Walk) Next(requests int64) (s drive.Span, long, ok bool) {
 		if s, ok = g.slot(zone); ok {
 			return s, false, true
 		}
-		// The regions take no time to cross.
-		due += stride
+		w.skipped += stride
 	}
 }
 

@@ -30,7 +30,7 @@ func TestFreshSlotsAreColdForEveryChunkSize(t *testing.T) {
 // Whether or not the action's length is known, each part of it must have changes that nothing repairs.
 func TestAWalkLeavesChunksAloneAllThroughAnAction(t *testing.T) {
 	const requests, parts = 8000, 4
-	for _, sizeBytes := range []int64{64 << 20, 100e6 &^ 511, 8 << 40} {
+	for _, sizeBytes := range []int64{64 << 20, 1e8 - 256, 8 << 40} {
 		for _, lastRequests := range []int64{0, requests} {
 			for _, chunkBytes := range []int64{4 << 10, 64 << 10, 256 << 10} {
 				l := layoutOf(sizeBytes, uint64(chunkBytes), true)
