@@ -15,6 +15,7 @@ import (
 	"github.com/stampede/stampede/checker/internal/counter"
 	"github.com/stampede/stampede/checker/internal/diagnose"
 	"github.com/stampede/stampede/checker/internal/keyed"
+	"github.com/stampede/stampede/checker/internal/report"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
@@ -106,12 +107,17 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 	if len(res.Findings) == 0 {
 		res.Notes = log.notes
 	}
-	conclude(&res, log, err)
+	if conclude(&res, log, err); res.Verdict == Pass {
+		res.NotTested = notTested(res)
+	}
 	return res
 }
 
 // explain adds what helps to understand findings, and is no part of their proof.
 func explain(ctx context.Context, job result.Job, h formats.Header, findings []result.Finding) error {
+	for i := range findings {
+		findings[i].Page = report.Picture(findings[i].Page)
+	}
 	if h.Model != formats.ModelBlock {
 		return nil
 	}

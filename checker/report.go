@@ -23,16 +23,22 @@ type Page struct {
 	Commands []Command
 }
 
-// Command is a command line, and what it is for.
+// Command is a command line that was made from a log, and what it is for.
 type Command struct {
-	Purpose string
-	Words   []string
+	Purpose string   `json:"purpose"`
+	Words   []string `json:"words"`
+}
+
+func (c Command) internal() report.Command { return report.Command(c) }
+
+// WriteCommands writes commands for pasting into a POSIX shell, and marks them as coming from the log.
+func WriteCommands(w io.Writer, commands []Command) error {
+	return report.Commands(w, convert(commands, Command.internal))
 }
 
 // Write is WriteHTML with p's additions. The page links to each finding's Picture as a file beside it.
 func (p Page) Write(w io.Writer, r Result, log formats.Reader) error {
-	commands := convert(p.Commands, func(c Command) report.Command { return report.Command(c) })
-	return report.HTML(w, r.internal(), log, report.Extras{Index: p.Index, Commands: commands})
+	return report.HTML(w, r.internal(), log, report.Extras{Index: p.Index, Commands: convert(p.Commands, Command.internal)})
 }
 
 // WriteIndex writes a page that lists results, worst first. links[i] names the

@@ -31,6 +31,8 @@ type Result struct {
 	Reasons []string `json:"reasons,omitempty"`
 	// Notes are what else there is to know of the run, such as that it was stopped early.
 	Notes []string `json:"notes,omitempty"`
+	// NotTested is what a pass says nothing about, such as commands that were never sent.
+	NotTested []string `json:"not_tested,omitempty"`
 	// Engine names what decided: porcupine, stamp-order, frontier, regular or bounds.
 	Engine string `json:"engine,omitempty"`
 	// Evidence is what the verdict rests on.
@@ -42,7 +44,7 @@ type Result struct {
 
 // Figure is one measured count that a verdict rests on, such as the reads that raced a write.
 type Figure struct {
-	// Name is stable, in snake case, for scripts.
+	// Name is stable, in snake case, for scripts. One that ends in _bytes is a size.
 	Name string `json:"name"`
 	// Label is the same for people, and follows the number: "reads raced a write".
 	Label string `json:"label"`
@@ -66,6 +68,8 @@ type Finding struct {
 	Suspects []formats.Operation `json:"suspects,omitempty"`
 	// Requests are the operations of a block log's Witness with their whole ranges.
 	Requests []formats.Operation `json:"requests,omitempty"`
+	// Damage gives, for people, the extent and the alignment of what the witness's read found wrong.
+	Damage string `json:"damage,omitempty"`
 	// Blocks are the witness's block, and then a sample of the others at fault.
 	Blocks []uint64 `json:"blocks,omitempty"`
 	// Notes are caveats and hints, such as an assumption that the finding depends on.
@@ -92,7 +96,7 @@ func (r Result) Rules() []string {
 func published(r result.Result) Result {
 	return Result{
 		Log: r.Log, Verdict: Verdict(r.Verdict), Contract: r.Contract, Model: r.Model, Ops: r.Ops,
-		Reasons: r.Reasons, Notes: r.Notes, Engine: r.Engine, Header: r.Header, Linearizable: r.Linearizable,
+		Reasons: r.Reasons, Notes: r.Notes, NotTested: r.NotTested, Engine: r.Engine, Header: r.Header, Linearizable: r.Linearizable,
 		Findings: convert(r.Findings, func(f result.Finding) Finding { return Finding(f) }),
 		Evidence: convert(r.Evidence, func(f result.Figure) Figure { return Figure(f) }),
 	}
@@ -101,7 +105,7 @@ func published(r result.Result) Result {
 func (r Result) internal() result.Result {
 	return result.Result{
 		Log: r.Log, Verdict: result.Verdict(r.Verdict), Contract: r.Contract, Model: r.Model, Ops: r.Ops,
-		Reasons: r.Reasons, Notes: r.Notes, Engine: r.Engine, Header: r.Header, Linearizable: r.Linearizable,
+		Reasons: r.Reasons, Notes: r.Notes, NotTested: r.NotTested, Engine: r.Engine, Header: r.Header, Linearizable: r.Linearizable,
 		Findings: convert(r.Findings, func(f Finding) result.Finding { return result.Finding(f) }),
 		Evidence: convert(r.Evidence, func(f Figure) result.Figure { return result.Figure(f) }),
 	}

@@ -11,7 +11,7 @@ import (
 func TestAResultIsPublishedWhole(t *testing.T) {
 	want := result.Result{
 		Log: "a", Verdict: "b", Contract: "c", Model: "d", Ops: 1, Findings: []result.Finding{{Rule: "e"}}, Reasons: []string{"f"},
-		Notes: []string{"g"}, Engine: "h", Evidence: []result.Figure{{Count: 2}}, Header: formats.Header{Seed: 3}, Linearizable: "i",
+		Notes: []string{"g"}, NotTested: []string{"j"}, Engine: "h", Evidence: []result.Figure{{Count: 2}}, Header: formats.Header{Seed: 3}, Linearizable: "i",
 	}
 	for field, value := range reflect.ValueOf(want).Fields() {
 		if value.IsZero() {

@@ -5,8 +5,7 @@ package integration
 import (
 	"bytes"
 	"errors"
-	"net/url"
-	"os"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -23,32 +22,12 @@ const (
 )
 
 // htmlHover visits every element, since porcupine fills its tooltips only under the pointer.
-const htmlHover = `<script>
-for (const e of document.querySelectorAll('svg *'))
-  for (const type of ['mouseover', 'mousemove']) {
-    e.dispatchEvent(new MouseEvent(type))
-    if (document.querySelector('.tooltip').textContent.includes('<img')) document.title = 'tooltip ' + 'is text'
-  }
-</script>`
+const htmlHover = `[...document.querySelectorAll('svg *')].map(e => {
+  for (const type of ['mouseover', 'mousemove']) e.dispatchEvent(new MouseEvent(type))
+  return document.querySelector('.tooltip').textContent
+})`
 
-// htmlLoad returns the document after its scripts have run, and the console of all its frames.
-func htmlLoad(t *testing.T, path string) (dom, console string) {
-	t.Helper()
-	args := []string{
-		"--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync",
-		"--user-data-dir=" + t.TempDir(), "--enable-logging=stderr", "--virtual-time-budget=2000", "--dump-dom",
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	loaded := run(t, t.TempDir(), "chromium", append(args, (&url.URL{Scheme: "file", Path: path}).String())...).want(t, exitPass, "</html>")
-	for line := range strings.Lines(loaded.Stderr) {
-		if strings.Contains(line, ":CONSOLE") {
-			console += line
-		}
-	}
-	return loaded.Stdout, console
-}
+const htmlDocument = "document.documentElement.outerHTML"
 
 func htmlLog(t *testing.T, path string, model formats.Model, events ...formats.Event) {
 	t.Helper()
@@ -73,9 +52,11 @@ func TestHTMLKeepsMarkupAsText(t *testing.T) {
 	dir := t.TempDir()
 	control := filepath.Join(dir, "control.html")
 	writeFile(t, control, `<iframe sandbox="allow-scripts" srcdoc="`+strings.ReplaceAll(m, `"`, "&quot;")+`"></iframe>`)
-	if _, console := htmlLoad(t, control); !strings.Contains(console, htmlAlarm) {
-		t.Fatalf("markup that is not escaped went unnoticed: %q", console)
+	b := newBrowser(t)
+	if b.open(control); !strings.Contains(b.console, htmlAlarm) {
+		t.Fatalf("markup that is not escaped went unnoticed: %q", b.console)
 	}
+	b.console = ""
 
 	htmlLog(t, filepath.Join(dir, "kv"+m+".arrows.zst"), formats.ModelKV,
 		formats.Event{ID: 0, Phase: formats.Call, Op: formats.Write, Detail: &formats.Detail{Key: m, Data: m, Text: m}},
@@ -94,21 +75,24 @@ func TestHTMLKeepsMarkupAsText(t *testing.T) {
 	out := t.TempDir()
 	results := stampede(t, "check", dir, "--json", "--html", out).want(t, exitViolation).reports(t)
 	picture := results[0].Findings[0].Picture
-	writeFile(t, picture, readFile(t, picture)+htmlHover)
+	if b.open(picture); !strings.Contains(b.eval(htmlHover), "<img src onerror") {
+		t.Error("no tooltip shows the markup as text")
+	}
 
 	for pattern, texts := range map[string][]string{
 		"index.html":           {"2 logs: 2 violation"},
 		"kv*":                  {"not-linearizable", "<iframe", "ResizeObserver"},
 		"sql*":                 {`id="counter"`, `class="outside"`},
-		filepath.Base(picture): {"<svg", "tooltip is text"},
+		filepath.Base(picture): {"<svg"},
 	} {
 		pages, err := filepath.Glob(filepath.Join(out, pattern))
 		if err != nil || len(pages) != 1 {
 			t.Fatalf("want one page %s: %q, %v", pattern, pages, err)
 		}
-		dom, console := htmlLoad(t, pages[0])
-		if console != "" {
-			t.Errorf("%s: markup ran, a script failed or a request was made:\n%s", pattern, console)
+		b.open(pages[0])
+		dom := b.eval(htmlDocument)
+		if b.console != "" {
+			t.Errorf("%s: markup ran, a script failed or a request was made:\n%s", pattern, b.console)
 		}
 		for _, text := range append(texts, "&lt;img src onerror") {
 			if !strings.Contains(dom, text) {
@@ -118,20 +102,95 @@ func TestHTMLKeepsMarkupAsText(t *testing.T) {
 	}
 }
 
-func TestHTMLOfALongRunIsSmallAndComplete(t *testing.T) {
-	out := t.TempDir()
-	stampede(t, "run", "--target", "mem", "--workload", "mixed", "--fault", "lost-write", "--crashes", "3", "--ops", "100000", "--keep-going", "--html", out).want(t, exitViolation)
-	page := filepath.Join(out, "index.html")
-	if size := len(readFile(t, page)); size >= 500<<10 {
-		t.Errorf("the page has %d bytes", size)
-	}
-	dom, console := htmlLoad(t, page)
-	for _, text := range []string{`id="verdict">violation`, `class="timeline"`, `id="device"`, ` fault" title=`, `id="latency"`, `class="outage"`, `id="evidence"`} {
-		if !strings.Contains(dom, text) {
-			t.Errorf("want %q in the document", text)
+// htmlMisfits lists what is off the screen, too small to read, or too faint against what lies behind it.
+const htmlMisfits = `[...document.body.querySelectorAll('*')].filter(e => e.checkVisibility() && !e.closest('.scroll, path')).flatMap(e => {
+  const box = e.getBoundingClientRect(), style = getComputedStyle(e), name = e.tagName + ' ' + e.textContent.slice(0, 30)
+  if (box.left < 0 || box.right > innerWidth) return name + ' is off the screen'
+  if (![...e.childNodes].some(n => n.nodeType == Node.TEXT_NODE && n.data.trim()) || !box.height) return []
+  if (box.height < 11) return name + ' is too small'
+  let behind = e
+  while (getComputedStyle(behind).backgroundColor == 'rgba(0, 0, 0, 0)') behind = behind.parentElement
+  const light = colour => colour.match(/[0-9.]+/g).reduce((sum, c, i) => sum + [.2126, .7152, .0722][i] * (c / 255) ** 2.2, .05)
+  const ratio = light(e.closest('svg') ? style.fill : style.color) / light(getComputedStyle(behind).backgroundColor)
+  return Math.max(ratio, 1 / ratio) < 4.5 ? name + ' is too faint' : []
+}).join('; ')`
+
+// TestHTMLAsAReaderUsesIt has one browser go through the list and the pages of a failing run and a passing one.
+func TestHTMLAsAReaderUsesIt(t *testing.T) {
+	dir, b := t.TempDir(), newBrowser(t)
+	run(t, dir, "stampede", "run", "--target", "mem", "--workload", "mixed", "--fault", "lost-write", "--crashes", "3", "--ops", "50000", "--keep-going",
+		"-o", "it's lost.arrows.zst").want(t, exitViolation)
+	run(t, dir, "stampede", "run", "--target", "mem", "--workload", "mixed", "--size", "8G", "--ops", "5000", "--skip", "discard", "-o", "pass.arrows.zst").want(t, exitPass)
+	run(t, dir, "stampede", "check", ".", "--html", "report").want(t, exitViolation)
+	index := filepath.Join(dir, "report", "index.html")
+	visit := func(links ...string) {
+		b.open(index)
+		for _, link := range links {
+			b.tabTo(link)
+			b.follow(func() { b.press("Enter") })
 		}
 	}
-	if console != "" {
-		t.Errorf("the page is not self-contained, or a script failed:\n%s", console)
+
+	for _, page := range []struct {
+		name         string
+		links, texts []string
+	}{
+		{"list", []string{".pass a", ".brand a"}, []string{"2 logs: 1 violation, 1 pass"}},
+		{"pass", []string{".pass a"}, []string{"of the device's 8 GiB", "Discards, which --skip left out", "the largest sent was"}},
+		{"violation", []string{".violation a"}, []string{"such reads", `class="timeline"`, `class="suspects"`, ` fault" title=`, `<path class="outage"`, `id="evidence"`}},
+	} {
+		visit(page.links...)
+		dom := b.eval(htmlDocument)
+		for _, text := range page.texts {
+			if !strings.Contains(dom, text) {
+				t.Errorf("%s: want %q in the document", page.name, text)
+			}
+		}
+		for _, width := range []int{390, 1100} {
+			for _, scheme := range []string{"light", "dark"} {
+				b.screen(width, scheme)
+				b.screenshot(fmt.Sprint(page.name, "-", width, "-", scheme))
+				dark := b.eval("getComputedStyle(document.body).backgroundColor.match(/[0-9]+/)[0] < 60") == "true"
+				if misfits := b.eval(htmlMisfits); misfits != "" || dark != (scheme == "dark") {
+					t.Errorf("%s, %d px, %s: dark is %v; %s", page.name, width, scheme, dark, misfits)
+				}
+			}
+		}
+	}
+
+	commands := strings.Split(b.eval("[...document.querySelectorAll('pre')].map(e => e.innerText).join('\\n')"), "\n")
+	if len(commands) != 3 || !strings.HasPrefix(commands[1], "stampede reduce ") {
+		t.Fatalf("want replay, reduce and run, got %q", commands)
+	}
+	run(t, dir, "sh", "-c", strings.Replace(commands[0], "--repeat 5", "--repeat 2", 1)).want(t, exitViolation, "2 of 2 replays")
+	run(t, dir, "sh", "-c", commands[2]).want(t, exitViolation, "lost")
+
+	b.tabTo("#device summary")
+	b.press("Enter")
+	if b.tabTo("#device .scroll"); !strings.Contains(b.eval("document.activeElement.innerText"), "lost") {
+		t.Error("the map's figures do not name the fault")
+	}
+	if b.console != "" {
+		t.Errorf("a page is not self-contained, or a script failed:\n%s", b.console)
 	}
 }
+
+func TestHTMLPictureByKeyboard(t *testing.T) {
+	out, b := t.TempDir(), newBrowser(t)
+	stampede(t, "check", filepath.Join(repoDir, "testdata/ublk/lost-write.arrows.zst"), "--html", out).want(t, exitViolation)
+	b.screen(1100, "dark")
+	b.open(filepath.Join(out, "index.html"))
+	b.tabTo("iframe")
+	b.screenshot("picture")
+	if tip := b.evalInFrame(htmlFocused); !strings.Contains(tip, "state") {
+		t.Errorf("in the frame, the focus explains %q", tip)
+	}
+	b.tabTo("a.picture")
+	b.follow(func() { b.press("Enter") })
+	if b.tabTo(".target-rect"); !strings.Contains(b.eval(htmlFocused), "state") {
+		t.Error("on its own page, the focus explains nothing")
+	}
+}
+
+// htmlFocused is the tooltip that is on show for the operation in focus.
+const htmlFocused = `document.activeElement.ariaLabel && document.querySelector('.tooltip').checkVisibility() && document.querySelector('.tooltip').innerText`

@@ -19,6 +19,8 @@ type checked struct {
 	checker.Result
 	// Shard is set under --shard.
 	Shard *shardMark `json:"shard,omitempty"`
+	// Commands take a violation further.
+	Commands []checker.Command `json:"commands,omitempty"`
 	// path is empty if the log is not at hand. It is never taken from a result.
 	path    string
 	options checker.Options
@@ -70,9 +72,13 @@ func (r *reporter) add(c checked) {
 	for i := range c.Findings {
 		r.try("write a picture", r.writePicture(&c.Findings[i]))
 	}
+	commands := rerunCommands(r.cmd.Root(), c, lasting)
+	if c.Verdict == checker.Violation {
+		c.Commands = commands
+	}
 	r.try("print a result", r.print(c))
 	if r.htmlDir != "" {
-		r.try("write a page", r.writePage(c, rerunCommands(c, lasting)))
+		r.try("write a page", r.writePage(c, commands))
 	}
 	for _, path := range kept {
 		r.note("Kept as %s", path)
@@ -110,9 +116,9 @@ func (r *reporter) print(c checked) error {
 		return json.NewEncoder(out).Encode(c)
 	}
 	if r.brief || r.several && c.Verdict == checker.Pass {
-		c.Findings, c.Evidence, c.Linearizable = nil, nil, ""
+		c.Findings, c.Evidence, c.NotTested, c.Commands, c.Linearizable = nil, nil, nil, nil, ""
 	}
-	return checker.WriteText(out, c.Result)
+	return errors.Join(checker.WriteText(out, c.Result), checker.WriteCommands(out, c.Commands))
 }
 
 func writeFile(path string, write func(io.Writer) error) error {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/stampede/stampede/checker"
@@ -54,20 +55,18 @@ func flagsFor(command *pflag.FlagSet, given []givenFlag) (words []string) {
 
 // rerunCommands are the command lines that take a block log further. They are
 // only ever shown. log is where the whole log lies, or empty if that is not known.
-func rerunCommands(c checked, log string) (commands []checker.Command) {
+func rerunCommands(root *cobra.Command, c checked, log string) (commands []checker.Command) {
 	h := c.Header
 	if h.Model != formats.ModelBlock || h.RunID == "" {
 		return nil
 	}
 	flags := map[string]*pflag.FlagSet{}
-	for _, cmd := range rootCommand().Commands() {
+	for _, cmd := range root.Commands() {
 		flags[cmd.Name()] = cmd.Flags()
 	}
+	flags["reduce"] = flags["replay"] // Its own say only what becomes of the result.
 	given := recordingFlags(c, flags["run"], flags["replay"])
 	add := func(purpose, command string, log []string, more ...string) {
-		if flags[command] == nil {
-			return
-		}
 		words := slices.Concat([]string{"stampede", command}, log, flagsFor(flags[command], given))
 		if h.Seed != 0 {
 			words = append(words, "--seed", strconv.FormatUint(h.Seed, 10))
@@ -78,8 +77,11 @@ func rerunCommands(c checked, log string) (commands []checker.Command) {
 		log = "." + string(filepath.Separator) + log
 	}
 	if log != "" && h.Settings["witness"] == "" && len(given) > 0 {
-		add("Send the same requests again", "replay", []string{log})
-		if c.Verdict == checker.Violation {
+		if c.Verdict != checker.Violation {
+			add("Send the same requests again", "replay", []string{log})
+		} else {
+			// A race need not come back at the first try.
+			add("Send the same requests again, and count the failures", "replay", []string{log}, "--repeat", "5")
 			add("Cut the run down to a few requests that still fail", "reduce", []string{log}, "-o", "small"+arrowSuffix)
 		}
 	}

@@ -166,3 +166,13 @@ func keyArguments(op formats.Operation) string {
 	}
 	return ""
 }
+
+// Dropped says what a NoteDropped is about: "64 KiB of d.img, in 3 changes".
+func Dropped(note *formats.Event) string {
+	d := detail(*note)
+	words := fmt.Sprintf("%s of %s, in %s", Size(note.Value), Value(d.Data), Count(note.Block, "change"))
+	if d.Code == "never-synced" {
+		words += " (the file was never synced)"
+	}
+	return words
+}

@@ -2,7 +2,9 @@ package describe
 
 import (
 	"fmt"
+	"math"
 	"math/big"
+	"strconv"
 
 	"github.com/stampede/stampede/formats"
 )
@@ -23,6 +25,21 @@ func Length(d formats.Device, blocks uint64) string {
 	return Size(float64(blocks) * float64(d.BlockBytes))
 }
 
+// ExactLength is Length for a request, whose size someone will type in: "1032.5 KiB", not "1.008 MiB".
+func ExactLength(d formats.Device, blocks uint64) string {
+	const sectorBytes, kib, mib = 512, 1 << 10, 1 << 20
+	switch bytes := float64(blocks) * float64(d.BlockBytes); {
+	case bytes < kib || math.Mod(bytes, mib) == 0 && bytes <= 1<<30 || math.Mod(bytes, 1<<30) == 0:
+		return Length(d, blocks)
+	case math.Mod(bytes, mib) == 0:
+		return fmt.Sprintf("%.0f MiB", bytes/mib)
+	case math.Mod(bytes, sectorBytes) == 0:
+		return strconv.FormatFloat(bytes/kib, 'f', -1, 64) + " KiB"
+	default:
+		return fmt.Sprintf("%.0f bytes", bytes)
+	}
+}
+
 // Offset is the exact address of a block, as servers print it: "0x14800000".
 func Offset(d formats.Device, block uint64) string {
 	if d.BlockBytes <= 0 {
@@ -37,7 +54,7 @@ func Extent(d formats.Device, first, count uint64) string {
 	if d.BlockBytes <= 0 {
 		return Blocks(first, count)
 	}
-	return Length(d, count) + " at " + Offset(d, first)
+	return ExactLength(d, count) + " at " + Offset(d, first)
 }
 
 // Address names one block in every way: "block 83968, at 328 MiB (byte 343932928, 0x14800000)".

@@ -17,9 +17,12 @@ type damage struct {
 	blocks extent
 }
 
-// newDamage needs a finding's Requests.
+// lossRules are those that prove a write missing. Under another, an older stamp may be rightly there.
+var lossRules = []string{"lost", "stale", "not-durable", "snapshot-lost"}
+
+// newDamage needs a finding's Requests. It finds none in a snapshot whose every block is right by itself.
 func newDamage(f result.Finding) (d damage, ok bool) {
-	if d.symptom, ok = newSymptom(f.Witness); !ok {
+	if d.symptom, ok = newSymptom(f.Witness); !ok || f.Rule == "snapshot-torn" {
 		return d, false
 	}
 	whole := func(op *formats.Operation) *formats.Operation {
@@ -32,7 +35,7 @@ func newDamage(f result.Finding) (d damage, ok bool) {
 	if d.read, d.missed = whole(d.read), whole(d.missed); d.read == nil {
 		return d, false
 	}
-	if !isOldContent(d.saw) {
+	if !isOldContent(d.saw) || !slices.Contains(lossRules, f.Rule) {
 		d.missed = nil
 	}
 	for run, blocks := range stretches(d.read) {
@@ -71,21 +74,19 @@ func (d damage) isAlike(run formats.Run) bool {
 	return run.Content == d.saw.Content
 }
 
-// Damage gives the extent and the alignment of what a finding's read found
-// wrong, or nothing if that would add nothing to the witness.
-func Damage(device formats.Device, f result.Finding) string {
-	d, ok := newDamage(f)
-	if !ok || d.read.Call.Count == 1 && (d.missed == nil || d.missed.Call.Count == 1) {
+// words gives the extent and the alignment of the damage, or nothing if that would add nothing to the witness.
+func (d damage) words(device formats.Device) string {
+	if d.read.Call.Count == 1 && (d.missed == nil || d.missed.Call.Count == 1) {
 		return ""
 	}
-	read := blocksOf(d.read)
+	read, reader := blocksOf(d.read), describe.Noun(d.read.Call.Op)
 	if d.missed == nil {
 		content := describe.Kind(d.saw)
-		return fmt.Sprintf("%s the read's %s held %s%s", part(device, d.blocks, read), describe.Length(device, read.count()), content, position(device, d.blocks, read))
+		return fmt.Sprintf("%s the %s's %s held %s%s", part(device, d.blocks, read), reader, describe.ExactLength(device, read.count()), content, position(device, d.blocks, read))
 	}
 	written := blocksOf(d.missed)
 	name, covered := describe.Request(d.missed.Call), written.within(read)
-	words := fmt.Sprintf("%s is missing from %s its %s%s", name, part(device, d.blocks, written), describe.Length(device, written.count()), position(device, d.blocks, covered))
+	words := fmt.Sprintf("%s is missing from %s its %s%s", name, part(device, d.blocks, written), describe.ExactLength(device, written.count()), position(device, d.blocks, covered))
 	var found uint64
 	for run, blocks := range stretches(d.read) {
 		if isDataOf(run, d.missed) {
@@ -96,16 +97,16 @@ func Damage(device formats.Device, f result.Finding) string {
 	case found > 0 && found+d.blocks.count() == written.count():
 		words += "; the same read found it in the rest"
 	case found > 0:
-		words += "; the same read found it in " + describe.Length(device, found)
+		words += "; the same read found it in " + describe.ExactLength(device, found)
 	case covered == d.blocks && covered != written:
-		words += "; the read covered no more of it"
+		words += "; the " + reader + " covered no more of it"
 	}
 	return words
 }
 
 // part says which of whole's blocks some are: "the first 64 KiB of".
 func part(d formats.Device, some, whole extent) string {
-	length := describe.Length(d, some.count())
+	length := describe.ExactLength(d, some.count())
 	switch {
 	case some == whole:
 		return "all of"
@@ -126,7 +127,7 @@ func position(d formats.Device, damaged, examined extent) string {
 	}
 	alignment := func(edges uint64) (size string, notable bool) {
 		blocks := uint64(1) << bits.TrailingZeros64(edges)
-		return describe.Length(d, blocks), blocks > 1 && float64(blocks)*float64(d.BlockBytes) >= leastNotableBytes
+		return describe.ExactLength(d, blocks), blocks > 1 && float64(blocks)*float64(d.BlockBytes) >= leastNotableBytes
 	}
 	words := describe.Extent(d, damaged.start, damaged.count())
 	start, startNotable := alignment(damaged.start)
@@ -140,47 +141,4 @@ func position(d formats.Device, damaged, examined extent) string {
 		words += ", which ends at a multiple of " + end
 	}
 	return " (" + words + ")"
-}
-
-// Grounds says why one of a finding's suspects is one: when it ran, and where.
-func Grounds(d formats.Device, f result.Finding, suspect *formats.Operation) string {
-	s, ok := newSymptom(f.Witness)
-	if !ok {
-		return ""
-	}
-	var when string
-	switch raced := racedWrite(f.Witness, suspect); {
-	case raced != nil:
-		when = "in flight with " + describe.Request(raced.Call)
-	case concurrent(suspect, s.read):
-		when = "in flight with the read"
-	case s.missed != nil && returnedBefore(s.missed, suspect):
-		when = "between " + describe.Request(s.missed.Call) + " and the read"
-	default:
-		when = "before the read"
-	}
-	blocks := blocksOf(suspect)
-	if blocks.count() == 0 {
-		return when
-	}
-	gap := func(place uint64) uint64 {
-		return max(place, blocks.nearest(place)) - min(place, blocks.nearest(place))
-	}
-	place, name := s.block, "the block"
-	if source, ok := s.source(d); ok && gap(source) < gap(place) {
-		place, name = source, "the data's own address"
-	}
-	switch {
-	case blocks.holds(place):
-		return when + ", over " + name
-	case aliases(d, blocks, place):
-		return when + ", over " + name + " if its offset is cut short"
-	case gap(place) == 1 && blocks.start > place:
-		return when + ", just above " + name
-	case gap(place) == 1:
-		return when + ", just below " + name
-	case blocks.start > place:
-		return fmt.Sprintf("%s, %s above %s", when, describe.Length(d, gap(place)), name)
-	}
-	return fmt.Sprintf("%s, %s below %s", when, describe.Length(d, gap(place)-1), name)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// Attach fills in the Requests and Suspects of a block log's findings. It reads
+// Attach fills in the Requests, Damage and Suspects of a block log's findings. It reads
 // the log once, as far as the last of their witnesses.
 func Attach(ctx context.Context, open reread.Open, d formats.Device, findings []result.Finding) error {
 	var (
@@ -59,7 +59,10 @@ func Attach(ctx context.Context, open reread.Open, d formats.Device, findings []
 			}
 		}
 		if rankings[i] != nil {
-			damage, _ := newDamage(*f)
+			damage, ok := newDamage(*f)
+			if ok {
+				f.Damage = damage.words(d)
+			}
 			f.Suspects = rankings[i].best(damage.blocks)
 		}
 	}

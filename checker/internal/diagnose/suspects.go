@@ -78,7 +78,7 @@ func newRanking(d formats.Device, s symptom, witness []formats.Operation) *ranki
 
 // consider takes operations in the order of their outcomes.
 func (r *ranking) consider(op *formats.Operation) {
-	if endRow(op) < r.fromRow || op.CallRow > endRow(r.read) || op.Outcome.Phase == formats.Fail {
+	if endRow(op) < r.fromRow || op.CallRow > endRow(r.read) || op.Outcome.Phase == formats.Fail || op.Call.Flags&formats.Retry != 0 {
 		return
 	}
 	if r.readsWell(op) {

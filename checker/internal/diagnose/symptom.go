@@ -27,7 +27,7 @@ func newSymptom(witness []formats.Operation) (s symptom, ok bool) {
 		candidate.saw, _ = contentAt(read, candidate.block)
 		for j := range witness {
 			op := &witness[j]
-			if stores(op) && blocksOf(op).holds(candidate.block) && returnedBefore(op, read) {
+			if stores(op) && blocksOf(op).holds(candidate.block) && returnedBefore(op, capture(witness, read)) {
 				candidate.missed = op
 			}
 		}
@@ -39,6 +39,16 @@ func newSymptom(witness []formats.Operation) (s symptom, ok bool) {
 		}
 	}
 	return s, ok
+}
+
+// capture is the operation that fixed what a read was to find: the taking of its snapshot, or the read itself.
+func capture(witness []formats.Operation, read *formats.Operation) *formats.Operation {
+	for i := range witness {
+		if op := &witness[i]; op.Call.Op == formats.Action && op.Call.Snapshot > 0 && op.Call.Snapshot == read.Call.Snapshot {
+			return op
+		}
+	}
+	return read
 }
 
 // source is the block whose data the read found in place of its own.
@@ -61,6 +71,12 @@ func (e extent) holds(block uint64) bool { return e.start <= block && block < e.
 
 // nearest is the block of e, which is not empty, that lies closest to block.
 func (e extent) nearest(block uint64) uint64 { return min(max(block, e.start), e.end-1) }
+
+// gap counts the blocks between two extents.
+func (e extent) gap(other extent) uint64 {
+	start := max(e.start, other.start)
+	return start - min(start, e.end, other.end)
+}
 
 func (e extent) within(other extent) extent {
 	start := max(e.start, other.start)

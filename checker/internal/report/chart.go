@@ -6,14 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/checker/internal/result"
 )
 
-// The plot area of a chart, in the units of its view box in page.html.
-const (
-	plotLeft, plotRight = 70.0, 950.0
-	plotTop, plotBottom = 12.0, 192.0
-)
+// plotUnits is the width and the height of a plot's view box in page.html. The
+// plot stretches to the page, and its labels lie outside it so that they do not.
+const plotUnits = 1000.0
 
 // A chart is something over the time of a run, ready to draw.
 type chart struct {
@@ -23,9 +22,12 @@ type chart struct {
 }
 
 type tick struct {
-	At    float64
+	// At is a percentage, from the left or from the top.
+	At    string
 	Label string
 }
+
+func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 
 // A layer is an SVG path, with its class and its entry in the legend.
 type layer struct{ Class, Label, Path string }
@@ -37,7 +39,7 @@ type plotter struct {
 	axis  span
 }
 
-func newPlotter(s *survey, timed bool, c chart, axis span) *plotter {
+func newPlotter(s *summary, timed bool, c chart, axis span) *plotter {
 	p := &plotter{chart: c, slots: s.usedSlots(), axis: axis}
 	if p.axis.high <= p.axis.low {
 		p.axis.high = p.axis.low + math.Max(1, math.Abs(p.axis.low))
@@ -46,9 +48,9 @@ func newPlotter(s *survey, timed bool, c chart, axis span) *plotter {
 	for _, ns := range roundValues(0, widthNs, 8) {
 		label := fmt.Sprintf("%.0f", float64(s.firstNs)+ns)
 		if timed {
-			label = brief(time.Duration(ns))
+			label = describe.Duration(time.Duration(ns))
 		}
-		p.XTicks = append(p.XTicks, tick{math.Round(plotLeft + (plotRight-plotLeft)*ns/widthNs), label})
+		p.XTicks = append(p.XTicks, tick{percent(ns / widthNs), label})
 	}
 	return p
 }
@@ -73,15 +75,15 @@ func roundValues(low, high float64, n int) []float64 {
 }
 
 func (p *plotter) x(i int) float64 {
-	return plotLeft + (plotRight-plotLeft)*(float64(i)+0.5)/float64(len(p.slots))
+	return plotUnits * (float64(i) + 0.5) / float64(len(p.slots))
 }
 
 func (p *plotter) y(v float64) float64 {
-	return plotBottom - (plotBottom-plotTop)*(v-p.axis.low)/(p.axis.high-p.axis.low)
+	return plotUnits * (p.axis.high - v) / (p.axis.high - p.axis.low)
 }
 
 func (p *plotter) yTick(v float64, label string) {
-	p.YTicks = append(p.YTicks, tick{math.Round(p.y(v)), label})
+	p.YTicks = append(p.YTicks, tick{percent(p.y(v) / plotUnits), label})
 }
 
 func (p *plotter) addLayer(class, label, path string) {
@@ -120,6 +122,22 @@ func (p *plotter) bars(class, label string, of func(*slot) span) {
 	p.addLayer(class, label, path.String())
 }
 
+// columns shades the whole height of some slots.
+func (p *plotter) columns(class, label string, shaded func(*slot) bool) {
+	var path strings.Builder
+	width := plotUnits / float64(len(p.slots))
+	for i := 0; i < len(p.slots); i++ {
+		first := i
+		for i < len(p.slots) && shaded(&p.slots[i]) {
+			i++
+		}
+		if i > first {
+			fmt.Fprintf(&path, "M%.1f 0V%.0fH%.1fV0Z", float64(first)*width, plotUnits, float64(i)*width)
+		}
+	}
+	p.addLayer(class, label, path.String())
+}
+
 // band fills the area between the slots' spans.
 func (p *plotter) band(class, label string, of func(*slot) span) {
 	var top, bottom string
@@ -135,7 +153,7 @@ func (p *plotter) band(class, label string, of func(*slot) span) {
 }
 
 // latencyChart returns nil if no operation ended.
-func latencyChart(s *survey, timed bool, findings []result.Finding) *chart {
+func latencyChart(s *summary, timed bool, findings []result.Finding) *chart {
 	var decades span
 	for i := range s.usedSlots() {
 		if slot := &s.slots[i]; slot.ops > 0 {
@@ -154,7 +172,9 @@ func latencyChart(s *survey, timed bool, findings []result.Finding) *chart {
 		}
 		p.yTick(decade, label)
 	}
-	p.bars("outage", "crash", func(s *slot) span { return span{p.axis.low, p.axis.high, s.crashed} })
+	for i, kind := range actionKinds {
+		p.columns(kind.class, kind.label, func(s *slot) bool { return s.actions&(1<<i) != 0 })
+	}
 	p.line("slowest", "slowest", func(s *slot) float64 { return math.Log10(float64(s.slowestNs)) })
 	p.line("tail", "99th percentile", func(s *slot) float64 { return math.Log10(s.quantileNs(0.99)) })
 	p.line("median", "median", func(s *slot) float64 { return math.Log10(s.quantileNs(0.5)) })
@@ -162,7 +182,7 @@ func latencyChart(s *survey, timed bool, findings []result.Finding) *chart {
 	for _, f := range findings {
 		if len(f.Witness) > 0 {
 			i := min(uint64(f.Witness[len(f.Witness)-1].Call.TimeNs-s.firstNs)>>s.slotShift, uint64(len(p.slots)-1))
-			marks += fmt.Sprintf("M%.1f %.1fl-5 -10h10Z", p.x(int(i)), plotTop)
+			marks += fmt.Sprintf("M%.1f 0V%.0f", p.x(int(i)), plotUnits)
 		}
 	}
 	p.addLayer("witness", "a finding's witness", marks)
@@ -170,7 +190,7 @@ func latencyChart(s *survey, timed bool, findings []result.Finding) *chart {
 }
 
 // counterCharts shows the counter twice, because one lost increment in a million is invisible at full scale.
-func counterCharts(s *survey, timed bool) []chart {
+func counterCharts(s *summary, timed bool) []chart {
 	charts := []chart{boundsChart(s, timed, chart{
 		ID: "counter", Title: "The counter between its bounds",
 		Caption: "The lower bound counts committed increments. The upper bound adds those in flight or unknown.",
@@ -186,7 +206,7 @@ func counterCharts(s *survey, timed bool) []chart {
 }
 
 // boundsChart draws what of picks from each slot: the bounds, the reads within them and those outside.
-func boundsChart(s *survey, timed bool, c chart, of func(*slot) [3]span) chart {
+func boundsChart(s *summary, timed bool, c chart, of func(*slot) [3]span) chart {
 	var axis span
 	for i := range s.usedSlots() {
 		for _, part := range of(&s.slots[i]) {
@@ -195,7 +215,7 @@ func boundsChart(s *survey, timed bool, c chart, of func(*slot) [3]span) chart {
 	}
 	p := newPlotter(s, timed, c, axis)
 	for _, v := range roundValues(p.axis.low, p.axis.high, 5) {
-		p.yTick(v, number(int64(v)))
+		p.yTick(v, describe.Number(int64(v)))
 	}
 	p.band("bounds", "allowed", func(s *slot) span { return of(s)[0] })
 	p.bars("within", "reads within the bounds", func(s *slot) span { return of(s)[1] })

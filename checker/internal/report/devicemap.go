@@ -6,79 +6,79 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/checker/internal/result"
 )
 
-// heatLevels is the number of shades in page.html, after the one for untouched cells.
-const heatLevels = 5
+// mapColumns is also in page.css.
+const mapColumns = 32
 
-// A deviceMap shows where a run went and where it found faults.
+// A deviceMap shows how much of each region a run touched, and where it found faults.
 type deviceMap struct {
 	Caption string
-	Columns int
 	Rows    []mapRow
+	// Listed are the squares that were touched or at fault.
+	Listed []mapSquare
 }
 
 type mapRow struct {
-	Start string
-	Cells []mapCell
+	Start   string
+	Squares []mapSquare
 }
 
-type mapCell struct {
-	Heat  int
-	Fault bool
-	// Tip is empty for an untouched cell.
-	Tip string
+// A mapSquare is one region. It is zero if there is nothing to say of it.
+type mapSquare struct {
+	// Percent of it is filled.
+	Percent                       int
+	From, Touched, Reads, Changes string
+	Rules                         string
 }
 
 // newDeviceMap returns nil if no block was touched.
-func newDeviceMap(s *survey, r result.Result) *deviceMap {
-	cells := s.cells[:s.lastBlock>>s.cellShift+1]
-	var busiest uint64
-	for _, c := range cells {
-		busiest = max(busiest, c.reads+c.writes)
-	}
-	if busiest == 0 {
+func newDeviceMap(u *usage, r result.Result) *deviceMap {
+	if len(u.touched) == 0 {
 		return nil
 	}
-	rules := map[int][]string{}
+	rules := map[uint64][]string{}
 	for _, f := range r.Findings[:min(len(r.Findings), maxFindings)] {
 		for _, block := range f.Blocks {
-			if i := int(block >> s.cellShift); !slices.Contains(rules[i], value(f.Rule)) {
-				rules[i] = append(rules[i], value(f.Rule))
+			if i := block >> u.regionShift; !slices.Contains(rules[i], f.Rule) {
+				rules[i] = append(rules[i], f.Rule)
 			}
 		}
 	}
-	// extent is the size of n cells, which is also where cell n starts.
-	extent := func(n int) string {
-		blocks := uint64(n) << s.cellShift
-		if r.Header.Device.BlockBytes <= 0 {
-			return fmt.Sprint(blocks)
+	d, m := r.Header.Device, &deviceMap{}
+	var total uint64
+	for n, touched := range u.touchedBlocks() {
+		i, bounds := uint64(n), u.bounds(uint64(n))
+		from := describe.Length(d, bounds.first)
+		if bounds.first == 0 || d.BlockBytes <= 0 {
+			from = fmt.Sprint(bounds.first)
 		}
-		return byteSize(float64(blocks) * float64(r.Header.Device.BlockBytes))
-	}
-
-	m := &deviceMap{Columns: 64, Caption: "Each cell is " + extent(1) + "."}
-	if r.Header.Device.BlockBytes <= 0 {
-		m.Caption = "Each cell is " + count(uint64(1)<<s.cellShift, "block") + "."
-	}
-	if len(cells) <= 128 {
-		m.Columns = 32
-	}
-	for i, c := range cells {
-		if i%m.Columns == 0 {
-			m.Rows = append(m.Rows, mapRow{Start: extent(i)})
+		if i%mapColumns == 0 {
+			m.Rows = append(m.Rows, mapRow{Start: from})
 		}
-		var drawn mapCell
-		if ops := c.reads + c.writes; ops > 0 {
-			drawn.Heat = int(math.Ceil(heatLevels * (math.Log1p(float64(ops)) / math.Log1p(float64(busiest)))))
-			drawn.Tip = fmt.Sprintf("From block %d: %s, %s", uint64(i)<<s.cellShift, count(c.reads, "read"), count(c.writes, "write"))
-		}
-		if drawn.Fault = len(rules[i]) > 0; drawn.Fault {
-			drawn.Tip += "; " + value(strings.Join(rules[i], ", "))
+		var square mapSquare
+		if blocks := float64(bounds.last-bounds.first) + 1; touched > 0 || rules[i] != nil {
+			square = mapSquare{
+				Percent: int(math.Round(100 * float64(touched) / blocks)), From: from,
+				Touched: describe.Length(d, touched) + " (" + describe.Share(float64(touched), blocks) + ")",
+				Reads:   describe.Number(u.regions[i].reads), Changes: describe.Number(u.regions[i].changes),
+				Rules: describe.Text(strings.Join(rules[i], ", "), maxLabelBytes),
+			}
+			m.Listed = append(m.Listed, square)
 		}
 		row := &m.Rows[len(m.Rows)-1]
-		row.Cells = append(row.Cells, drawn)
+		row.Squares, total = append(row.Squares, square), total+touched
 	}
+	amount, whole := describe.Length(d, total), "the device's"
+	if u.closedGap > 0 {
+		amount = "at most " + amount
+	}
+	if d.SizeBytes <= 0 {
+		whole = "the first"
+	}
+	m.Caption = fmt.Sprintf("Requests touched %s of %s %s (%s). Each square is %s, and is filled as far as it was touched.",
+		amount, whole, describe.Length(d, u.lastBlock+1), describe.Share(float64(total), float64(u.lastBlock)+1), describe.Length(d, 1<<u.regionShift))
 	return m
 }

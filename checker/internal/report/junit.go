@@ -81,7 +81,7 @@ func JUnit(w io.Writer, results []result.Result, allowInconclusive bool) error {
 func gist(r result.Result) string {
 	switch {
 	case len(r.Findings) > 0:
-		return headline(r.Findings[0])
+		return headline(r.Model, r.Findings[0])
 	case len(r.Reasons) > 0:
 		return sentence(r.Reasons[0])
 	default:

@@ -47,20 +47,32 @@ func staleResult() result.Result {
 func TestTextGivesWhatToLookUpInTheServersLog(t *testing.T) {
 	const want = `run.arrows.zst: violation (4,064 operations, block model, linearizable contract)
 
-  stale (first of 1,200): A read returned old data.
+  stale (first of 1,200 such reads): A read returned old data.
+  Write #8 is missing from the first 4 KiB of its 8 KiB.
 
-    client 0  |-|              write 7             12:00:00.000010  +10µs
-    client 0      |---|        write 8             12:00:00.000030  +10µs
-    client 2        |.......>  write 9 (no reply)  12:00:00.000035
-    client 1            |-|    read saw 7          12:00:00.000050  +25µs
+    client 0  |-|              write #7             4 KiB at 0x3000  12:00:00.000010  +10µs
+    client 0      |---|        write #8             8 KiB at 0x3000  12:00:00.000030  +10µs
+    client 2        |.......>  write #9 (no reply)  4 KiB at 0x3000  12:00:00.000035
+    client 1            |-|    read saw data #7     4 KiB at 0x3000  12:00:00.000050  +25µs
 
-    All on block 3 at byte 12288 (0x3000). Times are UTC, from 2026-03-01.
+    The proof is in block 3, at 12 KiB (byte 12288, 0x3000). Reads show what they saw there.
     Other blocks with this fault include 9.
+    Times are UTC, from 2026-03-01.
 
-  5 reads raced a write (0.2% of 2,000)
+    Suspects, likeliest first. They are guesses, and no part of the proof:
+    client 4  discard  1028 KiB at 0x4000  12:00:00.000032  in flight with write #9, just above the block
+
+       5 reads raced a write (0.2% of 2,000)
+  16 KiB of the device was touched (6.2% of 256 KiB)
 `
+	r, discard := staleResult(), timed(4, formats.Discard, 0, 32, 38)
+	discard.Call.Block, discard.Call.Count = 4, 257
+	f := &r.Findings[0]
+	f.Damage, f.Requests, f.Suspects = "write #8 is missing from the first 4 KiB of its 8 KiB", slices.Clone(f.Witness), []formats.Operation{discard}
+	f.Requests[1].Call.Count = 2
+	r.Evidence = append(r.Evidence, result.Figure{Name: "touched_bytes", Label: "of the device was touched", Count: 16 << 10, Of: 256 << 10})
 	var got strings.Builder
-	if err := Text(&got, staleResult()); err != nil || got.String() != want {
+	if err := Text(&got, r); err != nil || got.String() != want {
 		t.Errorf("got %v and\n%s\nwant\n%s", err, &got, want)
 	}
 }
@@ -72,10 +84,11 @@ func resultOf(text string, n int) result.Result {
 	texts := slices.Repeat([]string{text}, n)
 	r := result.Result{
 		Log: text, Verdict: result.Violation, Model: formats.Model(text), Contract: formats.Contract(text), Engine: text, Linearizable: text,
-		Reasons: texts, Evidence: slices.Repeat([]result.Figure{{Label: text}}, n),
-		Header: formats.Header{Command: texts, Target: text, Fault: text, Kernel: text, Workload: text, RunID: text, Settings: map[string]string{}},
+		Reasons: texts, NotTested: texts, Evidence: slices.Repeat([]result.Figure{{Label: text}}, n),
+		Header: formats.Header{Command: texts, Paths: texts, Target: text, Fault: text, Kernel: text, Workload: text, RunID: text, Settings: map[string]string{}},
 		Findings: slices.Repeat([]result.Finding{{
-			Rule: text, Summary: text, Notes: texts, Picture: text, Page: []byte(text), Witness: slices.Repeat([]formats.Operation{op}, n),
+			Rule: text, Summary: text, Damage: text, Suspects: slices.Repeat([]formats.Operation{op}, n),
+			Notes: texts, Picture: text, Page: []byte(text), Witness: slices.Repeat([]formats.Operation{op}, n),
 		}}, n),
 	}
 	for i := range n {
@@ -172,7 +185,7 @@ func TestPagesStaySmall(t *testing.T) {
 func TestTheMapMarksTheFaultyBlocks(t *testing.T) {
 	r := staleResult()
 	page := render(t, r, r.Findings[0].Witness)
-	if want := `fault" title="From block 3: 1 read, 3 writes; stale"`; !strings.Contains(page, want) || strings.Count(page, ` fault" title`) != 2 {
+	if want := `fault" title="From 12 KiB: 4 KiB (100.0%) touched; stale"`; !strings.Contains(page, want) || strings.Count(page, ` fault" title`) != 2 {
 		t.Errorf("want two faulty cells, one with %s, in\n%s", want, page)
 	}
 }

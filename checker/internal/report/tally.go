@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/checker/internal/result"
 )
 
@@ -39,8 +40,8 @@ func Tally(results []result.Result) string {
 	var parts []string
 	for i, n := range slices.Backward(counts) {
 		if n > 0 {
-			parts = append(parts, fmt.Sprintf("%s %s", number(n), bySeverity[i]))
+			parts = append(parts, fmt.Sprintf("%s %s", describe.Number(n), bySeverity[i]))
 		}
 	}
-	return strings.TrimSuffix(count(len(results), "log")+": "+strings.Join(parts, ", "), ": ")
+	return strings.TrimSuffix(describe.Count(len(results), "log")+": "+strings.Join(parts, ", "), ": ")
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/checker/internal/result"
 )
 
@@ -32,47 +33,42 @@ func Text(w io.Writer, r result.Result) error {
 		writeFinding(&b, r, f)
 	}
 	if more := len(r.Findings) - len(shown); more > 0 {
-		fmt.Fprintf(&b, "\n  ... and %s, which --json lists.\n", count(more, "more finding"))
+		fmt.Fprintf(&b, "\n  ... and %s, which --json lists.\n", describe.Count(more, "more finding"))
 	}
 	if len(shown) > 0 && len(r.Evidence) > 0 {
 		b.WriteByte('\n')
 	}
 	width := 0
 	for _, f := range r.Evidence {
-		width = max(width, len(number(f.Count)))
+		width = max(width, len(figure(f).Value))
 	}
 	for _, f := range r.Evidence {
-		fmt.Fprintf(&b, "  %*s %s\n", width, number(f.Count), figureLabel(f))
+		fmt.Fprintf(&b, "  %*s %s\n", width, figure(f).Value, figure(f).Name)
 	}
 	if r.Linearizable != "" && len(r.Findings) == 0 {
 		fmt.Fprintf(&b, "  Linearizable too, which this contract does not require: %s\n", name(r.Linearizable))
+	}
+	for _, gap := range firstFew(r.NotTested) {
+		fmt.Fprintf(&b, "  Not tested: %s\n", sentence(gap))
 	}
 	_, err := b.WriteTo(w)
 	return err
 }
 
-// headline is a finding in one sentence.
-func headline(f result.Finding) string {
-	if f.Count > 1 {
-		return fmt.Sprintf("%s (first of %s): %s", name(f.Rule), number(f.Count), sentence(f.Summary))
-	}
-	return name(f.Rule) + ": " + sentence(f.Summary)
-}
-
 func writeFinding(b *bytes.Buffer, r result.Result, f result.Finding) {
-	fmt.Fprintf(b, "\n  %s\n", headline(f))
-	if len(f.Witness) > 0 {
-		t := newTimeline(r, f.Witness)
-		b.WriteByte('\n')
-		writeLanes(b, t)
-		b.WriteString("\n    ")
-		if t.Place != "" {
-			fmt.Fprintf(b, "All on %s. ", t.Place)
-		}
-		fmt.Fprintln(b, t.Clock)
+	fmt.Fprintf(b, "\n  %s\n", headline(r.Model, f))
+	if f.Damage != "" {
+		fmt.Fprintf(b, "  %s\n", standalone(f.Damage))
 	}
-	if blocks := otherBlocks(f); blocks != "" {
-		fmt.Fprintf(b, "    %s\n", blocks)
+	if t := newTimeline(r, f); len(t.Lanes) > 0 {
+		var rows []string
+		for _, l := range t.Lanes {
+			if l.LeftOut > 0 {
+				rows = append(rows, fmt.Sprintf("...\v\v(%s more)\v\v\v", describe.Number(l.LeftOut)))
+			}
+			rows = append(rows, strings.Join([]string{l.Who, bar(l), l.What, l.Place, l.Called, l.Took}, "\v"))
+		}
+		fmt.Fprintf(b, "\n%s\n    %s\n", table(rows), strings.Join(t.Captions, "\n    "))
 	}
 	for _, note := range f.Notes {
 		fmt.Fprintf(b, "    Note: %s\n", sentence(note))
@@ -80,30 +76,25 @@ func writeFinding(b *bytes.Buffer, r result.Result, f result.Finding) {
 	if f.Picture != "" {
 		fmt.Fprintf(b, "    Picture: %s\n", sentence(f.Picture))
 	}
+	var rows []string
+	for _, l := range suspectLanes(r, f) {
+		rows = append(rows, strings.Join([]string{l.Who, l.What, l.Place, l.Called, l.Reason}, "\v"))
+	}
+	if len(rows) > 0 {
+		fmt.Fprintf(b, "\n    Suspects, likeliest first. They are guesses, and no part of the proof:\n%s", table(rows))
+	}
 }
 
-func otherBlocks(f result.Finding) string {
-	const maxBlocks = 8
-	if len(f.Blocks) < 2 {
-		return ""
+// table aligns rows whose columns are parted by vertical tabs, and drops the empty columns.
+func table(rows []string) string {
+	var aligned, indented strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', tabwriter.DiscardEmptyColumns)
+	fmt.Fprintln(columns, strings.Join(rows, "\n"))
+	_ = columns.Flush() // A strings.Builder does not fail.
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Fprintf(&indented, "    %s\n", strings.TrimRight(line, " \n"))
 	}
-	list := fmt.Sprint(f.Blocks[1:min(len(f.Blocks), 1+maxBlocks)])
-	return "Other blocks with this fault include " + strings.ReplaceAll(strings.Trim(list, "[]"), " ", ", ") + "."
-}
-
-func writeLanes(b *bytes.Buffer, t timeline) {
-	var table bytes.Buffer
-	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', tabwriter.DiscardEmptyColumns)
-	for _, l := range t.Lanes {
-		if l.LeftOut > 0 {
-			fmt.Fprintf(columns, "...\v\v(%s more)\v\v\v\n", number(l.LeftOut))
-		}
-		fmt.Fprintf(columns, "%s\v%s\v%s\v%s\v%s\v%s\n", l.Client, bar(l), l.What, l.Place, l.Called, l.Took)
-	}
-	_ = columns.Flush() // A bytes.Buffer does not fail.
-	for line := range strings.Lines(table.String()) {
-		fmt.Fprintf(b, "    %s\n", strings.TrimRight(line, " \n"))
-	}
+	return indented.String()
 }
 
 func bar(l lane) string {

@@ -32,6 +32,8 @@ type Result struct {
 	Reasons []string `json:"reasons,omitempty"`
 	// Notes are what the recorder said of a run without a finding, such as that it was stopped early.
 	Notes []string `json:"notes,omitempty"`
+	// NotTested is what a pass says nothing about, such as commands that were never sent.
+	NotTested []string `json:"not_tested,omitempty"`
 	// Engine names what decided: porcupine, stamp-order, frontier, regular or bounds.
 	Engine string `json:"engine,omitempty"`
 	// Evidence is what the verdict rests on.
@@ -66,6 +68,8 @@ type Finding struct {
 	Suspects []formats.Operation `json:"suspects,omitempty"`
 	// Requests are the operations of Witness with their whole ranges. Deciders leave them out.
 	Requests []formats.Operation `json:"requests,omitempty"`
+	// Damage gives, for people, the extent and the alignment of what the witness's read found wrong.
+	Damage string `json:"damage,omitempty"`
 	// Blocks are the witness's block, and then a sample of the others at fault.
 	Blocks []uint64 `json:"blocks,omitempty"`
 	// Notes are caveats and hints, such as an assumption that the finding depends on.

@@ -6,30 +6,29 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/formats"
 )
 
-// The sizes of a survey, which are the same for every log.
+// The sizes of a summary, which are the same for every log.
 const (
-	timeSlots   = 256
-	deviceCells = 1024
+	timeSlots = 256
 	// latencyBins has four bins for each power of two.
 	latencyBins = 64 * 4
 )
 
-// A survey is what the page's charts need from one pass over a log. Neither
-// the log's duration nor its highest block is known beforehand, so slots and
-// cells start narrow and merge in pairs whenever an event falls past the end.
-type survey struct {
+// A summary is what the page needs from one pass over a log. The log's
+// duration is not known beforehand, so slots start narrow and merge in pairs
+// whenever an event falls past the end.
+type summary struct {
 	slots     [timeSlots]slot
 	slotShift int
 	// firstNs and lastNs are the times of the first and the last event.
 	firstNs, lastNs int64
 	started         bool
 
-	cells     [deviceCells]cell
-	cellShift int
-	lastBlock uint64
+	usage   usage
+	actions actionLog
 
 	// committed counts the increments that succeeded, and possible those that have not failed.
 	committed, possible float64
@@ -44,15 +43,12 @@ type openCall struct {
 	step, floor float64
 }
 
-type cell struct{ reads, writes uint64 }
-
-func (c cell) merged(next cell) cell { return cell{c.reads + next.reads, c.writes + next.writes} }
-
 type slot struct {
 	latency   [latencyBins]uint64
 	ops       uint64
 	slowestNs int64
-	crashed   bool
+	// actions has the bit of each kind of action that was under way.
+	actions uint8
 	// bounds runs from the fewest committed to the most possible increments.
 	bounds span
 	// good and bad hold the counter's reads, within and outside their bounds.
@@ -67,7 +63,7 @@ func (s slot) merged(next slot) slot {
 	}
 	s.ops += next.ops
 	s.slowestNs = max(s.slowestNs, next.slowestNs)
-	s.crashed = s.crashed || next.crashed
+	s.actions |= next.actions
 	s.bounds.join(next.bounds)
 	s.good.join(next.good)
 	s.bad.join(next.bad)
@@ -107,13 +103,13 @@ func halve[T any](items []T, merged func(T, T) T) {
 	clear(items[half:])
 }
 
-// surveyLog reads to the end of log. Its second result is false if that end
+// summarize reads to the end of log. Its second result is false if that end
 // was a cut or damage, which the verdict already explains.
-func surveyLog(log formats.Reader) (s *survey, whole bool) {
-	s = &survey{open: map[uint64]openCall{}}
+func summarize(log formats.Reader) (s *summary, whole bool) {
+	s = &summary{open: map[uint64]openCall{}}
 	h := log.Header()
 	if h.Device.SizeBytes > 0 && h.Device.BlockBytes > 0 {
-		s.reach(uint64((h.Device.SizeBytes - 1) / h.Device.BlockBytes))
+		s.usage.reach(uint64((h.Device.SizeBytes - 1) / h.Device.BlockBytes))
 	}
 	for {
 		events, err := log.Next()
@@ -126,38 +122,42 @@ func surveyLog(log formats.Reader) (s *survey, whole bool) {
 	}
 }
 
-func (s *survey) add(model formats.Model, e *formats.Event) {
+func (s *summary) add(model formats.Model, e *formats.Event) {
 	if e.Phase == formats.Note {
+		s.actions.note(e)
 		return
 	}
 	now := s.slotAt(e.TimeNs)
+	if !describe.FromClient(e.Op) {
+		s.actions.add(e)
+		now.actions |= s.actions.underWay
+		return
+	}
 	if e.Phase == formats.Call {
-		s.call(now, e)
+		s.call(e)
 	} else {
 		s.outcome(now, model, e)
 	}
 	now.bounds.add(s.committed, s.possible)
 }
 
-func (s *survey) call(now *slot, e *formats.Event) {
+func (s *summary) call(e *formats.Event) {
 	c := openCall{timeNs: e.TimeNs, floor: s.committed}
 	switch {
-	case e.Op == formats.Crash:
-		now.crashed = true
 	case e.Op == formats.Increment:
 		c.step = 1
 		if e.Flags&formats.HasValue != 0 {
 			c.step = float64(int64(e.Value))
 		}
 		s.possible += c.step
-		s.unbounded = s.unbounded || c.step < 0 || detail(*e).Key != ""
+		s.unbounded = s.unbounded || c.step < 0 || e.Detail != nil && e.Detail.Key != ""
 	case e.Count > 0:
-		s.touch(e)
+		s.usage.add(e)
 	}
 	s.open[e.ID] = c
 }
 
-func (s *survey) outcome(now *slot, model formats.Model, e *formats.Event) {
+func (s *summary) outcome(now *slot, model formats.Model, e *formats.Event) {
 	c := s.open[e.ID]
 	delete(s.open, e.ID)
 	switch e.Phase {
@@ -165,9 +165,6 @@ func (s *survey) outcome(now *slot, model formats.Model, e *formats.Event) {
 		s.committed += c.step
 	case formats.Fail:
 		s.possible -= c.step
-	}
-	if e.Op == formats.Crash || e.Op == formats.Recover {
-		return
 	}
 	tookNs := max(1, e.TimeNs-c.timeNs)
 	now.latency[latencyBin(tookNs)]++
@@ -188,42 +185,26 @@ func (s *survey) outcome(now *slot, model formats.Model, e *formats.Event) {
 	}
 }
 
-func (s *survey) slotAt(timeNs int64) *slot {
+func (s *summary) slotAt(timeNs int64) *slot {
 	if !s.started {
 		s.started, s.firstNs, s.lastNs = true, timeNs, timeNs
 	}
+	sinceNs := s.elapsedNs()
 	s.lastNs = max(s.lastNs, timeNs)
 	for s.elapsedNs()>>s.slotShift >= timeSlots {
 		halve(s.slots[:], slot.merged)
 		s.slotShift++
 	}
+	// An action goes on through the slots in which nothing else happens.
+	for i := sinceNs >> s.slotShift; s.actions.underWay != 0 && i <= s.elapsedNs()>>s.slotShift; i++ {
+		s.slots[i].actions |= s.actions.underWay
+	}
 	return &s.slots[s.elapsedNs()>>s.slotShift]
 }
 
-func (s *survey) elapsedNs() uint64 { return uint64(s.lastNs - s.firstNs) }
+func (s *summary) elapsedNs() uint64 { return uint64(s.lastNs - s.firstNs) }
 
-func (s *survey) usedSlots() []slot { return s.slots[:s.elapsedNs()>>s.slotShift+1] }
-
-// reach widens the cells until they cover block.
-func (s *survey) reach(block uint64) {
-	s.lastBlock = max(s.lastBlock, block)
-	for s.lastBlock>>s.cellShift >= deviceCells {
-		halve(s.cells[:], cell.merged)
-		s.cellShift++
-	}
-}
-
-func (s *survey) touch(call *formats.Event) {
-	last := call.Block + uint64(call.Count) - 1
-	s.reach(last)
-	for i := call.Block >> s.cellShift; i <= last>>s.cellShift; i++ {
-		if call.Op == formats.Read {
-			s.cells[i].reads++
-		} else {
-			s.cells[i].writes++
-		}
-	}
-}
+func (s *summary) usedSlots() []slot { return s.slots[:s.elapsedNs()>>s.slotShift+1] }
 
 // latencyBin is the position of the top bit, followed by the two bits after it.
 func latencyBin(ns int64) int {

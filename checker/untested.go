@@ -1,0 +1,82 @@
+package checker
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stampede/stampede/checker/internal/describe"
+	"github.com/stampede/stampede/formats"
+)
+
+// notTested lists what a pass says nothing about, each with the flag that would test it.
+func notTested(r Result) (gaps []string) {
+	h := r.Header
+	if h.Model == formats.ModelBlock {
+		gaps = commandsNeverSent(r)
+	}
+	// The advice is about our recorders, and would not help with another's log.
+	if h.RunID == "" || h.Model != formats.ModelBlock && h.Model != formats.ModelCounter {
+		return gaps
+	}
+	faults := h.Settings["storage_faults"]
+	powerCut := h.Settings["storage"] != "" && (faults == "" || slices.Contains(strings.Split(faults, ","), "power"))
+	switch crashed := r.figure("crashes") > 0; {
+	case !crashed && h.Model == formats.ModelBlock:
+		gaps = append(gaps, "durability, since nothing crashed (see --crashes)")
+	case !crashed, powerCut:
+	case h.Settings["crash_cmd"] != "":
+		gaps = append(gaps, "power loss, unless --crash-cmd cut the power: killing a server leaves the page cache alive (see --storage)")
+	case h.Settings["server"] != "":
+		gaps = append(gaps, "power loss, since killing the server left the page cache alive (see --storage)")
+	}
+	if h.Device.Used && !h.Has(formats.FeatureBase) {
+		gaps = append(gaps, "whether blocks held the right data before the run wrote them (see --base)")
+	}
+	return gaps
+}
+
+func commandsNeverSent(r Result) (gaps []string) {
+	const skipped, absent, unused = "which --skip left out", "which the target does not offer", "which the run never sent"
+	h := r.Header
+	// Only a recorder that states the target's limits says what it offers.
+	stated := h.Settings["max_io_bytes"] != ""
+	neverSent := map[string][]string{}
+	for _, c := range []struct {
+		words, figure, skip string
+		offered             bool
+	}{
+		{"writes of zeros", "zeroes", "zero", h.Settings["max_zero_bytes"] != ""},
+		{"discards", "discards", "discard", h.Settings["max_discard_bytes"] != ""},
+		{"flushes", "flushes", "flush", h.Device.WriteCache},
+		{"FUA writes", "fua_writes", "fua", h.Device.FUA},
+		{"allocation map queries", "extents", "extents", h.Has(formats.FeatureExtents)},
+	} {
+		why := unused
+		switch {
+		case r.figure(c.figure) > 0:
+			continue
+		case slices.Contains(strings.Split(h.Settings["skip"], ","), c.skip):
+			why = skipped
+		case c.offered:
+		case c.skip == "extents":
+			continue // Most targets have no map.
+		case stated:
+			why = absent
+		}
+		neverSent[why] = append(neverSent[why], c.words)
+	}
+	for _, why := range []string{skipped, unused, absent} {
+		if commands := neverSent[why]; commands != nil {
+			gaps = append(gaps, describe.List(commands, "and")+", "+why)
+		}
+	}
+	return gaps
+}
+
+// figure is 0 for one that the evidence lacks.
+func (r Result) figure(name string) int64 {
+	if i := slices.IndexFunc(r.Evidence, func(f Figure) bool { return f.Name == name }); i >= 0 {
+		return r.Evidence[i].Count
+	}
+	return 0
+}
