@@ -1,0 +1,187 @@
+package volatile
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// Inode identifies a file or folder. A Folder spans one file system, so the number is enough.
+type Inode uint64
+
+// Options say what a cut may take. What it may not is not remembered.
+type Options struct{ Data, Names bool }
+
+// Folder is a tree of real files. Its methods may be called concurrently, but for Cut and Close.
+type Folder struct {
+	options Options
+	root    *os.File
+	// clock numbers the changes of all files and names.
+	clock atomic.Uint64
+	// bufferedBytes is the memory of all undo logs.
+	bufferedBytes atomic.Int64
+
+	mu sync.Mutex
+	// files holds those that are open for writing or have unsynced changes.
+	files  map[Inode]*File
+	synced map[Inode]bool
+	// failure is the first reason why a change could not be remembered.
+	failure error
+
+	names names
+}
+
+// Open takes all that the folder holds to be durable.
+func Open(path string, o Options) (*Folder, error) {
+	root, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{options: o, root: root, files: map[Inode]*File{}, synced: map[Inode]bool{}}
+	// A run that was killed may have left it.
+	if err := f.removeStash(); err != nil {
+		return nil, errors.Join(err, root.Close())
+	}
+	return f, nil
+}
+
+// Root is a descriptor of the real folder, which stays valid under a mount.
+func (f *Folder) Root() int { return int(f.root.Fd()) }
+
+// Path names what a descriptor refers to, for the calls that take no descriptor.
+func Path(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// nameOf gives the present path of a descriptor, from the root.
+func (f *Folder) nameOf(fd int) string {
+	root, _ := os.Readlink(Path(f.Root())) // only a report uses the name
+	path, _ := os.Readlink(Path(fd))
+	name, _ := filepath.Rel(root, path)
+	return name
+}
+
+func stat(dir int, name string) (st unix.Stat_t, err error) {
+	err = unix.Fstatat(dir, name, &st, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW)
+	return st, err
+}
+
+func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
+
+// File returns the file that fd has open for reading and writing. The caller releases it, and keeps fd.
+func (f *Folder) File(fd int) (*File, error) {
+	st, err := stat(fd, "")
+	if err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	file := f.files[Inode(st.Ino)]
+	if file == nil {
+		if fd, err = duplicate(fd); err != nil {
+			return nil, err
+		}
+		file = &File{folder: f, inode: Inode(st.Ino), fd: fd, log: undoLog{folder: f}}
+		f.files[file.inode] = file
+	}
+	file.users++
+	return file, nil
+}
+
+// Release ends one use of a file.
+func (f *Folder) Release(file *File) {
+	f.mu.Lock()
+	file.users--
+	f.mu.Unlock()
+	f.tidy(file.inode)
+}
+
+// tidy forgets a file that is not in use, if a cut could take nothing from it.
+func (f *Folder) tidy(inode Inode) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	file := f.files[inode]
+	if file == nil || file.users > 0 {
+		return
+	}
+	if file.log.empty() || file.deleted() {
+		file.log.reset()
+		file.log.setBuffer(nil)
+		_ = unix.Close(file.fd) // every write has reported its own error
+		delete(f.files, inode)
+	}
+}
+
+// SyncFile makes a file's content and size durable.
+func (f *Folder) SyncFile(inode Inode) {
+	f.mu.Lock()
+	f.synced[inode] = true
+	file := f.files[inode]
+	if file != nil {
+		file.users++
+	}
+	f.mu.Unlock()
+	if file != nil {
+		f.forget(file)
+	}
+}
+
+// forget makes the changes of a file durable, and releases it.
+func (f *Folder) forget(file *File) {
+	file.mu.Lock()
+	file.forget()
+	file.mu.Unlock()
+	f.Release(file)
+}
+
+func (f *Folder) setSynced(inode Inode, synced bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.synced[inode] = synced
+}
+
+func (f *Folder) wasSynced(inode Inode) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.synced[inode]
+}
+
+func (f *Folder) fail(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.failure == nil {
+		f.failure = fmt.Errorf("unsynced changes could not be kept: %w", err)
+	}
+}
+
+// useAll returns every file, for the caller to release.
+func (f *Folder) useAll() []*File {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, file := range f.files {
+		file.users++
+	}
+	return slices.Collect(maps.Values(f.files))
+}
+
+// Sync makes everything durable. No file counts as synced by its user for it.
+func (f *Folder) Sync() {
+	f.names.mu.Lock()
+	f.commitNames(func(*nameChange) bool { return true })
+	f.names.mu.Unlock()
+	for _, file := range f.useAll() {
+		f.forget(file)
+	}
+}
+
+// Close keeps every change.
+func (f *Folder) Close() error {
+	f.Sync()
+	return errors.Join(f.removeStash(), f.root.Close())
+}
