@@ -60,7 +60,7 @@ type names struct {
 
 // Lookup opens a name with O_PATH.
 func (f *Folder) Lookup(n Name) (int, error) {
-	if f.Hidden(n) {
+	if Hidden(n.Base) {
 		return 0, unix.ENOENT
 	}
 	f.names.mu.RLock()
@@ -137,7 +137,7 @@ func rename(from, to Name, flags uint) error {
 }
 
 func (f *Folder) changeNames(from, to *Name, apply func(*nameChange) error) (err error) {
-	if to != nil && f.Hidden(*to) {
+	if to != nil && Hidden(to.Base) {
 		return unix.EPERM
 	}
 	f.names.mu.Lock()

@@ -21,7 +21,7 @@ type stash struct {
 }
 
 // Hidden reports whether a name is the Folder's own, which its user must not see.
-func (f *Folder) Hidden(n Name) bool { return n.Base == stashName }
+func Hidden(base string) bool { return base == stashName }
 
 // Stat is fstat, without the links that only the Folder holds.
 func (f *Folder) Stat(fd int, st *syscall.Stat_t) error {

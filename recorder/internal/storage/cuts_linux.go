@@ -1,0 +1,61 @@
+package storage
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/stampede/stampede/recorder/internal/storage/fusefs"
+	"github.com/stampede/stampede/recorder/internal/storage/volatile"
+)
+
+// Losing all finds a missing sync, and losing some a missing order. The first of a run loses all.
+var styles = []volatile.Style{
+	volatile.LoseAll, volatile.LoseAll, volatile.LoseAll, volatile.LoseAll,
+	volatile.LoseSome, volatile.LoseSome, volatile.LoseSome,
+	volatile.LoseOneFile, volatile.LoseNewest, volatile.LoseNone,
+}
+
+// A cut without an ending comes at the very moment that the workload chose.
+var (
+	stallEndings = []fusefs.Ending{{}, {}, {Stall: true}, {Stall: true}, {Stall: true, PassSyncs: 1}, {Stall: true, PassSyncs: 2}, {Stall: true, PassSyncs: 3}}
+	failEndings  = []fusefs.Ending{{Fail: true}, {Fail: true}, {Fail: true}, {Fail: true, PassSyncs: 1}}
+)
+
+// cuts varies the cuts of a run. Each round has every style and ending, so that a short run lacks none.
+type cuts struct {
+	random    *rand.Rand
+	failSyncs bool
+	styles    []volatile.Style
+	endings   []fusefs.Ending
+	begun     bool
+}
+
+func draw[T any](random *rand.Rand, left *[]T, all []T) T {
+	if len(*left) == 0 {
+		*left = slices.Clone(all)
+	}
+	i := random.IntN(len(*left))
+	drawn := (*left)[i]
+	*left = slices.Delete(*left, i, i+1)
+	return drawn
+}
+
+func (c *cuts) ending(underLoad bool) fusefs.Ending {
+	switch {
+	case !underLoad:
+		return fusefs.Ending{}
+	case c.failSyncs:
+		return draw(c.random, &c.endings, slices.Concat(stallEndings, failEndings))
+	}
+	return draw(c.random, &c.endings, stallEndings)
+}
+
+func (c *cuts) next(sectorBytes int64) volatile.Cut {
+	cut := volatile.Cut{Style: styles[0], Seed: c.random.Uint64(), SectorBytes: sectorBytes}
+	if c.begun {
+		cut.Style = draw(c.random, &c.styles, styles)
+	} else {
+		c.begun, c.styles = true, slices.Clone(styles[1:])
+	}
+	return cut
+}

@@ -1,0 +1,137 @@
+package fusefs
+
+import (
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/stampede/stampede/recorder/internal/storage/inject"
+)
+
+// deal runs a call with the faults that it is dealt.
+func (fs *FS) deal(cancel <-chan struct{}, r inject.Request, call func(inject.Fate) error) fuse.Status {
+	if r.Call == inject.Sync && !fs.admitSync() {
+		return fuse.EIO
+	}
+	return fs.dealUntil(powerFenced, cancel, r, call)
+}
+
+func (fs *FS) dealUntil(limit power, cancel <-chan struct{}, r inject.Request, call func(inject.Fate) error) fuse.Status {
+	fate := fs.dealer.Deal(r)
+	time.Sleep(fate.Before)
+	status := fs.doUntil(limit, cancel, func() error {
+		if fate.Errno != 0 {
+			return fate.Errno
+		}
+		return call(fate)
+	})
+	time.Sleep(fate.After)
+	return status
+}
+
+func (fs *FS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	return fs.do(cancel, func() error {
+		// What a write replaces must be read first. No other flag concerns the real file.
+		access := unix.O_RDWR
+		if in.Flags&unix.O_ACCMODE == unix.O_RDONLY {
+			access = unix.O_RDONLY
+		}
+		fd, err := unix.Open(fs.path(in.NodeId), access|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		return fs.opened(fd, fs.node(in.NodeId), access == unix.O_RDWR, out)
+	})
+}
+
+// opened takes over fd.
+func (fs *FS) opened(fd int, n *node, writable bool, out *fuse.OpenOut) (err error) {
+	h := &handle{fd: fd, node: n}
+	if writable {
+		if h.file, err = fs.folder.File(fd); err != nil {
+			closeFD(fd)
+			return err
+		}
+	}
+	out.Fh, out.OpenFlags = fs.addHandle(h), fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE
+	if fs.uncached {
+		out.OpenFlags |= fuse.FOPEN_DIRECT_IO | fuse.FOPEN_PARALLEL_DIRECT_WRITES
+	}
+	return nil
+}
+
+func (fs *FS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) { fs.release(in.Fh, fs.folder) }
+
+func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
+	// Only a read that a process waits for has an owner.
+	h, paging, n := fs.handle(in.Fh), in.ReadFlags&fuse.READ_LOCKOWNER == 0, 0
+	if paging {
+		h.node.paged.Store(true)
+	}
+	status := fs.deal(cancel, inject.Request{Call: inject.Read, MustSucceed: paging}, func(inject.Fate) (err error) {
+		n, err = unix.Pread(h.fd, buffer[:in.Size], int64(in.Offset))
+		return err
+	})
+	return fuse.ReadResultData(buffer[:max(n, 0)]), status
+}
+
+func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	h, offset, n := fs.handle(in.Fh), int64(in.Offset), 0
+	paging, write, limit := in.WriteFlags&fuse.WRITE_CACHE != 0, h.file.WriteAt, powerFenced
+	if paging {
+		limit = powerOff
+	} else if in.Flags&unix.O_DSYNC != 0 {
+		if write = h.file.WriteDurably; !fs.admitSync() {
+			return 0, fuse.EIO
+		}
+	}
+	request := inject.Request{Call: inject.Write, Offset: offset, Bytes: len(data), MustSucceed: paging}
+	status := fs.dealUntil(limit, cancel, request, func(fate inject.Fate) (err error) {
+		if fate.ShortBytes > 0 {
+			data = data[:fate.ShortBytes]
+		}
+		if in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0 {
+			if err := dropSetID(h.fd); err != nil {
+				return err
+			}
+		}
+		n, err = write(data, offset)
+		return err
+	})
+	// Some kernels drop mapped pages only before an uncached write, and a fault may have read them again since.
+	if fs.uncached && !paging && n > 0 && h.node.paged.Load() {
+		fs.server.InodeNotify(in.NodeId, offset, int64(n))
+	}
+	return uint32(max(n, 0)), status
+}
+
+func (fs *FS) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
+	return fs.deal(cancel, inject.Request{Call: inject.Sync}, func(inject.Fate) error {
+		fs.folder.SyncFile(fs.handle(in.Fh).node.inode)
+		return nil
+	})
+}
+
+func (fs *FS) Fallocate(cancel <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
+	call := inject.Allocate
+	if in.Mode&unix.FALLOC_FL_PUNCH_HOLE != 0 {
+		call = inject.Punch
+	}
+	return fs.deal(cancel, inject.Request{Call: call}, func(inject.Fate) error {
+		return fs.handle(in.Fh).file.Allocate(in.Mode, int64(in.Offset), int64(in.Length))
+	})
+}
+
+func (fs *FS) Lseek(cancel <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fuse.Status {
+	return fs.do(cancel, func() error {
+		offset, err := unix.Seek(fs.handle(in.Fh).fd, int64(in.Offset), int(in.Whence))
+		out.Offset = uint64(offset)
+		return err
+	})
+}
+
+// Ioctl refuses all, since one such as FICLONE would change a file unseen.
+func (fs *FS) Ioctl(<-chan struct{}, *fuse.IoctlIn, []byte, *fuse.IoctlOut, []byte) fuse.Status {
+	return fuse.Status(unix.ENOTTY)
+}

@@ -1,0 +1,113 @@
+package fusefs
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+)
+
+const (
+	// holdFenced is how long a call waits for its caller to be killed. It must get a reply in the end, or the caller cannot die.
+	holdFenced = 30 * time.Millisecond
+	// An Ending lasts for endingTime from the first sync that it meets, and waits for that up to endingWait.
+	endingTime = 15 * time.Millisecond
+	endingWait = 40 * time.Millisecond
+)
+
+// Ending is how the last moments before a cut go. A server has most to lose while it waits for a sync.
+type Ending struct {
+	// After PassSyncs more syncs, all others hang if Stall is set, and fail if Fail is.
+	Stall, Fail bool
+	PassSyncs   int64
+}
+
+type ending struct {
+	Ending
+	syncs atomic.Int64
+	// met is closed at the first sync that does not pass, and over at the fence.
+	met, over chan struct{}
+}
+
+type power int
+
+const (
+	powerOn power = iota
+	// powerFenced admits only the pages that the kernel writes back as the server dies. They were changed while it lived.
+	powerFenced
+	powerOff
+)
+
+// gate lets calls reach the files while there is power.
+type gate struct {
+	// calls is held for reading by each call that is at work.
+	calls  sync.RWMutex
+	power  power
+	ending atomic.Pointer[ending]
+}
+
+// do runs a call, unless it is fenced.
+func (g *gate) do(cancel <-chan struct{}, call func() error) fuse.Status {
+	return g.doUntil(powerFenced, cancel, call)
+}
+
+func (g *gate) doUntil(limit power, cancel <-chan struct{}, call func() error) fuse.Status {
+	g.calls.RLock()
+	now := g.power
+	if now < limit {
+		defer g.calls.RUnlock()
+		return fuse.ToStatus(call())
+	}
+	g.calls.RUnlock()
+	if now == powerFenced {
+		select {
+		case <-cancel:
+		case <-time.After(holdFenced):
+		}
+	}
+	return fuse.EIO
+}
+
+func (g *gate) set(p power) {
+	g.calls.Lock()
+	defer g.calls.Unlock()
+	g.power = max(g.power, p)
+}
+
+// Fence returns when no call is at work, and none will succeed any more.
+func (g *gate) Fence(how Ending) {
+	e := &ending{Ending: how, met: make(chan struct{}), over: make(chan struct{})}
+	defer close(e.over)
+	if how.Stall || how.Fail {
+		g.ending.Store(e)
+		select {
+		case <-e.met:
+			time.Sleep(endingTime)
+		case <-time.After(endingWait):
+		}
+	}
+	g.set(powerFenced)
+}
+
+// Stop returns when nothing will reach the files through this mount any more.
+func (g *gate) Stop() { g.set(powerOff) }
+
+// admitSync holds a sync that an Ending stalls, and reports false for one that it fails.
+func (fs *FS) admitSync() bool {
+	e := fs.ending.Load()
+	if e == nil {
+		return true
+	}
+	switch n := e.syncs.Add(1) - e.PassSyncs; {
+	case n <= 0:
+		return true
+	case n == 1:
+		close(e.met)
+	}
+	if e.Fail && fs.dealer.FailSync() {
+		return false
+	}
+	<-e.over
+	return true
+}

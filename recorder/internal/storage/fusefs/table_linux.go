@@ -1,0 +1,130 @@
+package fusefs
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/stampede/stampede/recorder/internal/storage/volatile"
+)
+
+// node is an inode that the kernel knows. Its O_PATH descriptor follows it
+// through renames, and no symbolic link can lead a call out of the folder.
+type node struct {
+	fd      int
+	inode   volatile.Inode
+	lookups uint64
+	// paged says that the kernel has read some of it into the page cache.
+	paged atomic.Bool
+}
+
+// handle is an open file or folder. Its file is nil unless it may be written.
+type handle struct {
+	fd   int
+	node *node
+	file *volatile.File
+}
+
+// table holds what the kernel refers to by number.
+type table struct {
+	mu      sync.RWMutex
+	last    uint64
+	nodes   map[uint64]*node
+	ids     map[volatile.Inode]uint64
+	handles map[uint64]*handle
+}
+
+func newTable(root int) table {
+	return table{
+		last: fuse.FUSE_ROOT_ID, nodes: map[uint64]*node{fuse.FUSE_ROOT_ID: {fd: root}},
+		ids: map[volatile.Inode]uint64{}, handles: map[uint64]*handle{},
+	}
+}
+
+func (t *table) node(id uint64) *node {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.nodes[id]
+}
+
+func (t *table) handle(id uint64) *handle {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.handles[id]
+}
+
+func (t *table) name(parent uint64, base string) volatile.Name {
+	return volatile.Name{Dir: t.node(parent).fd, Base: base}
+}
+
+func (t *table) path(id uint64) string { return volatile.Path(t.node(id).fd) }
+
+// addNode takes over fd, and counts one lookup.
+func (t *table) addNode(fd int, inode volatile.Inode) uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	id, known := t.ids[inode]
+	if known {
+		closeFD(fd)
+	} else {
+		t.last++
+		id = t.last
+		t.ids[inode], t.nodes[id] = id, &node{fd: fd, inode: inode}
+	}
+	t.nodes[id].lookups++
+	return id
+}
+
+func (t *table) forget(id, lookups uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n := t.nodes[id]
+	if n == nil || id == fuse.FUSE_ROOT_ID {
+		return
+	}
+	if n.lookups -= lookups; n.lookups == 0 {
+		closeFD(n.fd)
+		delete(t.nodes, id)
+		delete(t.ids, n.inode)
+	}
+}
+
+func (t *table) addHandle(h *handle) uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.last++
+	t.handles[t.last] = h
+	return t.last
+}
+
+func (t *table) release(id uint64, folder *volatile.Folder) {
+	t.mu.Lock()
+	h := t.handles[id]
+	delete(t.handles, id)
+	t.mu.Unlock()
+	h.close(folder)
+}
+
+func (h *handle) close(folder *volatile.Folder) {
+	if closeFD(h.fd); h.file != nil {
+		folder.Release(h.file)
+	}
+}
+
+// closeAll is for the end of a mount, when the kernel releases and forgets nothing any more.
+func (t *table) closeAll(folder *volatile.Folder) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, h := range t.handles {
+		h.close(folder)
+	}
+	for _, id := range t.ids {
+		closeFD(t.nodes[id].fd)
+	}
+}
+
+func closeFD(fd int) {
+	_ = unix.Close(fd) // every write has reported its own error
+}
