@@ -60,6 +60,7 @@ func TestEachLibraryHasOneImporter(t *testing.T) {
 		"github.com/apache/arrow":           "formats",
 		"github.com/klauspost/compress":     "formats",
 		"github.com/anishathalye/porcupine": "checker",
+		"github.com/hanwen/go-fuse":         "recorder/internal/storage/fusefs",
 		"github.com/jackc":                  "recorder/sql",
 	}
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./cmd/...", "./formats/...", "./ublk/...", "./recorder/...", "./checker/...") {
@@ -80,7 +81,7 @@ func TestTheRootProgramStaysSmall(t *testing.T) {
 		strings.TrimSuffix(module, "/"),
 		"github.com/apache/arrow/go/v17", "github.com/goccy/go-json", "github.com/google/flatbuffers",
 		"github.com/klauspost/compress", "github.com/klauspost/cpuid/v2", "github.com/pierrec/lz4/v4", "github.com/zeebo/xxh3",
-		"github.com/spf13/cobra", "github.com/spf13/pflag",
+		"github.com/spf13/cobra", "github.com/spf13/pflag", "github.com/hanwen/go-fuse/v2",
 		"golang.org/x/exp", "golang.org/x/sync", "golang.org/x/sys", "golang.org/x/term", "golang.org/x/text", "golang.org/x/xerrors",
 	}
 	for _, line := range goList(t, "-deps", "-f", "{{.ImportPath}} {{with .Module}}{{.Path}}{{end}}", "./cmd/stampede-record") {

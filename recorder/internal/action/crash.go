@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -14,9 +15,12 @@ const exitGrace = time.Second
 // crash runs the user's command, or else kills the server.
 func (s *Service) crash() *Action {
 	if s.o.CrashCommand == "" {
-		a := s.kill()
+		a := s.kill(true)
 		a.Recover = s.runRecoverCommand
 		return a
+	}
+	if s.store.folder != "" && s.store.faults.Cut() {
+		return s.commandAndCut()
 	}
 	return &Action{
 		Kind: Crash,
@@ -29,21 +33,36 @@ func (s *Service) crash() *Action {
 	}
 }
 
-// kill is the crash that needs no command of the user's.
-func (s *Service) kill() *Action {
+// commandAndCut leaves nothing of the server, whatever the user's command does, since nothing outlives a power cut.
+func (s *Service) commandAndCut() *Action {
+	a := s.kill(false)
+	kill := a.Run
+	a.Run = func(ctx context.Context, number int) error {
+		if err := s.store.fence(true); err != nil {
+			return err
+		}
+		return errors.Join(server.Run(s.o.CrashCommand, s.o.Timeout), kill(ctx, number))
+	}
+	a.Recover = s.runRecoverCommand
+	return a
+}
+
+// kill is the crash that needs no command of the user's, and a power cut if the storage has those.
+func (s *Service) kill(underLoad bool) *Action {
 	dead := false
 	return &Action{
 		Kind: Crash,
 		Run: func(context.Context, int) error {
+			err := s.store.fence(underLoad)
 			dead = s.process.Load().Kill()
-			return nil
+			return err
 		},
 		Settle: func() (bool, error) {
 			if s.answers() {
 				return false, fmt.Errorf("%s still answers after SIGKILL to all of the server's processes, so nothing crashed; "+
 					"give --crash-cmd, or --allow-served if a front end answers for it", s.front.Name)
 			}
-			return dead && !s.o.AllowServed, nil
+			return dead && !s.o.AllowServed, s.store.cut()
 		},
 		Recover: func() error { return nil },
 	}

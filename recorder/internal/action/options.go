@@ -9,6 +9,7 @@ import (
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/journal"
+	"github.com/stampede/stampede/recorder/internal/storage"
 )
 
 // MaxCount bounds the crashes of a run, and its restarts.
@@ -54,7 +55,12 @@ func (o Options) Check() error {
 			return errors.New(rule.message)
 		}
 	}
-	return nil
+	_, err := o.faults()
+	return err
+}
+
+func (o Options) faults() (storage.Faults, error) {
+	return storage.ParseFaults(o.StorageFaults, o.Crashes > 0)
 }
 
 // Announce enters the commands and the storage in a log's header.
@@ -71,6 +77,7 @@ func (s *Service) Announce(h *formats.Header) {
 			h.Settings[name] = journal.Redact(value)
 		}
 	}
+	s.store.announce(h)
 }
 
 // Plan holds the crashes, restarts and commands that the Options ask for.

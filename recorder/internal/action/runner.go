@@ -64,14 +64,16 @@ type Runner struct {
 	replaced *server.Process
 	watching sync.WaitGroup
 	unwatch  context.CancelFunc
+	closing  sync.Once
 }
 
-// NewRunner watches the server until Close. The end of ctx stops any wait for the target.
+// NewRunner watches the server, and lets its storage fail, until Close. The end of ctx stops any wait for the target.
 func NewRunner(ctx context.Context, c Config) *Runner {
 	r := &Runner{Config: c, ctx: ctx, wake: make(chan struct{}, 1)}
 	r.completed.Store(&map[formats.ActionKind]int{})
 	watch, cancel := context.WithCancel(ctx)
 	r.unwatch = cancel
+	c.Service.store.spare(-1)
 	r.watching.Go(func() { r.watch(watch) })
 	return r
 }
@@ -82,8 +84,15 @@ func NewRunner(ctx context.Context, c Config) *Runner {
 func (r *Runner) Begin(a *Action) {
 	r.turn.Lock()
 	r.outage.Lock()
+	// An error would spoil a snapshot, or the last flush of a server that stops cleanly.
+	resume := func() {}
+	if a.Kind == formats.ActionRestart || a.Kind == formats.ActionSnapshot {
+		resume = r.Spare()
+		r.outwaitErrors()
+	}
 	r.reviveIfLost()
 	if r.ctx.Err() != nil {
+		resume()
 		r.outage.Unlock()
 		r.turn.Unlock()
 		return
@@ -98,6 +107,7 @@ func (r *Runner) Begin(a *Action) {
 			completed[a.Kind] = number
 			r.completed.Store(&completed)
 		}
+		resume()
 		r.acting.Store(false)
 		r.turn.Unlock()
 	}
@@ -123,7 +133,10 @@ func (r *Runner) Completed(kind formats.ActionKind) int { return (*r.completed.L
 func (r *Runner) Commanded() bool { return r.underLoad.Load() || r.ranUntil.Load() != nil }
 
 // Spare switches off the errors of the storage, until the function that it returns is called.
-func (r *Runner) Spare() (resume func()) { return func() {} }
+func (r *Runner) Spare() (resume func()) {
+	r.Service.store.spare(1)
+	return sync.OnceFunc(func() { r.Service.store.spare(-1) })
+}
 
 // Wait returns when no action is running, and the target is back or the run aborted.
 func (r *Runner) Wait() {
@@ -134,11 +147,24 @@ func (r *Runner) Wait() {
 	r.reviveIfLost()
 }
 
-// Close waits as Wait does, and stops watching.
+// Close waits as Wait does, and stops watching. The storage has no errors from then on.
 func (r *Runner) Close() {
-	r.Wait()
-	r.unwatch()
-	r.watching.Wait()
+	r.closing.Do(func() {
+		r.Spare()
+		r.Wait()
+		r.unwatch()
+		r.watching.Wait()
+		r.logStorage()
+		if err := r.Service.store.checkUsed(); err != nil && r.ctx.Err() == nil {
+			r.Abort(err)
+		}
+	})
+}
+
+func (r *Runner) logStorage() {
+	if err := r.Service.store.log(r.Journal); err != nil {
+		r.Abort(err)
+	}
 }
 
 func (r *Runner) runUnderLoad(a *Action, number int, id uint64) error {
@@ -157,11 +183,18 @@ func (r *Runner) interrupt(a *Action, number int) error {
 	id := r.call(a, number)
 	err := a.Run(r.ctx, number)
 	fenced, cutOff := r.Load.Disconnect(a.Drains)
+	return r.complete(a, id, fenced, cutOff, err)
+}
+
+// complete is the rest of an action, once its Run has ended with err and the Load is disconnected.
+func (r *Runner) complete(a *Action, id uint64, fenced bool, cutOff []formats.Event, err error) error {
+	defer r.Spare()()
 	r.lost.Store(false)
 	dead := false
 	if err == nil && a.Settle != nil {
 		dead, err = a.Settle()
 	}
+	r.logStorage()
 	// A kernel that holds on to requests may send them again to the next server.
 	fenced = fenced && dead
 	if a.Kind == Crash {

@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -36,12 +37,17 @@ type Service struct {
 	o       Options
 	front   Front
 	process atomic.Pointer[server.Process]
+	store   store
 }
 
 // NewService touches nothing yet.
-func NewService(o Options, f Front) *Service { return &Service{o: o, front: f} }
+func NewService(o Options, f Front) *Service {
+	faults, _ := o.faults() // Check has reported any error.
+	// Errors are spared until a Runner begins.
+	return &Service{o: o, front: f, store: store{folder: o.Storage, faults: faults, sectorBytes: minSectorBytes, spares: 1, dealt: map[string]int64{}}}
+}
 
-// Start starts the server, if there is one, and tries connect until it succeeds.
+// Start mounts the storage and starts the server, if there is one, and tries connect until it succeeds.
 func (s *Service) Start(ctx context.Context, connect func(context.Context) error) error {
 	if s.o.Server != "" && !s.o.AllowServed && s.front.Served != nil {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -50,6 +56,9 @@ func (s *Service) Start(ctx context.Context, connect func(context.Context) error
 			return fmt.Errorf("%s is already served, before --server has started, so the run would overwrite another server's disk: "+
 				"stop that server, or add --allow-served if it is a front end to yours", address)
 		}
+	}
+	if err := s.store.open(s.o); err != nil {
+		return err
 	}
 	return s.await(ctx, connect, nil)
 }
@@ -112,6 +121,7 @@ func (s *Service) startServer() error {
 	if err := s.clearRemains(); err != nil {
 		return err
 	}
+	s.store.serverStarts()
 	p, err := server.Start(s.o.Server)
 	if err == nil {
 		s.process.Store(p)
@@ -148,12 +158,12 @@ func (s *Service) Explain(err error) error {
 	return err
 }
 
-// Close stops the server, if the run started one.
+// Close stops the server, if the run started one, and takes the storage away.
 func (s *Service) Close() error {
 	p := s.process.Load()
 	if p == nil {
-		return nil
+		return s.store.close()
 	}
 	p.Stop()
-	return s.clearRemains()
+	return errors.Join(s.clearRemains(), s.store.close())
 }

@@ -7,18 +7,34 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"github.com/stampede/stampede/formats"
 )
 
 const (
 	watchEvery = 100 * time.Millisecond
 	// afterEffects is how long after a command the target may still go away, as after one that only sends a signal.
 	afterEffects = 2 * time.Second
+	// exitOnError is how long a server may take to exit because of an error.
+	exitOnError = 200 * time.Millisecond
 )
 
-// Excused reports whether the target may go away now, and be brought back.
+// Excused reports whether the target may go away now, and be brought back: after a command, or an error of its storage.
 func (r *Runner) Excused() bool {
 	ended := r.ranUntil.Load()
-	return r.underLoad.Load() || ended != nil && time.Since(*ended) < afterEffects
+	return r.underLoad.Load() || ended != nil && time.Since(*ended) < afterEffects || r.dealtError()
+}
+
+func (r *Runner) dealtError() bool { return !r.Service.store.lastError().IsZero() }
+
+// outwaitErrors keeps an exit on an error from passing for a clean one. It needs the outage lock, and errors spared.
+func (r *Runner) outwaitErrors() {
+	if last := r.Service.store.lastError(); !last.IsZero() {
+		time.Sleep(exitOnError - time.Since(last))
+		if !r.Service.process.Load().Alive() {
+			r.lost.Store(true)
+		}
+	}
 }
 
 // Lost tells the Runner that the target went away while Excused. It then has the Load disconnect, connect and resume.
@@ -39,6 +55,7 @@ func (r *Runner) watch(ctx context.Context) {
 		case <-ticks:
 		case <-r.wake:
 		}
+		r.logStorage()
 		r.outage.Lock()
 		if p := r.Service.process.Load(); ctx.Err() == nil && p != r.replaced && !p.Alive() {
 			if r.Excused() {
@@ -64,7 +81,11 @@ func (r *Runner) reviveIfLost() {
 
 func (r *Runner) revive() error {
 	old := r.Service.process.Load()
-	_, cutOff := r.Load.Disconnect(true)
+	quiet, cutOff := r.Load.Disconnect(true)
+	if r.dealtError() {
+		return r.crashOnError(quiet, cutOff)
+	}
+	defer r.Spare()()
 	r.lost.Store(false)
 	for _, e := range cutOff {
 		r.Journal.Outcome(e)
@@ -79,6 +100,19 @@ func (r *Runner) revive() error {
 		r.replaced = old
 	}
 	return r.Load.Resume()
+}
+
+// crashOnError logs the end of a server that was dealt an error as a crash, and kills what is left of it.
+func (r *Runner) crashOnError(quiet bool, cutOff []formats.Event) error {
+	// Actions never overlap.
+	for r.Acting() {
+		time.Sleep(retryEvery)
+	}
+	r.logStorage()
+	a := r.Service.kill(false)
+	a.Recover = r.Service.runRecoverCommand
+	id := r.call(a, 0)
+	return r.complete(a, id, quiet, cutOff, a.Run(r.ctx, 0))
 }
 
 // stoppedOnRequest tells a server that a command stopped from one that failed, which must not go unreported.
