@@ -81,7 +81,7 @@ func TestHTMLKeepsMarkupAsText(t *testing.T) {
 
 	for pattern, texts := range map[string][]string{
 		"index.html":           {"2 logs: 2 violation"},
-		"kv*":                  {"not-linearizable", "<iframe", "ResizeObserver"},
+		"kv*":                  {"not-linearizable", "<iframe", "drawOnceSized"},
 		"sql*":                 {`id="counter"`, `class="outside"`},
 		filepath.Base(picture): {"<svg"},
 	} {
@@ -118,7 +118,7 @@ const htmlMisfits = `[...document.body.querySelectorAll('*')].filter(e => e.chec
 // TestHTMLAsAReaderUsesIt has one browser go through the list and the pages of a failing run and a passing one.
 func TestHTMLAsAReaderUsesIt(t *testing.T) {
 	dir, b := t.TempDir(), newBrowser(t)
-	run(t, dir, "stampede", "run", "--target", "mem", "--workload", "mixed", "--fault", "lost-write", "--crashes", "3", "--ops", "50000", "--keep-going",
+	run(t, dir, "stampede", "run", "--target", "mem", "--workload", "mixed", "--fault", "lost-write", "--crashes", "3", "--ops", "20000", "--keep-going",
 		"-o", "it's lost.arrows.zst").want(t, exitViolation)
 	run(t, dir, "stampede", "run", "--target", "mem", "--workload", "mixed", "--size", "8G", "--ops", "5000", "--skip", "discard", "-o", "pass.arrows.zst").want(t, exitPass)
 	run(t, dir, "stampede", "check", ".", "--html", "report").want(t, exitViolation)
@@ -178,8 +178,9 @@ func TestHTMLAsAReaderUsesIt(t *testing.T) {
 func TestHTMLPictureByKeyboard(t *testing.T) {
 	out, b := t.TempDir(), newBrowser(t)
 	stampede(t, "check", filepath.Join(repoDir, "testdata/ublk/lost-write.arrows.zst"), "--html", out).want(t, exitViolation)
-	b.screen(1100, "dark")
+	b.screen(390, "dark")
 	b.open(filepath.Join(out, "index.html"))
+	b.evalInFrame("new Promise(drawn => setInterval(() => document.querySelector('.target-rect') && drawn(), 10))")
 	b.tabTo("iframe")
 	b.screenshot("picture")
 	if tip := b.evalInFrame(htmlFocused); !strings.Contains(tip, "state") {

@@ -32,6 +32,8 @@ type score struct {
 	traced, shown, first int
 }
 
+var misses = flag.Bool("misses", false, "print each finding that does not show its cause, with the requests that fit")
+
 func main() {
 	runs := flag.Int("runs", 20, "failing runs of each bug")
 	only := flag.String("only", "", "the `NAMES` of the bugs to measure, with commas between (default all)")
@@ -66,16 +68,22 @@ func (s *score) measure(b bug, seed uint64) error {
 		e := evidence{Finding: f, blockBytes: blockBytes, chunkBlocks: max(1, b.chunkBytes/blockBytes), log: ops}
 		causes := func(op formats.Operation) bool { return b.causedBy(e, &ops[op.Call.ID]) }
 		s.all++
-		if !slices.ContainsFunc(ops, causes) {
-			continue
+		fitting := slices.DeleteFunc(slices.Clone(ops), func(op formats.Operation) bool { return !causes(op) })
+		if len(fitting) > 0 {
+			s.traced++
 		}
-		s.traced++
 		inWitness, rank := slices.ContainsFunc(f.Witness, causes), slices.IndexFunc(f.Suspects, causes)
-		if inWitness || rank >= 0 {
-			s.shown++
-		}
 		if inWitness || rank == 0 {
 			s.first++
+		}
+		if inWitness || rank >= 0 {
+			s.shown++
+		} else if *misses {
+			// The second finding's suspects are the requests that fit.
+			truth := checker.Finding{Rule: "wanted", Witness: f.Witness, Requests: f.Requests, Suspects: fitting}
+			if err := checker.WriteText(os.Stderr, checker.Result{Log: b.name, Model: r.Model, Header: r.Header, Findings: []checker.Finding{f, truth}}); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -17,6 +17,7 @@ const mapColumns = 32
 type deviceMap struct {
 	Caption string
 	Rows    []mapRow
+	Faults  bool
 	// Listed are the squares that were touched or at fault.
 	Listed []mapSquare
 }
@@ -47,7 +48,7 @@ func newDeviceMap(u *usage, r result.Result) *deviceMap {
 			}
 		}
 	}
-	d, m := r.Header.Device, &deviceMap{}
+	d, m := r.Header.Device, &deviceMap{Faults: len(rules) > 0}
 	var total uint64
 	for n, touched := range u.touchedBlocks() {
 		i, bounds := uint64(n), u.bounds(uint64(n))

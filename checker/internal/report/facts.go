@@ -85,5 +85,5 @@ func sent(d formats.Device, largest map[formats.Op]uint32, ops []formats.Op) str
 	case blocks == 0:
 		return "none was sent; "
 	}
-	return "the largest sent was " + describe.Length(d, uint64(blocks)) + "; "
+	return "the largest sent was " + describe.ExactLength(d, uint64(blocks)) + "; "
 }

@@ -20,11 +20,10 @@ function offerToKeyboard(box) {
 }
 
 // Porcupine sizes each box by measuring its text, and a sandboxed frame starts with no size at all.
-function drawOnceSized(_, observer) {
-  if (!innerWidth) return
-  observer?.disconnect()
+function drawOnceSized() {
+  if (!innerWidth) return setTimeout(drawOnceSized, 50)
   render(data)
   document.querySelector('.tooltip').id = 'explanation'
   document.querySelectorAll('.target-rect').forEach(offerToKeyboard)
 }
-innerWidth ? drawOnceSized() : new ResizeObserver(drawOnceSized).observe(document.documentElement)
+drawOnceSized()
