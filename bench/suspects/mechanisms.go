@@ -32,12 +32,12 @@ var bugs = []bug{
 	{name: "alloc-race", chunkBytes: 64 << 10, causedBy: races(formats.Write)},
 	{name: "copy-on-read", chunkBytes: 64 << 10, causedBy: races(formats.Read)},
 	{name: "fill-race", chunkBytes: 4 << 10, causedBy: races(formats.Read)},
-	{name: "unmap-race", chunkBytes: 64 << 10, causedBy: races(formats.Zero, formats.Discard)},
+	{name: "unmap-race", chunkBytes: 64 << 10, causedBy: freesInUse},
 	{name: "dirty-alloc", chunkBytes: 64 << 10, causedBy: allocates},
 	{name: "shared-buffer", causedBy: sharesBuffer},
 	{name: "offset-wrap", causedBy: wraps},
 	{
-		name: "qcow2", chunkBytes: 64 << 10, causedBy: races(formats.Zero, formats.Discard),
+		name: "qcow2", chunkBytes: 64 << 10, causedBy: freesInUse,
 		server: `qemu-img create -q -f qcow2 d.img 8G && exec qemu-nbd -t -e 4 -k "$PWD/s" --discard=unmap -f qcow2 d.img`,
 	},
 	{
@@ -90,6 +90,32 @@ func races(kinds ...formats.Op) mechanism {
 	}
 }
 
+// freesInUse accepts an unmap that met any write in a chunk of the witness. The
+// damage may also show in a third chunk, which got the freed one, and then nothing fits.
+func freesInUse(e evidence, op *formats.Operation) bool {
+	if op.Call.Op != formats.Zero && op.Call.Op != formats.Discard || op.CallRow > e.read().OutcomeRow {
+		return false
+	}
+	places := []uint64{e.Blocks[0]}
+	if source, ok := e.source(); ok {
+		places = append(places, source)
+	}
+	return slices.ContainsFunc(places, func(block uint64) bool {
+		return e.sharesChunk(op, block) && slices.ContainsFunc(e.log, func(w formats.Operation) bool {
+			return w.Call.Op == formats.Write && concurrent(&w, op) && e.sharesChunk(&w, block)
+		})
+	})
+}
+
+// source is the block whose data the read found.
+func (e evidence) source() (block uint64, ok bool) {
+	saw := e.read().Outcome.Seen
+	if len(saw) == 0 || saw[0].Content != formats.Misplaced {
+		return 0, false
+	}
+	return e.Blocks[0] + uint64(int64(saw[0].Other)/int64(e.blockBytes)), true
+}
+
 // allocates accepts the first write to the chunk, and any that may have overtaken it.
 func allocates(e evidence, op *formats.Operation) bool {
 	inChunk := func(w formats.Operation) bool { return w.Call.Op == formats.Write && e.sharesChunk(&w, e.Blocks[0]) }
@@ -97,9 +123,8 @@ func allocates(e evidence, op *formats.Operation) bool {
 }
 
 func sharesBuffer(e evidence, op *formats.Operation) bool {
-	saw := e.read().Outcome.Seen
-	return op.Call.Op == formats.Read && concurrent(op, e.read()) && len(saw) > 0 && saw[0].Content == formats.Misplaced &&
-		covers(op, e.Blocks[0]+uint64(int64(saw[0].Other)/int64(e.blockBytes)))
+	source, ok := e.source()
+	return ok && op.Call.Op == formats.Read && concurrent(op, e.read()) && covers(op, source)
 }
 
 func wraps(e evidence, op *formats.Operation) bool {

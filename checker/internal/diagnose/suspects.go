@@ -13,8 +13,6 @@ const (
 	maxSuspects = 5
 	// maxCandidates are kept until the shape of the damage is known, which may reorder them.
 	maxCandidates = 48
-	// maxEvents keeps a run of many actions from crowding out the requests.
-	maxEvents = 2
 )
 
 // The points that a request earns. They follow how servers go wrong: most work
@@ -34,11 +32,15 @@ const (
 	unmapPoints = 4
 	// borderPoints are for a change that borders on the damage, or lies within it.
 	borderPoints = 3
-	eventPoints  = 18
+	// firstPoints are for the first write to come so close, which allocates, where a block was never written.
+	firstPoints = 5
+	eventPoints = 18
 
 	// A read seldom changes anything, unless it fills a cache in a race.
 	racingReadPenalty = 2
 	readPenalty       = 9
+	// alikePenalty is for each likelier suspect with the same command, so that five guesses are not one guess five times.
+	alikePenalty, alikeEventPenalty = 2, 10
 	// A request is mostly cleared if the block still read well after it. A race may do its harm later.
 	clearedPenalty, clearedRacePenalty = 8, 2
 )
@@ -51,8 +53,10 @@ type ranking struct {
 	// places are the blocks that the symptom involves.
 	places []uint64
 	// fromRow is where the earliest request that could have done the damage ended.
-	fromRow    uint64
-	candidates []candidate
+	fromRow uint64
+	// closestWrite is the highest closeness to the block of any write so far.
+	closestWrite int
+	candidates   []candidate
 }
 
 type candidate struct {
@@ -78,7 +82,14 @@ func newRanking(d formats.Device, s symptom, witness []formats.Operation) *ranki
 
 // consider takes operations in the order of their outcomes.
 func (r *ranking) consider(op *formats.Operation) {
-	if endRow(op) < r.fromRow || op.CallRow > endRow(r.read) || op.Outcome.Phase == formats.Fail || op.Call.Flags&formats.Retry != 0 {
+	first := false
+	if r.missed == nil && op.Call.Op == formats.Write {
+		near := r.closenessTo(r.block, blocksOf(op))
+		first, r.closestWrite = near > r.closestWrite, max(near, r.closestWrite)
+	}
+	// Two places may have come to share a chunk long before the write that shows it.
+	early := endRow(op) < r.fromRow && !first && (len(r.places) == 1 || !unmaps(op))
+	if early || op.CallRow > endRow(r.read) || op.Outcome.Phase == formats.Fail || op.Call.Flags&formats.Retry != 0 {
 		return
 	}
 	if r.readsWell(op) {
@@ -89,6 +100,9 @@ func (r *ranking) consider(op *formats.Operation) {
 		}
 	}
 	c := r.rate(op)
+	if first {
+		c.points += firstPoints
+	}
 	if c.points <= 0 || slices.ContainsFunc(r.witness, func(w formats.Operation) bool { return w.Call.ID == op.Call.ID }) {
 		return
 	}
@@ -138,13 +152,16 @@ func (r *ranking) rate(op *formats.Operation) candidate {
 		c.points += eventPoints
 	case op.Call.Op == formats.Flush && c.raced:
 		// Writeback may race a write anywhere.
+	case near == 0 && observes(op) && concurrent(op, r.read):
+		// Two reads may share a buffer, wherever they read.
+		c.points = racedReadPoints
 	case near == 0 && (!c.raced || !changes(op)):
 		c.points = 0
 	case observes(op) && (c.raced || len(r.places) > 1 && concurrent(op, r.read)):
 		c.points = racedWritePoints + near - racingReadPenalty
 	case observes(op):
 		c.points += near - readPenalty
-	case unmaps(op) && near > 0 && (isZeros(r.saw) || c.raced):
+	case unmaps(op) && near > 0 && (isZeros(r.saw) || c.raced || len(r.places) > 1 && op.Call.Flags&formats.NoUnmap == 0):
 		c.points += near + unmapPoints
 	default:
 		c.points += near
@@ -154,21 +171,25 @@ func (r *ranking) rate(op *formats.Operation) candidate {
 
 // closeness is higher the smaller the aligned chunk that op shares with one of the places.
 func (r *ranking) closeness(op *formats.Operation) (points int) {
-	// A neighbour across a boundary counts as if it were eight times as far.
-	const boundaryBits = 3
 	blocks := blocksOf(op)
 	if blocks.count() == 0 {
 		return 0
 	}
 	for _, place := range r.places {
-		nearest := blocks.nearest(place)
-		chunkBits := min(bits.Len64(place^nearest), bits.Len64(max(place, nearest)-min(place, nearest))+boundaryBits) + blockBits(r.device)
-		points = max(points, sameChunkPoints-max(0, chunkBits-smallChunkBits))
+		points = max(points, r.closenessTo(place, blocks))
 	}
 	if changes(op) && aliases(r.device, blocks, r.block) {
 		return sameChunkPoints
 	}
 	return points
+}
+
+func (r *ranking) closenessTo(place uint64, blocks extent) int {
+	// A neighbour across a boundary counts as if it were eight times as far.
+	const boundaryBits = 3
+	nearest := blocks.nearest(place)
+	chunkBits := min(bits.Len64(place^nearest), bits.Len64(max(place, nearest)-min(place, nearest))+boundaryBits) + blockBits(r.device)
+	return max(0, sameChunkPoints-max(0, chunkBits-smallChunkBits))
 }
 
 func blockBits(d formats.Device) int {
@@ -211,16 +232,19 @@ func (r *ranking) best(damaged extent) (suspects []formats.Operation) {
 			c.points += borderPoints
 		}
 	}
-	r.sort()
-	events := 0
-	for _, c := range r.candidates {
-		if c.Call.Count == 0 {
-			if events++; events > maxEvents {
-				continue
-			}
+	for len(suspects) < maxSuspects && len(r.candidates) > 0 {
+		r.sort()
+		likeliest := r.candidates[0]
+		if likeliest.total() <= 0 {
+			break
 		}
-		if c.total() > 0 && len(suspects) < maxSuspects {
-			suspects = append(suspects, *c.Operation)
+		suspects, r.candidates = append(suspects, *likeliest.Operation), r.candidates[1:]
+		for i := range r.candidates {
+			if c := &r.candidates[i]; c.Call.Op == likeliest.Call.Op && c.Call.Count == 0 {
+				c.points -= alikeEventPenalty
+			} else if c.Call.Op == likeliest.Call.Op {
+				c.points -= alikePenalty
+			}
 		}
 	}
 	return suspects
