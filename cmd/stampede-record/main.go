@@ -64,7 +64,7 @@ run ended early, and its log can still be checked.`,
 	}
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	flags := recordflags.Bind(cmd)
-	replay := cmd.Flags().String("replay", "", "send the operations of this `LOG` again, in place of a workload")
+	replay := cmd.Flags().String("replay", "", "send the operations of this `LOG` again, in place of a workload; - is standard input")
 	serve := cmd.Flags().Bool("serve", false, "record nothing: serve the built-in disk on --target, ublk or an NBD URI, until stopped")
 	flags.BindReset()
 	flags.BindFile()
@@ -104,7 +104,12 @@ func record(ctx context.Context, flags *recordflags.Flags, replayPath string) er
 	if replayPath == "" {
 		return errors.Join(recorder.Record(ctx, log, o), log.Close())
 	}
-	old, err := formats.Open(replayPath, formats.ReadOptions{})
+	var old formats.Reader
+	if replayPath == "-" {
+		old, err = formats.NewReader(os.Stdin, formats.ReadOptions{})
+	} else {
+		old, err = formats.Open(replayPath, formats.ReadOptions{})
+	}
 	if err == nil {
 		defer old.Close()
 		err = recorder.Replay(ctx, log, old, o)

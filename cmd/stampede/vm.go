@@ -35,24 +35,33 @@ func (v *vmFlags) wanted(cmd *cobra.Command) bool {
 	return v.enabled || slices.ContainsFunc([]string{"kernel", "copy", "accel"}, cmd.Flags().Changed)
 }
 
+func (v *vmFlags) boot(ctx context.Context, cmd *cobra.Command) (*guest.Guest, error) {
+	o := v.options
+	o.Notices = cmd.ErrOrStderr()
+	return guest.Boot(ctx, o)
+}
+
 // recorder boots a guest for each log, so that no run inherits a stuck device.
 func (v *vmFlags) recorder(cmd *cobra.Command, args []string) recordFunc {
 	return func(ctx context.Context, log io.Writer) error {
-		o := v.options
-		o.Notices = cmd.ErrOrStderr()
-		g, err := guest.Boot(ctx, o)
+		g, err := v.boot(ctx, cmd)
 		if err != nil {
 			return err
 		}
-		exitCode, err := g.Run(ctx, guest.Command{Args: slices.Concat([]string{"stampede-record", "-o", "-"}, args), Stdout: log, Stderr: cmd.ErrOrStderr()})
-		switch {
-		case err != nil:
-			err = fmt.Errorf("%w: %w", recorder.ErrAborted, err)
-		case exitCode == exitCodes[checker.Invalid]:
-			err = errors.New("the recorder in the guest refused the run, for the reason on standard error")
-		case exitCode != 0:
-			err = fmt.Errorf("%w: the recorder in the guest ended with exit code %d", recorder.ErrAborted, exitCode)
-		}
-		return errors.Join(err, g.Close())
+		return errors.Join(recordInGuest(ctx, g, guest.Command{Args: args, Stdout: log, Stderr: cmd.ErrOrStderr()}), g.Close())
 	}
+}
+
+// recordInGuest runs the recorder with the flags c.Args, and has it write its log to c.Stdout.
+func recordInGuest(ctx context.Context, g *guest.Guest, c guest.Command) error {
+	c.Args = slices.Concat([]string{"stampede-record", "-o", "-"}, c.Args)
+	switch exitCode, err := g.Run(ctx, c); {
+	case err != nil:
+		return fmt.Errorf("%w: %w", recorder.ErrAborted, err)
+	case exitCode == exitCodes[checker.Invalid]:
+		return errors.New("the recorder in the guest refused the run, for the reason on standard error")
+	case exitCode != 0:
+		return fmt.Errorf("%w: the recorder in the guest ended with exit code %d", recorder.ErrAborted, exitCode)
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -50,6 +51,8 @@ type Command struct {
 	Args []string
 	// Env holds NAME=VALUE pairs. Nothing is inherited from the host.
 	Env []string
+	// Stdin is read to its end, into the guest's memory, before the program starts. Nil is empty.
+	Stdin io.Reader
 	// Stdout and Stderr get the output as it is made. Nil discards it.
 	Stdout, Stderr io.Writer
 }
@@ -129,21 +132,37 @@ func (g *Guest) Run(ctx context.Context, c Command) (exitCode int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	var input []byte
+	if c.Stdin != nil {
+		if input, err = io.ReadAll(c.Stdin); err != nil {
+			return 0, fmt.Errorf("read the input of %s: %w", c.Args[0], err)
+		}
+	}
 	g.turn.Lock()
 	defer g.turn.Unlock()
 	m := g.machine
-	m.send(wire.Start, request)
+	// A guest that has stopped reading must still run into the deadlines below.
+	started := make(chan struct{})
+	go func(started chan<- struct{}) {
+		defer close(started)
+		for part := range slices.Chunk(input, wire.MaxPayloadBytes) {
+			m.send(wire.Stdin, part)
+		}
+		m.send(wire.Start, request)
+	}(started)
 
 	outputs := map[wire.Kind]io.Writer{wire.Stdout: c.Stdout, wire.Stderr: c.Stderr}
 	ctx, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	var (
-		cancelled = ctx.Done()
+		cancelled <-chan struct{}
 		overdue   <-chan time.Time
 		writeErr  error
 	)
 	for {
 		select {
+		case <-started:
+			started, cancelled = nil, ctx.Done()
 		case <-cancelled:
 			m.send(wire.Interrupt, nil)
 			cancelled, overdue = nil, time.After(interruptTimeout)

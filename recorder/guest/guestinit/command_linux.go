@@ -46,7 +46,10 @@ func serveHost() error {
 			_ = host.Send(wire.Alive, nil)
 		}
 	}()
-	var running *command
+	var (
+		running *command
+		input   []byte
+	)
 	for {
 		f, err := wire.Receive(port)
 		switch {
@@ -56,8 +59,11 @@ func serveHost() error {
 			return err
 		case f.Kind == wire.Interrupt && running != nil:
 			_ = running.process.Signal(os.Interrupt) // It may have just ended.
+		case f.Kind == wire.Stdin:
+			input = append(input, f.Payload...)
 		case f.Kind == wire.Start:
-			if running, err = startCommand(host, f.Payload); err != nil {
+			running, err = startCommand(host, f.Payload, input)
+			if input = nil; err != nil {
 				_ = host.Send(wire.Stderr, fmt.Appendf(nil, "in the guest: %v\n", err))
 				_ = host.Send(wire.Exit, []byte{exitFailed})
 			}
@@ -74,7 +80,7 @@ type command struct {
 	ended   atomic.Bool
 }
 
-func startCommand(host *wire.Sender, request []byte) (*command, error) {
+func startCommand(host *wire.Sender, request, input []byte) (*command, error) {
 	var spec wire.Command
 	if err := json.Unmarshal(request, &spec); err != nil {
 		return nil, err
@@ -83,6 +89,18 @@ func startCommand(host *wire.Sender, request []byte) (*command, error) {
 	cmd := exec.Command(spec.Args[0], spec.Args[1:]...)
 	cmd.Env = append(os.Environ(), spec.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if len(input) > 0 {
+		r, w, err := os.Pipe()
+		if err != nil {
+			return nil, err
+		}
+		defer r.Close()
+		cmd.Stdin = r
+		go func() {
+			defer w.Close()
+			_, _ = w.Write(input) // The command need not read it all.
+		}()
+	}
 	for kind, stream := range map[wire.Kind]*io.Writer{wire.Stdout: &cmd.Stdout, wire.Stderr: &cmd.Stderr} {
 		r, w, err := os.Pipe()
 		if err != nil {

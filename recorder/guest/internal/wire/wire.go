@@ -47,6 +47,8 @@ const (
 	Stderr
 	// Exit ends a command, with its exit code in one byte.
 	Exit
+	// Stdin carries a part of the next command's standard input. All of it comes before the Start.
+	Stdin
 )
 
 // Command is a program to run, with what it needs beyond the guest's own environment.
@@ -89,7 +91,7 @@ func Receive(r io.Reader) (Frame, error) {
 		return Frame{}, err
 	}
 	kind, lengthBytes := Kind(header[0]), binary.LittleEndian.Uint32(header[1:])
-	if kind < Start || kind > Exit || lengthBytes > MaxPayloadBytes || kind == Exit && lengthBytes != 1 {
+	if kind < Start || kind > Stdin || lengthBytes > MaxPayloadBytes || kind == Exit && lengthBytes != 1 {
 		return Frame{}, fmt.Errorf("damaged frame on the guest's port: kind %d, %d bytes", kind, lengthBytes)
 	}
 	f := Frame{Kind: kind, Payload: make([]byte, lengthBytes)}
