@@ -110,6 +110,7 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 	if conclude(&res, log, err); res.Verdict == Pass {
 		res.NotTested = notTested(res)
 	}
+	res.Notes = append(log.ignoredKeys(), res.Notes...)
 	return res
 }
 

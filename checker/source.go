@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/stampede/stampede/checker/internal/reread"
@@ -18,6 +19,7 @@ type input struct {
 	stored  io.ReaderAt
 	spool   *os.File
 	options formats.ReadOptions
+	first   formats.Reader
 }
 
 func newInput(r io.Reader, options formats.ReadOptions) (*input, error) {
@@ -49,11 +51,15 @@ func (in *input) open() (*tracked, error) {
 	if err != nil {
 		return nil, err
 	}
+	in.first = r
 	return &tracked{Reader: r}, nil
 }
 
 // reopen stops after the events of the first reading, since the log may have grown.
 func (in *input) reopen(events uint64) (formats.Reader, error) {
+	if r := formats.Again(in.first); r != nil {
+		return &prefix{Reader: r, left: events}, nil
+	}
 	r, err := formats.NewReader(io.NewSectionReader(in.stored, 0, math.MaxInt64), in.options)
 	if err != nil {
 		return nil, err
@@ -102,6 +108,18 @@ func (t *tracked) note(e *formats.Event) {
 		// The last ones say how the run ended. An imported history's are its nemesis's, and many.
 		t.notes = append(t.notes[max(len(t.notes)+1-maxKept, 0):], text)
 	}
+}
+
+// ignoredKeys is the note on keys that took no part in the verdict, if there were any.
+func (t *tracked) ignoredKeys() []string {
+	keys := formats.IgnoredKeys(t.Reader)
+	if len(keys) == 0 {
+		return nil
+	}
+	for i := range keys {
+		keys[i] = strconv.Quote(keys[i])
+	}
+	return []string{"these keys were ignored: " + strings.Join(keys, ", ")}
 }
 
 // prefix is the first events of a log.

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ func TestVersion2IsCheckedForForm(t *testing.T) {
 		{`"features":["time-travel"]`, read + `"value":0}`, `feature "time-travel"`},
 		{`"features":["base"]`, read + `"value":0}`, "marked as used"},
 		{`"snapshot_holds":"most"`, read + `"value":0}`, "snapshot_holds must be"},
-		{`"model":"counter"`, `{"op":"crash","call":1,"return":2}`, `lack "actions"`},
+		{`"model":"counter","features":["storage"]`, `{"op":"crash","call":1,"return":2}`, `lack "actions"`},
 		{`"features":["extents"]`, snapshot, `lack "actions"`},
 		{`"features":["extents"]`, `{"op":"reopen","call":1,"return":2}`, `lack "actions"`},
 		{`"features":["actions"]`, snapshot, `lack "snapshots"`},
@@ -42,6 +43,29 @@ func TestVersion2IsCheckedForForm(t *testing.T) {
 		_, _, err := readWhole(strings.NewReader(`{"header":{`+c.header+"}}\n"+c.lines), ReadOptions{})
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s\n%s\nwant %q, got %v", c.header, c.lines, c.want, err)
+		}
+	}
+}
+
+func TestShortFormAnnouncesWhatItUses(t *testing.T) {
+	const read = `{"op":"read","call":3,"return":4,`
+	for text, want := range map[string]string{
+		`{"op":"action","call":1,"return":2}`:                                                           "block [actions] []",
+		`{"op":"action","snapshot":1,"call":1,"return":2}` + "\n" + read + `"snapshot":1,"value":0}`:    "block [actions snapshots] []",
+		`{"op":"reopen","path":1,"call":1,"return":2}`:                                                  "block [actions paths] []",
+		`{"header":{"paths":["a","b"]}}` + "\n" + read + `"path":1,"value":0}`:                          "block [paths] []",
+		read + `"seen":[{"content":"base"}]}`:                                                           "block [base] []",
+		`{"op":"extents","value":0,"call":1,"return":2}`:                                                "block [extents] []",
+		`{"op":"action","call":1,"return":2}` + "\n" + `{"op":"increment","key":1,"call":1,"return":2}`: "counter [actions] []",
+		read + `"path":1,"snapshot":7,"value":0}`:                                                       "block [] [path snapshot]",
+		read + `"path":"/dev/sdb","value":0}`:                                                           "block [] [path]",
+	} {
+		r, err := NewReader(strings.NewReader(text), ReadOptions{})
+		if err != nil {
+			t.Fatalf("%s: %v", text, err)
+		}
+		if got := fmt.Sprint(r.Header().Model, " ", r.Header().Features, IgnoredKeys(r)); got != want {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
 		}
 	}
 }

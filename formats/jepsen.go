@@ -3,11 +3,13 @@ package formats
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 
-	"github.com/stampede/stampede/formats/internal/edn"
+	"github.com/stampede/stampede/formats/internal/ignored"
 	"github.com/stampede/stampede/formats/internal/jepsen"
 )
 
@@ -18,41 +20,54 @@ func readJepsen(t *textInput, head []byte, o ReadOptions) (Reader, error) {
 	if err := t.hold(); err != nil {
 		return nil, err
 	}
-	h := &jepsenHistory{options: o, open: map[string]int{}, named: map[string]uint32{}}
-	var err error
-	if ednStart.Match(head) {
-		err = jepsen.ReadMaps(t, t.start, jsonStart.Match(head), h.add)
-	} else {
-		err = jepsen.ReadLines(t, t.start, h.add)
+	h := &jepsenHistory{options: o, pending: map[string]invocation{}, named: map[string]uint32{}}
+	log, err := h.read(t, head)
+	if err != nil {
+		return nil, errors.Join(err, h.sorter.Close())
 	}
-	if err != nil && !errors.Is(err, jepsen.ErrUnclosed) {
-		return nil, err
-	}
-	model := h.model()
-	if model == ModelCounter {
-		for _, i := range h.reads {
-			if err := countRead(&h.events[i]); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return NewEventReader(Header{Model: model}, h.events, err == nil), nil
+	return log, nil
 }
 
 // jepsenHistory turns entries into events. Position in the file is the only
 // order to trust, so an event's time is the index of its entry.
 type jepsenHistory struct {
+	history
 	options ReadOptions
-	events  []Event
-	calls   uint64
-	// open finds a process's unfinished call among the events.
-	open map[string]int
+	entries int64
+	// pending has each process's unfinished call, which its completion may add to.
+	pending map[string]invocation
 	// named numbers the processes that have names.
 	named map[string]uint32
-	// reads finds the successful reads, which may come before the model is known.
-	reads []int
+	// heldBytes is the size of the texts in those two.
+	heldBytes int
 	// implied is the least model that has every function met so far.
 	implied Model
+	// lastTime is the last :time, which decides nothing.
+	lastTime uint64
+}
+
+const maxHeldBytes = 64 << 20
+
+func (h *jepsenHistory) read(t *textInput, head []byte) (_ Reader, err error) {
+	if ednStart.Match(head) {
+		err = jepsen.ReadMaps(t, t.start, jsonStart.Match(head), h.addEntry)
+	} else {
+		err = jepsen.ReadLines(t, t.start, h.addEntry)
+	}
+	if h.end = io.EOF; errors.Is(err, jepsen.ErrUnclosed) {
+		h.end = ErrCut
+	} else if err != nil {
+		return nil, err
+	}
+	for _, call := range h.pending {
+		if err := h.addCall(&call, Unknown); err != nil {
+			return nil, err
+		}
+	}
+	if h.header.Model = h.model(); h.header.Model == ModelCounter {
+		h.amend = countRead
+	}
+	return h.open()
 }
 
 // jepsenFunction is what a value of :f means, and the least model that has it.
@@ -94,15 +109,14 @@ func (h *jepsenHistory) model() Model {
 	return ModelRegister
 }
 
-func (h *jepsenHistory) append(e Event) {
-	e.TimeNs = int64(len(h.events))
-	h.events = append(h.events, e)
+func (h *jepsenHistory) note(text string) error {
+	return h.add(&Event{Phase: Note, TimeNs: h.entries, Detail: &Detail{Text: text}}, 0)
 }
 
-func (h *jepsenHistory) add(e jepsen.Entry) error {
+func (h *jepsenHistory) addEntry(e jepsen.Entry) error {
+	defer func() { h.entries++ }()
 	if e.Remark != "" {
-		h.append(Event{Phase: Note, Detail: &Detail{Text: e.Remark}})
-		return nil
+		return h.note(e.Remark)
 	}
 	phase, known := jepsenPhases[e.Type.Name()]
 	if !known {
@@ -110,21 +124,56 @@ func (h *jepsenHistory) add(e jepsen.Entry) error {
 	}
 	process := e.Process.Canonical()
 	_, numbered := e.Process.Uint()
-	call, isOpen := h.open[process]
-	switch {
-	case e.Process.Name() == "nemesis", !numbered && !isOpen && phase == Unknown:
-		h.append(Event{Phase: Note, Detail: &Detail{Text: e.Process.Name() + " " + e.F.Name() + " " + e.Value.Canonical()}})
-		return nil
+	call, isOpen := h.pending[process]
+	if e.Process.Name() == "nemesis" || !numbered && !isOpen && phase == Unknown {
+		return h.note(strings.ToValidUTF8(e.Process.Name()+" "+e.F.Name()+" "+e.Value.Canonical(), "\ufffd"))
+	}
+	switch err := h.checkRest(e); {
+	case err != nil:
+		return err
 	case phase == Call && isOpen:
 		return fmt.Errorf("process %s invokes an operation before its last one has completed", e.Process.Brief())
 	case phase == Call:
-		h.open[process] = len(h.events)
-		return h.invoke(e, process)
+		return h.hold(e, process)
 	case !isOpen:
 		return fmt.Errorf("process %s completes an operation that it has not invoked", e.Process.Brief())
 	}
-	delete(h.open, process)
-	return h.complete(e, phase, h.events[call])
+	delete(h.pending, process)
+	h.heldBytes -= len(process) + call.bytes()
+	return h.complete(e, phase, &call)
+}
+
+// checkRest deals with the keys of a map that are not read.
+func (h *jepsenHistory) checkRest(e jepsen.Entry) error {
+	if e.Fields == nil {
+		return nil
+	}
+	// Every history has a :time, so it is worth naming only where it tells another story than the order does.
+	if time, given := e.Fields.Peek("time").Uint(); given {
+		if time < h.lastTime {
+			h.ignored.Add("time")
+		}
+		h.lastTime = time
+	}
+	if h.options.IndependentKeys {
+		h.ignored.Check(e.Fields)
+	} else {
+		h.ignored.Check(e.Fields, ignored.Key)
+	}
+	return e.Fields.Err()
+}
+
+func (h *jepsenHistory) hold(e jepsen.Entry, process string) error {
+	call, err := h.invoke(e)
+	if err != nil {
+		return err
+	}
+	call.client = h.client(e, process)
+	h.pending[process] = call
+	if h.heldBytes += len(process) + call.bytes(); len(h.pending) > maxOpen || h.heldBytes > maxHeldBytes {
+		return fmt.Errorf("over the limit of %d invocations, or %d MiB of them, without a completion", maxOpen, maxHeldBytes>>20)
+	}
+	return nil
 }
 
 func (h *jepsenHistory) function(e jepsen.Entry) (Op, error) {
@@ -150,103 +199,8 @@ func (h *jepsenHistory) client(e jepsen.Entry, process string) uint32 {
 		return uint32(n)
 	}
 	if _, met := h.named[process]; !met {
-		h.named[process] = uint32(len(h.named))
+		const entryBytes = 64
+		h.named[process], h.heldBytes = uint32(len(h.named)), h.heldBytes+entryBytes+len(process)
 	}
 	return h.named[process]
-}
-
-// unwrap separates an entry's key, which is empty if it has none, from its value.
-func (h *jepsenHistory) unwrap(e jepsen.Entry) (key string, value edn.Value, err error) {
-	switch k, v, isPair := e.Value.Pair(); {
-	case e.Key.Given():
-		return e.Key.Canonical(), e.Value, nil
-	case !h.options.IndependentKeys:
-		return "", e.Value, nil
-	case isPair:
-		return k.Canonical(), v, nil
-	}
-	return "", nil, fmt.Errorf("with --independent-keys a value must be [key value], not %s", e.Value.Brief())
-}
-
-func (h *jepsenHistory) invoke(e jepsen.Entry, process string) error {
-	op, err := h.function(e)
-	if err != nil {
-		return err
-	}
-	key, value, err := h.unwrap(e)
-	// A read may leave its key to its completion.
-	if err != nil && (op != Read || e.Value.Given()) {
-		return err
-	}
-	call := Event{ID: h.calls, Phase: Call, Op: op, Client: h.client(e, process), Detail: &Detail{Key: key}}
-	first, second, isPair := value.Pair()
-	_, _, nested := second.Pair()
-	// A register of pairs would be checked without complaint, and accused.
-	wrapped := isPair && key == "" && (op == Read && !second.Given() || op == CAS && nested && first.Kind() != edn.List && first.Given() || op == Increment)
-	switch {
-	case wrapped:
-		return fmt.Errorf("the value %s looks like [key value]: pass --independent-keys", value.Brief())
-	case op == Read:
-	case value == nil:
-		return fmt.Errorf("the %s has no value", e.F.Name())
-	case op == CAS && !isPair:
-		return fmt.Errorf("a cas needs [old new], not %s", value.Brief())
-	case op == CAS:
-		call.Detail.Expect, call.Detail.Data = first.Canonical(), second.Canonical()
-	case op == Increment:
-		amount, whole := value.Int()
-		if !whole || amount < 0 {
-			return fmt.Errorf("a counter adds whole numbers from 0 up, not %s", value.Brief())
-		}
-		call.Value, call.Flags = uint64(amount), HasValue
-	default:
-		call.Detail.Data = value.Canonical()
-	}
-	h.calls++
-	h.append(call)
-	return nil
-}
-
-func (h *jepsenHistory) complete(e jepsen.Entry, phase Phase, call Event) error {
-	if f := jepsenFunctions[e.F.Name()]; f.op != call.Op {
-		return fmt.Errorf("process %s completes %s, but invoked a %s", e.Process.Brief(), e.F.Brief(), opNames[call.Op])
-	}
-	outcome := Event{ID: call.ID, Phase: phase}
-	if e.Error.Given() {
-		outcome.Detail = &Detail{Text: e.Error.Text()}
-	}
-	if phase == OK && call.Op == Read {
-		key, value, err := h.unwrap(e)
-		switch {
-		case err != nil && call.Detail.Key != "":
-			return err
-		case err != nil:
-			return fmt.Errorf("neither the read nor its invocation names a key: %w", err)
-		case value == nil:
-			return errors.New("the read succeeded, but has no value")
-		case call.Detail.Key == "":
-			call.Detail.Key = key
-		case key != "" && key != call.Detail.Key:
-			return fmt.Errorf("the read was invoked on key %.40q, but completes on key %.40q", call.Detail.Key, key)
-		}
-		outcome.Detail = &Detail{Data: value.Canonical()}
-		h.reads = append(h.reads, len(h.events))
-		if _, whole := value.Int(); !whole && value.Given() && h.model() == ModelCounter {
-			return fmt.Errorf("a counter's read returns a whole number, not %s", value.Brief())
-		}
-	}
-	h.append(outcome)
-	return nil
-}
-
-// countRead moves a read's result to where a counter has it. A counter that
-// does not exist yet reads as nil, which is 0.
-func countRead(e *Event) error {
-	v, _, _ := new(edn.Parser).Parse(e.Detail.Data)
-	total, whole := v.Int()
-	if !whole && v.Kind() != edn.Nil {
-		return fmt.Errorf("entry %d: a counter's read returns a whole number, not %s", e.TimeNs+1, v.Brief())
-	}
-	e.Value, e.Flags, e.Detail = uint64(total), HasValue, nil
-	return nil
 }

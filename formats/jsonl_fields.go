@@ -1,12 +1,13 @@
 package formats
 
 import (
-	"bytes"
 	"encoding/json"
 	"math"
 	"strconv"
 
 	"github.com/stampede/stampede/formats/internal/edn"
+	"github.com/stampede/stampede/formats/internal/ignored"
+	"github.com/stampede/stampede/formats/internal/jsonl"
 )
 
 // The words of both forms of JSON Lines, indexed by their numbers in the log format.
@@ -30,18 +31,8 @@ func nameOf[T ~uint8](names []string, n T) string {
 	return names[n]
 }
 
-// flagFields spells out every flag but HasValue, which the presence of a value stands for.
-type flagFields struct {
-	FUA     bool `json:"fua,omitempty"`
-	NoUnmap bool `json:"no_unmap,omitempty"`
-	Replied bool `json:"replied,omitempty"`
-	Fenced  bool `json:"fenced,omitempty"`
-	Aborted bool `json:"aborted,omitempty"`
-	Retry   bool `json:"retry,omitempty"`
-}
-
-func encodeFlags(f Flags) flagFields {
-	return flagFields{f&FUA != 0, f&NoUnmap != 0, f&Replied != 0, f&Fenced != 0, f&Aborted != 0, f&Retry != 0}
+func encodeFlags(f Flags) jsonl.Flags {
+	return jsonl.Flags{FUA: f&FUA != 0, NoUnmap: f&NoUnmap != 0, Replied: f&Replied != 0, Fenced: f&Fenced != 0, Aborted: f&Aborted != 0, Retry: f&Retry != 0}
 }
 
 // decodeFlags reads those of the wanted flags that r sets.
@@ -88,7 +79,7 @@ func encodeSeen(seen []Run) json.RawMessage {
 	return append(b, ']')
 }
 
-func decodeSeen(r *edn.Record, list edn.Value) (seen []Run) {
+func decodeSeen(r *edn.Record, list edn.Value, keys *ignored.Keys) (seen []Run) {
 	if list.Given() && list.Kind() != edn.List {
 		r.Failf(`"seen" must be a list, not %s`, list.Brief())
 		return nil
@@ -106,11 +97,13 @@ func decodeSeen(r *edn.Record, list edn.Value) (seen []Run) {
 		}
 		if value := fields.Get("value"); value.Given() || run.Content <= Misplaced {
 			run.Value = fields.Bits("value", value)
+		} else if run.Content == Base {
+			run.Value = 1
 		}
 		if other := fields.Get("other"); other.Given() {
 			run.Other = fields.Bits("other", other)
 		}
-		if fields.Err() != nil {
+		if keys.Check(&fields, ignored.Count); fields.Err() != nil {
 			r.Failf(`in "seen": %w`, fields.Err())
 			return nil
 		}
@@ -148,14 +141,42 @@ func decodeRange(r *edn.Record, call *Event) {
 	call.Block, call.Count = r.Uint("block", 0, maxBlock-1), uint32(r.Uint("count", 1, maxCount))
 }
 
-// decodeRoute reads the two keys that only version 2 gives a meaning.
-func decodeRoute(r *edn.Record, e *Event) {
-	e.Path, e.Snapshot = uint16(r.Uint("path", 0, math.MaxUint16)), uint16(r.Uint("snapshot", 0, math.MaxUint16))
+// decoder reads the lines of one text.
+type decoder struct {
+	model Model
+	// version is 0 while it is not known. Only version 2 gives "path" and "snapshot" a meaning.
+	version int
+	ignored *ignored.Keys
 }
 
-// encodeLine appends v and a newline to b.
-func encodeLine[T headerLine | *rowLine](b *bytes.Buffer, v T) error {
-	encoder := json.NewEncoder(b)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(v)
+func (d decoder) route(r *edn.Record, e *Event) {
+	number := func(name string) uint16 {
+		if d.version > 1 {
+			return uint16(r.Uint(name, 0, math.MaxUint16))
+		}
+		v := r.Peek(name)
+		n, ok := v.Uint()
+		if v != nil && (!ok || n > math.MaxUint16) {
+			d.ignored.Add(name)
+			return 0
+		}
+		return uint16(n)
+	}
+	if d.version != 1 {
+		e.Path, e.Snapshot = number("path"), number("snapshot")
+	}
+}
+
+// checkRest deals with the keys of a call's line that were not read.
+func (d decoder) checkRest(r *edn.Record, op Op) {
+	switch {
+	case d.model == ModelBlock && hasRange(op):
+		d.ignored.Check(r, ignored.Block, ignored.Count)
+	case op == Increment:
+		d.ignored.Check(r, ignored.Key, ignored.Amount)
+	case op == Read || op == Write || op == CAS || op == Append:
+		d.ignored.Check(r, ignored.Key)
+	default:
+		d.ignored.Check(r)
+	}
 }

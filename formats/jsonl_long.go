@@ -2,51 +2,28 @@ package formats
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"unicode/utf8"
 
 	"github.com/stampede/stampede/formats/internal/edn"
+	"github.com/stampede/stampede/formats/internal/ignored"
+	"github.com/stampede/stampede/formats/internal/jsonl"
 )
 
 // endEvent is the "event" of the closing line.
 const endEvent = "end"
 
-// rowLine is one Event in the long form, field for field.
-type rowLine struct {
-	Event    string          `json:"event"`
-	ID       *uint64         `json:"id,omitempty"`
-	Time     *int64          `json:"time,omitempty"`
-	Client   uint32          `json:"client,omitempty"`
-	Op       string          `json:"op,omitempty"`
-	Path     uint16          `json:"path,omitempty"`
-	Snapshot uint16          `json:"snapshot,omitempty"`
-	Block    *uint64         `json:"block,omitempty"`
-	Count    *uint32         `json:"count,omitempty"`
-	Value    json.RawMessage `json:"value,omitempty"`
-	// HasValue is given only where the flag is not what hasValueByDefault says.
-	HasValue *bool           `json:"has_value,omitempty"`
-	Seen     json.RawMessage `json:"seen,omitempty"`
-	flagFields
-	Key    string  `json:"key,omitempty"`
-	Data   string  `json:"data,omitempty"`
-	Expect string  `json:"expect,omitempty"`
-	Code   string  `json:"code,omitempty"`
-	Text   string  `json:"text,omitempty"`
-	Rows   *uint64 `json:"rows,omitempty"`
-}
-
 func isWriteCall(e *Event) bool { return e.Phase == Call && e.Op == Write }
 
 func hasValueByDefault(e *Event, valueGiven bool) bool { return valueGiven && !isWriteCall(e) }
 
-func encodeRow(e *Event) *rowLine {
+func encodeRow(e *Event) *jsonl.Row {
 	d := textsOf(e)
-	row := &rowLine{
-		Event: nameOf(phaseNames, e.Phase), Time: &e.TimeNs, Seen: encodeSeen(e.Seen), flagFields: encodeFlags(e.Flags),
+	row := &jsonl.Row{
+		Event: nameOf(phaseNames, e.Phase), Time: &e.TimeNs, Seen: encodeSeen(e.Seen), Flags: encodeFlags(e.Flags),
 		Key: d.Key, Data: d.Data, Expect: d.Expect, Code: d.Code, Text: d.Text,
 	}
 	if e.Phase != Note {
@@ -73,8 +50,9 @@ func encodeRow(e *Event) *rowLine {
 	return row
 }
 
-// decodeRow reads a row. ranged says that its reads, writes, zeroes and discards are of blocks.
-func decodeRow(r *edn.Record, ranged bool, version int) (e Event) {
+// row reads a line of the long form.
+func (d decoder) row(r *edn.Record) (e Event) {
+	ranged := d.model == ModelBlock
 	e.Phase = Phase(r.Choice("event", r.Need("event"), phaseNames))
 	e.TimeNs = r.Int("time")
 	if e.Phase != Note {
@@ -85,9 +63,7 @@ func decodeRow(r *edn.Record, ranged bool, version int) (e Event) {
 		if e.Phase == Call || r.Peek("op") != nil {
 			e.Op = Op(r.Choice("op", r.Need("op"), opNames))
 		}
-		if version > 1 {
-			decodeRoute(r, &e)
-		}
+		d.route(r, &e)
 		if ranged && e.Phase == Call && hasRange(e.Op) {
 			decodeRange(r, &e)
 		} else {
@@ -102,11 +78,18 @@ func decodeRow(r *edn.Record, ranged bool, version int) (e Event) {
 	if r.Bool("has_value", hasValueByDefault(&e, value.Given())) {
 		e.Flags |= HasValue
 	}
-	e.Seen = decodeSeen(r, r.Peek("seen"))
+	e.Seen = decodeSeen(r, r.Peek("seen"), d.ignored)
 	e.Detail = detailOf(Detail{
 		Key: r.Get("key").Text(), Data: r.Peek("data").Text(), Expect: r.Get("expect").Text(),
-		Code: r.Peek("code").Text(), Text: r.Peek("text").Text(),
+		Code: r.Peek("code").Message(), Text: r.Peek("text").Message(),
 	})
+	if e.Phase == Call {
+		d.checkRest(r, e.Op)
+	} else {
+		// An outcome may repeat its call.
+		r.Skip("op", "client", "block", "count", "path", "snapshot")
+		d.ignored.Check(r)
+	}
 	return e
 }
 
@@ -122,7 +105,7 @@ type rowWriter struct {
 // that a compressed log does, and writes its header at once.
 func NewJSONWriter(w io.Writer, h Header) (Writer, error) {
 	rw := &rowWriter{out: w, version: h.version()}
-	rw.err = encodeLine(&rw.buffer, headerLine{Form: longForm, Version: h.version(), Header: h})
+	rw.err = jsonl.NewEncoder(&rw.buffer).Encode(headerLine{Form: longForm, Version: h.version(), Header: h})
 	if rw.flush(); rw.err != nil {
 		return nil, rw.err
 	}
@@ -132,12 +115,8 @@ func NewJSONWriter(w io.Writer, h Header) (Writer, error) {
 func (w *rowWriter) Write(events []Event) error {
 	const flushBytes = 256 << 10
 	for i := 0; i < len(events) && w.err == nil; i++ {
-		start, row := w.buffer.Len(), encodeRow(&events[i])
-		// JSON would replace the stray bytes, and so could make two values one.
-		if !utf8.ValidString(row.Key) || !utf8.ValidString(row.Data) || !utf8.ValidString(row.Expect) {
-			w.err = fmt.Errorf("event %d has a key or value that is not UTF-8, which JSON Lines cannot hold", w.rows)
-		} else if w.err = errors.Join(storable(w.version, &events[i]), encodeLine(&w.buffer, row)); w.err == nil {
-			w.err = readable(w.buffer.Bytes()[start:])
+		if err := cmp.Or(storable(w.version, &events[i]), encodeRow(&events[i]).Append(&w.buffer)); err != nil {
+			w.err = fmt.Errorf("event %d: %w", w.rows, err)
 		}
 		if w.rows++; w.buffer.Len() > flushBytes {
 			w.flush()
@@ -147,23 +126,9 @@ func (w *rowWriter) Write(events []Event) error {
 	return w.err
 }
 
-// readable refuses a line that a reader would, so that no conversion loses a log in silence.
-func readable(line []byte) (err error) {
-	// A value takes two bytes at the least.
-	if len(line) >= maxLineBytes {
-		err = errLineSize
-	} else if len(line) > edn.MaxValues {
-		_, err = new(edn.Parser).ParseJSON(line)
-	}
-	if err != nil {
-		return fmt.Errorf("an event is too large for JSON Lines: %w", err)
-	}
-	return nil
-}
-
 func (w *rowWriter) Close() error {
 	if w.err == nil {
-		w.err = encodeLine(&w.buffer, &rowLine{Event: endEvent, Rows: &w.rows})
+		w.err = (&jsonl.Row{Event: endEvent, Rows: &w.rows}).Append(&w.buffer)
 	}
 	w.flush()
 	err := w.err
@@ -178,18 +143,19 @@ func (w *rowWriter) flush() {
 }
 
 type rowReader struct {
-	lines   *jsonLines
+	lines   *jsonl.Lines
+	decoder decoder
 	pairing *pairing
 	events  []Event
 	end     error
 }
 
-func newRowReader(lines *jsonLines, h Header) (Reader, error) {
+func newRowReader(lines *jsonl.Lines, h Header, keys *ignored.Keys) (Reader, error) {
 	p, err := newPairing(h)
 	if err != nil {
-		return nil, onLine(lines.number, err)
+		return nil, jsonl.OnLine(lines.Number, err)
 	}
-	return &rowReader{lines: lines, pairing: p}, nil
+	return &rowReader{lines: lines, decoder: decoder{h.Model, h.version(), keys}, pairing: p}, nil
 }
 
 func (r *rowReader) Header() Header { return r.pairing.header }
@@ -199,14 +165,14 @@ func (r *rowReader) Close() error { return nil }
 func (r *rowReader) Next() ([]Event, error) {
 	r.events = r.events[:0]
 	for readBytes := 0; r.end == nil && readBytes < batchExtraBytes; {
-		line, err := r.lines.next()
+		line, err := r.lines.Next()
 		if errors.Is(err, io.EOF) {
 			err = ErrCut
 		} else if err == nil {
 			err = r.add(line)
 		}
 		if r.end = err; err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, ErrCut) {
-			r.end = onLine(r.lines.number, err)
+			r.end = jsonl.OnLine(r.lines.Number, err)
 		}
 		readBytes += len(line)
 	}
@@ -217,16 +183,19 @@ func (r *rowReader) Next() ([]Event, error) {
 }
 
 func (r *rowReader) add(line []byte) error {
-	fields, err := r.lines.parse(line)
+	fields, err := r.lines.Parse(line)
 	switch {
-	case err != nil && !r.lines.ended:
+	case err != nil && !r.lines.Ended:
 		return ErrCut
 	case err != nil:
 		return err
 	case fields.Peek("event").Name() == endEvent:
 		return r.finish(fields)
 	}
-	e := decodeRow(fields, r.Header().Model == ModelBlock, r.Header().version())
+	e := r.decoder.row(fields)
+	if isWriteCall(&e) && r.decoder.model != ModelBlock && fields.Peek("value") != nil && fields.Peek("data") == nil {
+		fields.Failf(`the long form has a register's value in "data", as EDN text, and not in "value"`)
+	}
 	if fields.Err() != nil {
 		return fields.Err()
 	}
@@ -244,7 +213,7 @@ func (r *rowReader) finish(fields *edn.Record) error {
 	} else if uint64(rows) != r.pairing.rows {
 		return fmt.Errorf("the closing line counts %d rows, but %d come before it", rows, r.pairing.rows)
 	}
-	if _, err := r.lines.next(); err != nil {
+	if _, err := r.lines.Next(); err != nil {
 		return err
 	}
 	return errors.New("more follows the closing line")

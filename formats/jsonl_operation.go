@@ -4,42 +4,11 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/stampede/stampede/formats/internal/edn"
+	"github.com/stampede/stampede/formats/internal/ignored"
+	"github.com/stampede/stampede/formats/internal/jsonl"
 )
-
-// shortLine is one Operation in the short form.
-type shortLine struct {
-	Client uint32 `json:"client"`
-	Op     string `json:"op"`
-	// Kind and Command belong to an Action.
-	Kind     string          `json:"kind,omitempty"`
-	Command  uint64          `json:"command,omitempty"`
-	Path     uint16          `json:"path,omitempty"`
-	Snapshot uint16          `json:"snapshot,omitempty"`
-	Block    *uint64         `json:"block,omitempty"`
-	Count    uint32          `json:"count,omitempty"`
-	Key      json.RawMessage `json:"key,omitempty"`
-	Expect   json.RawMessage `json:"expect,omitempty"`
-	Amount   json.RawMessage `json:"amount,omitempty"`
-	// Attempt and Generation belong to an Insert.
-	Attempt    json.RawMessage `json:"attempt,omitempty"`
-	Generation uint64          `json:"generation,omitempty"`
-	Value      json.RawMessage `json:"value,omitempty"`
-	Seen       json.RawMessage `json:"seen,omitempty"`
-	Call       int64           `json:"call"`
-	Return     *int64          `json:"return,omitempty"`
-	Outcome    string          `json:"outcome"`
-	flagFields
-	Text  string   `json:"text,omitempty"`
-	Code  string   `json:"code,omitempty"`
-	Error string   `json:"error,omitempty"`
-	ID    uint64   `json:"id"`
-	Rows  []uint64 `json:"rows"`
-	// Exact repeats the operation as rows of the long form, where the keys above would lose something.
-	Exact []*rowLine `json:"exact,omitempty"`
-}
 
 // MarshalJSON writes o as a line of the short form of JSON Lines, with its ID and rows.
 func (o Operation) MarshalJSON() ([]byte, error) {
@@ -49,7 +18,7 @@ func (o Operation) MarshalJSON() ([]byte, error) {
 	if err != nil || back.UnmarshalJSON(text) == nil && sameEvent(&back.Call, &o.Call) && sameEvent(&back.Outcome, &o.Outcome) {
 		return text, err
 	}
-	line.Exact = []*rowLine{encodeRow(&o.Call)}
+	line.Exact = []*jsonl.Row{encodeRow(&o.Call)}
 	if o.Outcome.Phase != 0 {
 		line.Exact = append(line.Exact, encodeRow(&o.Outcome))
 	}
@@ -65,17 +34,21 @@ func (o *Operation) UnmarshalJSON(text []byte) error {
 	var r edn.Record
 	r.Reset(v)
 	*o = Operation{}
+	d := decoder{version: Version, ignored: new(ignored.Keys)}
 	if exact := slices.Collect(r.Peek("exact").Items()); len(exact) > 0 {
 		var row edn.Record
 		for i, e := range []*Event{&o.Call, &o.Outcome}[:min(len(exact), 2)] {
 			row.Reset(exact[i])
-			ranged := row.Peek("block") != nil && row.Uint("count", 1, maxCount) != 0
-			if *e = decodeRow(&row, ranged, Version); row.Err() != nil {
+			if d.model = ""; row.Peek("block") != nil && row.Uint("count", 1, maxCount) != 0 {
+				d.model = ModelBlock
+			}
+			if *e = d.row(&row); row.Err() != nil {
 				return row.Err()
 			}
 		}
 	} else {
-		o.Call, o.Outcome = decodeOperation(&r, modelOfLine(&r), Version)
+		d.model = modelOfLine(&r)
+		o.Call, o.Outcome = d.operation(&r)
 		o.Call.ID = r.Uint("id", 0, math.MaxUint64)
 	}
 	if o.Outcome.Phase != 0 {
@@ -110,12 +83,12 @@ func sameEvent(a, b *Event) bool {
 		(a.Phase != Call || a.Block == b.Block && a.Count == b.Count && a.Path == b.Path && a.Snapshot == b.Snapshot)
 }
 
-func encodeOperation(o *Operation) *shortLine {
+func encodeOperation(o *Operation) *jsonl.Operation {
 	call, outcome := &o.Call, &o.Outcome
 	asked, told := textsOf(call), textsOf(outcome)
-	line := &shortLine{
+	line := &jsonl.Operation{
 		Client: call.Client, Op: nameOf(opNames, call.Op), Call: call.TimeNs, Outcome: phaseNames[Unknown],
-		flagFields: encodeFlags(call.Flags | outcome.Flags), Text: asked.Text, Code: told.Code, Error: told.Text,
+		Flags: encodeFlags(call.Flags | outcome.Flags), Text: asked.Text, Code: told.Code, Error: told.Text,
 		ID: call.ID, Rows: []uint64{o.CallRow}, Seen: encodeSeen(outcome.Seen), Path: call.Path, Snapshot: call.Snapshot,
 	}
 	if outcome.Phase != 0 {
@@ -135,12 +108,12 @@ func encodeOperation(o *Operation) *shortLine {
 			line.Value, line.Seen = encodeNumber(seen[0].Value, false), nil
 		}
 	case call.Op == Write || call.Op == CAS || call.Op == Append || call.Op == Read && outcome.Flags&HasValue == 0 && asked.Key+told.Data != "":
-		line.Key, line.Expect, line.Value = encodeData(asked.Key), encodeData(asked.Expect), encodeData(asked.Data+told.Data)
+		line.Key, line.Expect, line.Value = jsonl.Data(asked.Key), jsonl.Data(asked.Expect), jsonl.Data(asked.Data+told.Data)
 		if line.Key == nil {
-			line.Key = encodeData("nil")
+			line.Key = jsonl.Data("nil")
 		}
 	default:
-		line.Key, line.Generation = encodeData(asked.Key), call.Block
+		line.Key, line.Generation = jsonl.Data(asked.Key), call.Block
 		if call.Flags&HasValue != 0 && call.Op == Insert {
 			line.Attempt = encodeNumber(call.Value, true)
 		} else if call.Flags&HasValue != 0 {
@@ -151,168 +124,4 @@ func encodeOperation(o *Operation) *shortLine {
 		}
 	}
 	return line
-}
-
-// encodeData writes a keyed value as JSON. One that JSON has no word for, such as a keyword, becomes a string.
-func encodeData(text string) json.RawMessage {
-	switch content, err := strconv.Unquote(text); {
-	case err == nil:
-		text = content
-	case text == "":
-		return nil
-	case text == "nil":
-		return json.RawMessage("null")
-	case json.Valid([]byte(text)):
-		return json.RawMessage(text)
-	}
-	quoted, _ := json.Marshal(text) // A string always marshals.
-	return quoted
-}
-
-func decodeOp(r *edn.Record) Op {
-	v := r.Need("op")
-	switch v.Name() {
-	case "get":
-		return Read
-	case "put":
-		return Write
-	}
-	return Op(r.Choice("op", v, opNames))
-}
-
-// decodeOperation reads a line of the short form. The outcome's Phase is 0 if it has no return.
-func decodeOperation(r *edn.Record, model Model, version int) (call, outcome Event) {
-	call = Event{Phase: Call, Op: decodeOp(r), TimeNs: r.Int("call"), Client: uint32(r.Uint("client", 0, math.MaxUint32))}
-	outcome.Phase = decodeOutcome(r)
-	if outcome.Phase == Unknown {
-		outcome.Flags = decodeFlags(r, Replied)
-	}
-	if outcome.Phase == Unknown && outcome.Flags == 0 && !r.Get("return").Given() {
-		outcome.Phase = 0
-	} else if outcome.TimeNs = r.Int("return"); outcome.TimeNs < call.TimeNs {
-		r.Failf("it returns at %d, before its call at %d", outcome.TimeNs, call.TimeNs)
-	}
-	asked := Detail{Text: r.Peek("text").Text()}
-	told := Detail{Code: r.Peek("code").Text(), Text: r.Peek("error").Text()}
-	if version > 1 {
-		decodeRoute(r, &call)
-	}
-	switch {
-	case call.Op == Crash || call.Op == Recover || call.Op == Action:
-		decodeAction(r, &call, &outcome, &asked)
-	case model == ModelBlock:
-		decodeBlock(r, &call, &outcome)
-	case model == ModelCounter:
-		if decodeCounter(r, &call, &outcome); r.Peek("key").Given() {
-			asked.Key = r.Peek("key").Canonical()
-		}
-	default:
-		decodeKeyed(r, &call, outcome.Phase, &asked, &told)
-	}
-	if call.Detail = detailOf(asked); outcome.Phase != 0 {
-		outcome.Detail = detailOf(told)
-	}
-	return call, outcome
-}
-
-func decodeOutcome(r *edn.Record) Phase {
-	if v := r.Get("outcome"); v != nil {
-		return OK + Phase(r.Choice("outcome", v, phaseNames[OK:Unknown+1]))
-	}
-	// To take a failure under another name for a success would accuse the system.
-	for _, name := range [...]string{"status", "result", "type"} {
-		switch word := r.Peek(name).Name(); word {
-		case "fail", "failed", "unknown", "info", "error", "timeout":
-			r.Failf(`%q is %q, but "outcome" is missing and would be "ok": give it as "ok", "fail" or "unknown"`, name, word)
-		}
-	}
-	return OK
-}
-
-func decodeAction(r *edn.Record, call, outcome *Event, asked *Detail) {
-	if call.Op != Recover && outcome.Phase == OK {
-		outcome.Flags = decodeFlags(r, Fenced)
-	}
-	if call.Op == Action {
-		asked.Key, call.Value = r.Get("kind").Name(), r.Uint("command", 0, math.MaxUint64)
-	}
-}
-
-func decodeBlock(r *edn.Record, call, outcome *Event) {
-	if !hasRange(call.Op) {
-		return
-	}
-	decodeRange(r, call)
-	if call.Op == Read {
-		call.Flags = decodeFlags(r, Retry)
-	} else {
-		call.Flags = decodeFlags(r, FUA|NoUnmap)
-	}
-	switch {
-	case call.Op == Write:
-		call.Value = decodeStamp(r)
-	case call.Op != Read && call.Op != Extents || outcome.Phase != OK:
-	case r.Peek("seen").Given():
-		outcome.Seen = decodeSeen(r, r.Peek("seen"))
-	default:
-		outcome.Seen = []Run{{Value: decodeStamp(r), Count: call.Count}}
-	}
-}
-
-func decodeStamp(r *edn.Record) uint64 {
-	v := r.Need("value")
-	n, ok := v.Uint()
-	if !ok {
-		r.Failf(`a block's "value" must be a whole number from 0 up, not %s; for other values pass --model register`, v.Brief())
-	}
-	return n
-}
-
-func decodeCounter(r *edn.Record, call, outcome *Event) {
-	call.Block = r.Uint("generation", 0, math.MaxUint64)
-	name := "amount"
-	if call.Op == Insert {
-		name = "attempt"
-	}
-	if v := r.Get(name); v.Given() {
-		call.Value, call.Flags = r.Bits(name, v), HasValue
-	}
-	switch {
-	case outcome.Phase != OK:
-	case call.Op == Scan:
-		outcome.Seen = decodeSeen(r, r.Get("seen"))
-	case call.Op == Read || r.Get("value").Given():
-		outcome.Value, outcome.Flags = r.Bits("value", r.Need("value")), HasValue
-	}
-}
-
-func decodeKeyed(r *edn.Record, call *Event, phase Phase, asked, told *Detail) {
-	key := r.Get("key")
-	// A block stands in for a key, and block 0 is the one that a line need not name.
-	if key == nil && r.Get("block").Canonical() != "0" {
-		key = r.Get("block")
-	}
-	if key.Given() {
-		asked.Key = key.Canonical()
-	}
-	if r.Peek("block") != nil && r.Uint("count", 1, maxCount) != 1 {
-		r.Failf("only the block model has ranges")
-	}
-	switch {
-	case call.Op == Zero:
-		call.Op, asked.Data = Write, "0"
-	case call.Op == Read && phase == OK:
-		told.Data = r.Need("value").Canonical()
-	case call.Op == Read:
-	case call.Op == CAS && r.Get("expect") != nil:
-		asked.Expect, asked.Data = r.Get("expect").Canonical(), r.Need("value").Canonical()
-	case call.Op == CAS:
-		old, next, isPair := r.Need("value").Pair()
-		if !isPair {
-			r.Failf(`a cas needs "expect" and "value", or a "value" of [old, new]`)
-		}
-		asked.Expect, asked.Data = old.Canonical(), next.Canonical()
-	default:
-		asked.Data = r.Need("value").Canonical()
-	}
 }

@@ -200,6 +200,9 @@ func drawLog(t *rapid.T) (h Header, events []Event) {
 		for _, field := range d.texts() {
 			*field = text.Draw(t, "text")
 		}
+		if isWriteCall(&e) && h.Model == ModelKV {
+			d.Data += "1"
+		}
 		e.Detail = detailOf(d)
 		events = append(events, e)
 	}

@@ -8,11 +8,14 @@ import (
 	"slices"
 
 	"github.com/stampede/stampede/formats/internal/arrowlog"
+	"github.com/stampede/stampede/formats/internal/edn"
+	"github.com/stampede/stampede/formats/internal/ignored"
 )
 
 type logReader struct {
 	in      *arrowlog.Reader
 	pairing *pairing
+	ignored ignored.Keys
 	// The rows of batch from one index up to another are still to come.
 	batch    *arrowlog.Batch
 	from, to int
@@ -42,6 +45,11 @@ func (r *logReader) readHeader() (err error) {
 	var h Header
 	if err := json.Unmarshal(r.in.Header, &h); err != nil {
 		return fmt.Errorf("its header is malformed: %.200s", err.Error())
+	}
+	if header, tooDeep := new(edn.Parser).ParseJSON(r.in.Header); tooDeep == nil {
+		if err := checkHeaderKeys(&h, nil, header, &r.ignored); err != nil {
+			return err
+		}
 	}
 	r.pairing, err = newPairing(h)
 	return err

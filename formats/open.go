@@ -46,12 +46,40 @@ type fileReader struct {
 
 func (r fileReader) Close() error { return errors.Join(r.Reader.Close(), r.file.Close()) }
 
+// IgnoredKeys names the first keys that r has met so far and does not know, for a report to show.
+func IgnoredKeys(r Reader) []string {
+	switch r := r.(type) {
+	case fileReader:
+		return IgnoredKeys(r.Reader)
+	case *historyReader:
+		return r.history.ignored.Names()
+	case *rowReader:
+		return r.decoder.ignored.Names()
+	case *logReader:
+		return r.ignored.Names()
+	}
+	return nil
+}
+
+// Again starts another reading of a history that NewReader has read to its end,
+// without parsing it again. It is valid until r is closed, and nil for any other log.
+func Again(r Reader) Reader {
+	switch r := r.(type) {
+	case fileReader:
+		return Again(r.Reader)
+	case *historyReader:
+		return r.history.reader()
+	}
+	return nil
+}
+
 const zstdMagic = "\x28\xb5\x2f\xfd"
 
 // NewReader reads a log in any form, which it tells from the content: a
 // compressed Arrow log, JSON Lines, or a Jepsen history. It returns ErrCut if r
 // is empty or ends inside a header. Histories without a total order of their
 // own are read to the end, and checked for form, before it returns.
+// Long ones are kept in a temporary file, so that no Reader's memory grows with its log.
 func NewReader(r io.Reader, o ReadOptions) (Reader, error) {
 	o.Model = Model(strings.ToLower(string(o.Model)))
 	if _, known := modelOps[o.Model]; !known && o.Model != "" {
@@ -94,7 +122,7 @@ func regularSize(r io.Reader) int64 {
 const (
 	// sniffBytes is how much of a text is looked at to tell its form.
 	sniffBytes = 16 << 10
-	// maxHistoryBytes bounds a text that has to be held in memory.
+	// maxHistoryBytes bounds a text that has to be read to its end first.
 	maxHistoryBytes = 1 << 30
 )
 
@@ -105,7 +133,7 @@ type textInput struct {
 	in        *bufio.Reader
 	start     jepsen.Position
 	sizeBytes int64
-	// leftBytes counts down once the text is known to be held in memory.
+	// leftBytes counts down once the text is known to be one of those.
 	leftBytes int64
 	held      bool
 }

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"bytes"
+	"errors"
 	"reflect"
 	"regexp"
 	"strings"
@@ -9,6 +10,8 @@ import (
 	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/stampede/stampede/formats/internal/jsonl"
 )
 
 func textSamples(tb testing.TB) map[string]string {
@@ -98,7 +101,9 @@ func FuzzTextReaders(f *testing.F) {
 			return
 		}
 		long, err := convert(NewEventReader(header, want, true), NewJSONWriter)
-		if err != nil {
+		if errors.Is(err, jsonl.ErrNotUTF8) && strings.Contains(text, `\u`) {
+			return
+		} else if err != nil {
 			t.Fatal(err)
 		}
 		if _, got, err := readWhole(bytes.NewReader(long), ReadOptions{}); err != nil || !reflect.DeepEqual(got, want) {

@@ -36,7 +36,11 @@ A log that is cut off is converted as far as it goes, stays cut off, and gives e
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
 			defer log.Close()
-			if err = writeLog(cmd, output, log); errors.Is(err, formats.ErrCut) {
+			err = writeLog(cmd, output, log)
+			if keys := formats.IgnoredKeys(log); len(keys) > 0 {
+				complain(cmd, fmt.Errorf("%s: these keys were ignored, and are not in the copy: %q", args[0], keys))
+			}
+			if errors.Is(err, formats.ErrCut) {
 				complain(cmd, fmt.Errorf("%s: %w, and so is its copy", args[0], err))
 				return verdictError(checker.Inconclusive)
 			} else if err != nil {

@@ -174,9 +174,6 @@ func (p *Parser) collection(kind Kind, closing byte, depth int) error {
 	}
 }
 
-// rawControls turns what EDN allows bare in a string into JSON's escapes, which are EDN's too.
-var rawControls = strings.NewReplacer("\r\n", `\n`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
-
 func (p *Parser) quoted() error {
 	escaped := false
 	for end := p.at + 1; end < len(p.text); end++ {
@@ -189,7 +186,7 @@ func (p *Parser) quoted() error {
 		case '"':
 			text := p.text[p.at+1 : end]
 			if escaped {
-				text = unescape(p.text[p.at : end+1])
+				text = unescape(text)
 			}
 			p.nodes = append(p.nodes, node{text, 1, String})
 			p.at = end + 1
@@ -197,13 +194,4 @@ func (p *Parser) quoted() error {
 		}
 	}
 	return io.ErrUnexpectedEOF
-}
-
-// unescape leaves a string with escapes of its own, such as a regular expression's, as it is written.
-func unescape(quoted string) string {
-	var text string
-	if json.Unmarshal([]byte(rawControls.Replace(quoted)), &text) != nil {
-		return quoted[1 : len(quoted)-1]
-	}
-	return text
 }

@@ -2,6 +2,7 @@ package edn
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 // Record looks up the fields of a Map by name, in any letter case. It keeps the
 // first error, so a caller reads all that it wants and then asks Err once.
 type Record struct {
+	whole  Value
 	fields []field
 	err    error
 }
@@ -17,11 +19,12 @@ type Record struct {
 type field struct {
 	name  string
 	value Value
+	read  bool
 }
 
 // Reset starts on a new Map.
 func (r *Record) Reset(v Value) {
-	r.fields, r.err = r.fields[:0], nil
+	r.whole, r.fields, r.err = v, r.fields[:0], nil
 	if v.Kind() != Map {
 		r.Failf("%s is not a map of keys to values", v.Brief())
 		return
@@ -29,10 +32,13 @@ func (r *Record) Reset(v Value) {
 	for rest := v[1:]; len(rest) > 0; {
 		key := rest[:rest[0].size]
 		value := rest[len(key) : len(key)+int(rest[len(key)].size)]
-		r.fields = append(r.fields, field{key.Name(), value})
+		r.fields = append(r.fields, field{name: key.Name(), value: value})
 		rest = rest[len(key)+len(value):]
 	}
 }
+
+// Value returns the Map.
+func (r *Record) Value() Value { return r.whole }
 
 // Err returns the first error since Reset.
 func (r *Record) Err() error { return r.err }
@@ -51,10 +57,30 @@ func (r *Record) Peek(name string) (v Value) {
 			if v != nil {
 				r.Failf("%q is given twice", name)
 			}
-			v = f.value
+			v, f.read = f.value, true
 		}
 	}
 	return v
+}
+
+// Skip counts fields as read, for those that are known and can change nothing.
+func (r *Record) Skip(names ...string) {
+	for i := range r.fields {
+		if f := &r.fields[i]; !f.read {
+			f.read = slices.Contains(names, f.name)
+		}
+	}
+}
+
+// Unread yields the fields that nobody has asked for since Reset.
+func (r *Record) Unread() iter.Seq2[string, Value] {
+	return func(yield func(string, Value) bool) {
+		for i := range r.fields {
+			if f := &r.fields[i]; !f.read && !yield(f.name, f.value) {
+				return
+			}
+		}
+	}
 }
 
 // Get is Peek for a field whose absence could change a verdict. Unknown fields
@@ -63,7 +89,7 @@ func (r *Record) Get(name string) Value {
 	v := r.Peek(name)
 	if v == nil {
 		for i := range r.fields {
-			if typed := r.fields[i].name; oneSlip(typed, name) {
+			if typed := r.fields[i].name; OneSlip(typed, name) {
 				r.Failf("%q is missing: is %q a misspelling of it? If not, give both", name, typed)
 			}
 		}
@@ -138,9 +164,9 @@ func (r *Record) Choice(name string, v Value, words []string) int {
 	return 0
 }
 
-// oneSlip reports whether typed is word with one letter after the first added,
+// OneSlip reports whether typed is word with one letter after the first added,
 // lost, changed or swapped with the next.
-func oneSlip(typed, word string) bool {
+func OneSlip(typed, word string) bool {
 	if typed == "" || typed[0] != word[0] {
 		return false
 	}

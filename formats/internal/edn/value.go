@@ -97,6 +97,9 @@ func (v Value) Text() string {
 	}
 }
 
+// Message is Text for people, in which bytes that are not UTF-8 need not be told apart.
+func (v Value) Message() string { return strings.ToValidUTF8(v.Text(), "\ufffd") }
+
 // Int returns v as a whole number, however it is spelt.
 func (v Value) Int() (int64, bool) {
 	if v.Kind() != Atom {

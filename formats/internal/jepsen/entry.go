@@ -21,6 +21,8 @@ var errTooLong = fmt.Errorf("over the limit of %d MiB for one entry", MaxEntryBy
 // does not give is nil. An Entry is valid only during the call that receives it.
 type Entry struct {
 	Process, Type, F, Key, Value, Error edn.Value
+	// Fields has the rest of a map, and is nil for a line of a text log.
+	Fields *edn.Record
 	// Remark is set, and nothing else, for a line of a text log from a logger that prints no operations.
 	Remark string
 }

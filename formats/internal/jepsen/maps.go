@@ -47,6 +47,8 @@ type mapScanner struct {
 	at     Position
 	parser edn.Parser
 	record edn.Record
+	// index is the last :index that was given.
+	index uint64
 }
 
 func (s *mapScanner) fill() error {
@@ -122,12 +124,17 @@ func (s *mapScanner) entry(visit func(Entry) error) error {
 	r.Reset(v)
 	e := Entry{
 		Type: r.Need("type"), Process: r.Need("process"), F: r.Get("f"),
-		Key: r.Peek("key"), Value: r.Get("value"), Error: r.Peek("error"),
+		Key: r.Peek("key"), Value: r.Get("value"), Error: r.Peek("error"), Fields: r,
 	}
 	if r.Err() != nil && r.Peek("op") != nil && r.Peek("call") != nil {
 		return errors.New("this is an operation of Stampede's JSON Lines, which takes one a line and no array: convert it with jq -c '.[]'")
 	} else if r.Err() != nil {
 		return fmt.Errorf("not an entry of a Jepsen history: %w", r.Err())
+	}
+	if index, given := r.Peek("index").Uint(); given && index < s.index {
+		return fmt.Errorf(":index runs backwards, from %d to %d, but the order of the entries is taken for the order of events: sort them by :index", s.index, index)
+	} else if given {
+		s.index = index
 	}
 	if err := visit(e); err != nil {
 		return err

@@ -1,0 +1,124 @@
+package formats
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// ignoredIn reads a text to its end, and gives its ignored keys or its error.
+func ignoredIn(text string) string {
+	r, err := NewReader(strings.NewReader(text), ReadOptions{})
+	if err == nil {
+		defer r.Close()
+		_, err = Pair(r)
+	}
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprint(IgnoredKeys(r))
+}
+
+func TestFailureUnderAnotherNameIsRefused(t *testing.T) {
+	const line = `{"op":"write","value":2,"call":3,"return":4,`
+	for _, failure := range []string{
+		`"error":"broken pipe"`, `"Err":{"errno":5}`, `"errno":28`, `"code":"EIO"`, `"exception":"IOError"`, `"failed":true`, `"timedOut":true`,
+		`"ok":false`, `"ok":0`, `"success":"no"`, `"acked":null`, `"status":503`, `"http_status":"404 Not Found"`, `"status":"pending"`,
+		`"rc":1`, `"res":-5`, `"result":false`, `"type":"info"`, `"state":"Aborted"`,
+	} {
+		if got := ignoredIn(shortSample + line + failure + "}"); !strings.HasPrefix(got, "line 4: ") || !strings.Contains(got, `"outcome" is missing`) {
+			t.Errorf("%s: got %s", failure, got)
+		}
+		if got := ignoredIn(line + failure + `,"outcome":"unknown"}`); !strings.HasPrefix(got, "[") {
+			t.Errorf("%s, with an outcome: got %s", failure, got)
+		}
+	}
+	for _, success := range []string{
+		`"error":null`, `"error":""`, `"errors":[]`, `"errno":0`, `"code":"00000"`, `"failed":false`, `"timeout":30`,
+		`"ok":true`, `"status":204`, `"status":"OK"`, `"res":4096`, `"type":"write"`,
+	} {
+		if got := ignoredIn(line + success + "}"); !strings.HasPrefix(got, "[") {
+			t.Errorf("%s: got %s", success, got)
+		}
+	}
+}
+
+func TestIgnoredKeysAreNamedOrRefused(t *testing.T) {
+	const (
+		times = `"call":1,"return":2}`
+		long  = `{"form":"long","header":{"model":"%s"}}` + "\n" + `{"event":"call","id":0,"time":1,"op":"write","value":1%s}` + "\n" + `{"event":"end","rows":1}`
+	)
+	for text, want := range map[string]string{
+		shortSample: "[]",
+		ednSample:   "[time]",
+		`{:process 0 :type :invoke :f :read :index 0 :time 1 :node "n1"}`:         "[node]",
+		`{"op":"write","value":1,"Host":"a","amount":2,` + times:                  "[host amount]",
+		`{"op":"write","block":1,"lba":8,"count":1,"len":4096,"value":1,` + times: "[lba len]",
+		`{"op":"put","key":1,"size":9,"value":1,` + times:                         "[size]",
+		`{"op":"flush","offset":0,` + times:                                       "[offset]",
+		fmt.Sprintf(long, "block", `,"host":"a"`):                                 "[host]",
+		`{"op":"write","sector":8,"value":1,` + times:                             `line 1: "sector" would be ignored, and "block" is missing`,
+		`{"op":"zero","blockNo":8,` + times:                                       `line 1: "blockno" would be ignored, and "block" is missing`,
+		`{"op":"discard","block":8,"num_blocks":2,` + times:                       `line 1: "num_blocks" would be ignored, and "count" is missing`,
+		`{"op":"increment","by":2,` + times:                                       `line 1: "by" would be ignored, and "amount" is missing`,
+		`{"op":"increment","counter":"a",` + times:                                `line 1: "counter" would be ignored, and "key" is missing`,
+		`{"op":"cas","register":"a","value":[1,2],` + times:                       `line 1: "register" would be ignored, and "key" is missing`,
+		fmt.Sprintf(long, "block", `,"offset":8`):                                 `line 2: "offset" would be ignored, and "block" is missing`,
+		fmt.Sprintf(long, "register", ""):                                         `line 2: the long form has a register's value in "data"`,
+	} {
+		if got := ignoredIn(text); !strings.HasPrefix(got, want) {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestMistypedSettingsAreRefused(t *testing.T) {
+	for header, want := range map[string]string{
+		`{"user":"me","device":{"model":"X1"},"settings":{"mood":"fine"}}`: "[user model]",
+		`{"contract":"regular","contracts":2}`:                             "[contracts]",
+		`{"contrat":"regular"}`:                                            "a misspelling",
+		`{},"contract":"regular"`:                                          `means "contract"`,
+		`{},"device":{"used":true}`:                                        `means "device"`,
+		`{"devcie":{"used":true}}`:                                         `means "device"`,
+		`{"used":true}`:                                                    `means "used"`,
+		`{"device":{"writeCache":true}}`:                                   `means "write_cache"`,
+		`{"device":{"cache":true}}`:                                        `means "write_cache"`,
+		`{"device":{"block_size":512}}`:                                    `means "block_bytes"`,
+		`{"initial":"5"}`:                                                  `means "initial"`,
+		`{"settings":{"initial_value":"5"}}`:                               `means "initial"`,
+		`{"settings":{"isolation":"serialisable"}}`:                        `misspelling of "serializable"`,
+		`{"model":"block","settings":{"initial":"5"}}`:                     `would ignore "initial"`,
+	} {
+		if got := ignoredIn(`{"header":` + header + "}\n" + shortSample); !strings.Contains(got, want) {
+			t.Errorf("%s\n got %s\nwant %s", header, got, want)
+		}
+	}
+	stored, err := convert(NewEventReader(Header{Model: ModelKV, Settings: map[string]string{"inital": "5"}}, nil, true), NewLogWriter)
+	if got := ignoredIn(string(stored)); err != nil || !strings.Contains(got, `means "initial"`) {
+		t.Errorf("in a compressed log: %s, error %v", got, err)
+	}
+}
+
+func TestInitialValueIsNeverPassedOver(t *testing.T) {
+	h, _, err := readWhole(strings.NewReader(`{"header":{"settings":{"Initial":"5.0"}}}`+"\n"+`{"op":"read","value":5,"call":1,"return":2}`), ReadOptions{})
+	if err != nil || h.Model != ModelRegister || h.Settings["initial"] != "5" {
+		t.Fatalf("got %+v, error %v", h, err)
+	}
+}
+
+func TestStringsAreEqualOnlyIfTheyAreTheSame(t *testing.T) {
+	read := func(value string) string {
+		return outline(`{"op":"put","value":"`+value+`","call":1,"return":2}`, ReadOptions{Model: ModelKV})
+	}
+	met := map[string]string{}
+	for _, spellings := range [][]string{
+		{`\ud800`, `\uD800`}, {`\udfff`}, {`\ufffd`, "\ufffd"}, {`\ud83d\ude00`, "😀"}, {`\ude00\ud83d`}, {`\ud83d\u0041`, `\ud83dA`},
+		{"\xfe\\n"}, {"\xff\\n"}, {`\"\\\/\b\f\n\r\t`, `\u0022\u005c/\u0008\u000c\u000a\u000d\u0009`},
+	} {
+		got := read(spellings[0])
+		if other, same := met[got]; same || got != read(spellings[len(spellings)-1]) || strings.HasPrefix(got, "error") {
+			t.Errorf("%q reads as %s, and so does %q", spellings, got, other)
+		}
+		met[got] = spellings[0]
+	}
+}
