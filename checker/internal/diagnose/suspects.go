@@ -152,7 +152,7 @@ func (r *ranking) rate(op *formats.Operation) candidate {
 		c.points += eventPoints
 	case op.Call.Op == formats.Flush && c.raced:
 		// Writeback may race a write anywhere.
-	case near == 0 && observes(op) && concurrent(op, r.read):
+	case near == 0 && op.Call.Op == formats.Read && concurrent(op, r.read):
 		// Two reads may share a buffer, wherever they read.
 		c.points = racedReadPoints
 	case near == 0 && (!c.raced || !changes(op)):
