@@ -107,6 +107,7 @@ func recordingFlags(c checked, known ...*pflag.FlagSet) []givenFlag {
 			given = append(given, f)
 		}
 	}
+	add("vm", strconv.FormatBool(h.Settings["guest"] != ""), true)
 	if builtIn := h.Target == "mem" || h.Target == "ublk"; builtIn || len(h.Command) > 0 {
 		add("target", h.Target, false)
 		add("fault", h.Fault, false)
