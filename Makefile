@@ -58,13 +58,13 @@ fuzz: ## Run every fuzzer for FUZZTIME
 	scripts/fuzz.sh $(FUZZTIME)
 
 bench: build ## Measure speed beside each peer
-	@scripts/need.sh fio procps qemu
+	@scripts/need.sh fio nbdkit procps qemu
 	@for benchmark in $(BENCHMARKS); do echo "== $$benchmark"; go run ./$$benchmark || failed="$$failed $$benchmark"; done; \
 		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 bench-power: build ## Measure how often and how soon each fault is caught
-	@scripts/need.sh fio
-	go run ./bench/power
+	@scripts/need.sh fio nbdfuse
+	go run ./bench/power -fio "$$(scripts/newest-fio.sh)"
 
 qcow2-bug: build ## Look for the qcow2 corruption in this machine's qemu-nbd
 	@scripts/need.sh qemu-nbd

@@ -25,6 +25,8 @@ const (
 	basicBlocks     = 64
 	// mixedSizeBytes is the built-in disk's default under mixed. It is sparse.
 	mixedSizeBytes = 256 << 30
+	// deepQueue is the most that mixed has in flight by default, in short spells.
+	deepQueue = 256
 
 	baseZeros        = "zeros"
 	defaultSnapshots = 5
@@ -104,7 +106,10 @@ func (o Options) withWorkloadDefaults() (Options, error) {
 			o.Ops = 200
 		}
 	case mixed:
-		o.Workers = cmp.Or(o.Workers, max(16, 2*len(o.routes())))
+		if o.Workers == 0 {
+			o.usualDepth = max(16, 2*len(o.routes()))
+			o.Workers = max(deepQueue, o.usualDepth)
+		}
 		if unbounded {
 			o.Duration = 10 * time.Second
 		}

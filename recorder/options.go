@@ -51,7 +51,7 @@ type Options struct {
 	// is 200 operations for basic and 10 s for mixed.
 	Ops      int64
 	Duration time.Duration
-	// Workers is the most requests in flight. The default is 4 for basic and 16 for mixed.
+	// Workers is the most requests in flight. The default is 4 for basic, and for mixed 16 with short spells of up to 256.
 	Workers int
 	// Blocks confines the run to so many blocks of 4 KiB. The default for basic is 64.
 	Blocks int64
@@ -107,6 +107,8 @@ type Options struct {
 
 	// patient says that the caller set StartTimeout.
 	patient bool
+	// usualDepth is set if the workload is to use all of the Workers only in spells.
+	usualDepth int
 	// unused lists the commands, named as in Skip, that the workload has no use for.
 	unused []string
 }

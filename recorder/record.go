@@ -37,7 +37,7 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 	if err != nil {
 		return err
 	}
-	schedule := workload.Schedule{Seed: o.Seed, Ops: o.Ops, Duration: o.Duration}
+	schedule := workload.Schedule{Seed: o.Seed, Ops: o.Ops, Duration: o.Duration, Depth: o.usualDepth}
 	if o.Idle > 0 {
 		schedule.Pauses, schedule.Pause = 1, o.Idle
 	} else if o.Workload == mixed {
@@ -64,7 +64,7 @@ func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits fun
 	if o.Target != targetMem && slices.ContainsFunc(o.routes(), target.Route.IsPath) {
 		// A goroutine keeps its processor through a short system call. Without one
 		// for each worker, no more requests would be in flight than there are cores.
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), o.Workers+runtime.NumCPU())))
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), cmp.Or(o.usualDepth, o.Workers)+runtime.NumCPU())))
 	}
 	s, err := newSubject(o, w, blockBytes)
 	if err != nil {

@@ -26,6 +26,10 @@ need() {
 			want nbdkit nbdkit
 			want nbdinfo libnbd-bin
 			;;
+		nbdfuse)
+			want nbdfuse libnbd-bin
+			want fusermount3 fuse3
+			;;
 		postgresql)
 			set -- /usr/lib/postgresql/*/bin/initdb
 			[ -x "$1" ] || want initdb postgresql

@@ -11,10 +11,11 @@ import (
 // fault is the value of --fault: a name, and perhaps parameters after a colon.
 type fault string
 
-// The correct disk is the control, once as it is and once with a cache to lose.
+// The correct disk is the control: as it is, with a cache to lose, and with a base, migrations and snapshots.
 const (
 	correct        fault = "none"
 	correctCrashed fault = "none+crashes"
+	correctActing  fault = "none+actions"
 )
 
 // The rare variant of a fault is 1 in 2,000 where any read or any write can
@@ -25,7 +26,7 @@ const (
 )
 
 // variants holds other parameters for each fault: chunks 16 times smaller and
-// larger than its own, or both larger where it is 4 KiB, and a rare rate.
+// larger than its own, or both larger where it is 4 KiB, narrower windows, and a rare rate.
 var variants = map[string][]string{
 	"lost-write":  {anyRequest},
 	"stale-read":  {"chunk=64KiB", "chunk=1MiB", anyRequest},
@@ -33,7 +34,7 @@ var variants = map[string][]string{
 	"write-error": nil,
 
 	"rmw-race":   {"chunk=64KiB", "chunk=1MiB", someRequest},
-	"rmw-bypass": {"chunk=4KiB", "chunk=1MiB", someRequest},
+	"rmw-bypass": {"chunk=4KiB", "chunk=1MiB", "chunk=2MiB", "chunk=4MiB", someRequest},
 
 	"alloc-race":   {"chunk=4KiB", "chunk=1MiB", someRequest},
 	"copy-on-read": {"chunk=4KiB", "chunk=1MiB", someRequest},
@@ -65,13 +66,34 @@ var variants = map[string][]string{
 	"dirty-race":      {someRequest},
 	"map-before-data": {"chunk=4KiB", "chunk=1MiB", someRequest},
 	"stale-replay":    {someRequest},
+
+	"mirror-start":    {"window=2us", someRequest},
+	"mirror-redirty":  {"chunk=4KiB", "chunk=1MiB", "window=2us", someRequest},
+	"mirror-switch":   {"window=2us", someRequest},
+	"mirror-zero":     {someRequest},
+	"mirror-straddle": {"chunk=4KiB", "chunk=1MiB", someRequest},
+
+	"snapshot-lag":       {"window=200us", "window=50ms"},
+	"snapshot-skew":      {"chunk=4KiB", "chunk=1MiB", "window=100us"},
+	"snapshot-unmap":     {"chunk=4KiB", "chunk=1MiB", someRequest},
+	"snapshot-copy-race": {"chunk=4KiB", "chunk=1MiB", "window=2us", someRequest},
+	"snapshot-chain":     {"rate=2"},
+
+	"fetch-short":  {"chunk=4KiB", "chunk=1MiB,rate=8"},
+	"fetch-ready":  {"chunk=4KiB", "chunk=1MiB", "window=2us", someRequest},
+	"fetch-mixup":  {"chunk=4KiB", "chunk=1MiB", "window=2us"},
+	"fetch-ahead":  {"chunk=4KiB", "chunk=1MiB", "window=100us", someRequest},
+	"zero-uncover": {"chunk=4KiB", "chunk=1MiB", someRequest},
+
+	"collect-live":  {"chunk=4KiB", "chunk=1MiB", "window=2us"},
+	"checksum-race": {"chunk=64KiB", "chunk=1MiB", "window=2us"},
 }
 
 // builtInFaults lists the correct disk and every fault as it comes, or else all their variants.
 func builtInFaults(varied bool) ([]fault, error) {
 	var faults []fault
 	if !varied {
-		faults = append(faults, correct, correctCrashed)
+		faults = append(faults, correct, correctCrashed, correctActing)
 	}
 	for line := range strings.Lines(recorder.FaultHelp()) {
 		name := strings.Fields(line)[0]
@@ -98,11 +120,29 @@ func (f fault) is(names ...string) bool {
 }
 
 // harmless says that a detection is a false alarm.
-func (f fault) harmless() bool { return f == correct || f == correctCrashed || f.is("write-error") }
+func (f fault) harmless() bool {
+	return f.is(string(correct), string(correctCrashed), string(correctActing), "write-error")
+}
 
 func (f fault) idle() bool { return f.is("idle-free") }
 
-func (f fault) needsCrashes() bool {
-	return f == correctCrashed ||
-		f.is("flush-ignored", "flush-early", "fua-ignored", "dirty-race", "map-before-data", "stale-replay")
+// needs gives the flags without which the fault cannot show. FILE stands for a base image.
+func (f fault) needs() []string {
+	switch f {
+	case correctCrashed:
+		return []string{"--crashes", fmt.Sprint(crashes)}
+	case correctActing:
+		return []string{"--base", "FILE", "--migrate", "--snapshots", "5"}
+	}
+	for line := range strings.Lines(recorder.FaultHelp()) {
+		if _, flags, found := strings.Cut(line, "; needs "); found && f.is(strings.Fields(line)[0]) {
+			return strings.Fields(flags)
+		}
+	}
+	return nil
 }
+
+func (f fault) needsCrashes() bool { return slices.Contains(f.needs(), "--crashes") }
+
+// inProcess says that the fault needs what the built-in disk offers only to Stampede's own recorder, and not over NBD.
+func (f fault) inProcess() bool { return len(f.needs()) > 0 && !f.needsCrashes() }

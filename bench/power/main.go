@@ -1,13 +1,15 @@
 // Command power measures how often and how soon each fault of the built-in
-// disk is caught by the mixed workload, by the basic one and by fio.
+// disk is caught by the mixed workload, by that of an earlier commit, by the
+// basic one and by fio.
 //
 //	go run ./bench/power [flags] [FAULT...]
 //
-// Every run faces a new server over NBD, with a new seed. It exits with 1 if
+// Every run faces a new disk, over NBD where it can, with a new seed. It exits with 1 if
 // mixed caught a fault in fewer than 19 runs of 20, or on any false alarm.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -18,11 +20,15 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/stampede/stampede/bench/internal/baseline"
 )
 
 const (
 	runTime = 2 * time.Second
-	crashes = 10
+	// actionRunTime is for the faults of migration, snapshots and a base.
+	actionRunTime = 4 * time.Second
+	crashes       = 10
 	// The idle fault's timer is shortened, and every tool gets a pause that outlasts it.
 	idleTimer = time.Second
 	idlePause = idleTimer * 5 / 4
@@ -44,20 +50,38 @@ func (s series) String() string {
 	case len(s.catches) == 0:
 		return fmt.Sprintf("0/%d", s.runs)
 	}
-	median := slices.Sorted(slices.Values(s.catches))[len(s.catches)/2]
-	return fmt.Sprintf("%d/%d, %.2f s", len(s.catches), s.runs, median.Seconds())
+	return fmt.Sprintf("%d/%d, %.2f s", len(s.catches), s.runs, median(s.catches).Seconds())
 }
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func (s series) reliable() bool { return s.runs > 0 && 20*len(s.catches) >= 19*s.runs }
 
+// column is one tool's part of the table.
+type column struct {
+	name string
+	tool tool
+	runs int
+	// overNBD says that the tool cannot test a fault that only shows in process.
+	overNBD bool
+	// reliable counts the faults caught in 95% of runs, out of those tried.
+	reliable, tried int
+}
+
+var (
+	binDir       = flag.String("bin", "bin", "the `folder` of stampede and stampede-record")
+	runs         = flag.Int("runs", 20, "runs of mixed for each fault")
+	baselineRuns = flag.Int("baseline-runs", 5, "runs of the mixed of commit "+baseline.Commit+" for each fault")
+	peerRuns     = flag.Int("peer-runs", 3, "runs of basic and of each fio for each fault")
+	fios         = flag.String("fio", "fio", "the builds of fio, as a `list` like PATH")
+	varied       = flag.Bool("variants", false, "measure other chunk sizes, narrower windows and rarer rates")
+	sizeMiB      = flag.Int64("size", 64, "the volume's size in `MiB`, for the faults of migration, snapshots and a base")
+)
+
 func main() {
-	binDir := flag.String("bin", "bin", "the folder of stampede and stampede-record")
-	runs := flag.Int("runs", 20, "runs of mixed for each fault")
-	peerRuns := flag.Int("peer-runs", 5, "runs of basic and of fio for each fault")
-	varied := flag.Bool("variants", false, "measure other chunk sizes and rarer rates")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := compare(ctx, *binDir, flag.Args(), *varied, *runs, *peerRuns)
+	err := run(ctx)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "power:", err)
@@ -65,86 +89,140 @@ func main() {
 	}
 }
 
-func compare(ctx context.Context, binDir string, named []string, varied bool, runs, peerRuns int) error {
-	binDir, err := filepath.Abs(binDir)
+func run(ctx context.Context) error {
+	bin, err := filepath.Abs(*binDir)
 	if err != nil {
 		return err
 	}
-	if err := os.Setenv("PATH", binDir+string(os.PathListSeparator)+os.Getenv("PATH")); err != nil {
+	if err := os.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH")); err != nil {
 		return err
 	}
 	var faults []fault
-	for _, name := range named {
+	for _, name := range flag.Args() {
 		faults = append(faults, fault(name))
 	}
 	if faults == nil {
-		if faults, err = builtInFaults(varied); err != nil {
+		if faults, err = builtInFaults(*varied); err != nil {
 			return err
 		}
 	}
-	columns := []struct {
-		name           string
-		tool           tool
-		runs, reliable int
-	}{{name: "mixed", tool: stampede("mixed"), runs: runs}, {name: "basic", tool: stampede("basic"), runs: peerRuns}, {name: "fio", tool: fio, runs: peerRuns}}
+	dir, err := os.MkdirTemp("", "stampede-power-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	v, err := newVolume(dir, *sizeMiB<<20)
+	if err != nil {
+		return err
+	}
+	columns, err := tools(dir)
+	if err != nil {
+		return err
+	}
+	return compare(ctx, columns, faults, v)
+}
 
-	fmt.Println("Runs that caught the fault, and their median time from start to exit.")
-	printRow("fault", "mixed", "basic", "fio")
-	printRow("---", "---", "---", "---")
-	var shortfalls []error
-	harmful := 0
-	for _, f := range faults {
-		row := []string{string(f)}
-		if !f.harmless() {
-			harmful++
+// tools lists mixed, then the baseline's if it is wanted, and then the peers.
+func tools(dir string) ([]*column, error) {
+	columns := []*column{{name: "mixed", tool: stampede("stampede", "mixed"), runs: *runs}}
+	if *baselineRuns > 0 {
+		old, err := baseline.Build(dir)
+		if err != nil {
+			return nil, fmt.Errorf("%w; -baseline-runs 0 leaves it out", err)
 		}
-		for i, c := range columns {
-			s, err := measure(ctx, c.tool, f, c.runs)
-			if err != nil {
-				return fmt.Errorf("%s on %s: %w", c.name, f, err)
-			}
-			row = append(row, s.String())
-			switch {
-			case f.harmless() && len(s.catches) > 0:
-				shortfalls = append(shortfalls, fmt.Errorf("%s raised a false alarm on %s", c.name, f))
-			case s.reliable():
-				columns[i].reliable++
-			case !f.harmless() && c.name == "mixed" && s.runs > 0:
-				shortfalls = append(shortfalls, fmt.Errorf("mixed caught %s in only %d of %d runs", f, len(s.catches), s.runs))
-			}
+		columns = append(columns, &column{name: baseline.Commit, tool: stampede(old, "mixed"), runs: *baselineRuns, overNBD: true})
+	}
+	if *peerRuns == 0 {
+		return columns, nil
+	}
+	columns = append(columns, &column{name: "basic", tool: stampede("stampede", "basic"), runs: *peerRuns})
+	for _, path := range filepath.SplitList(*fios) {
+		f, err := findFio(path)
+		if err != nil {
+			return nil, err
+		}
+		columns = append(columns, &column{name: f.version, tool: f.run, runs: *peerRuns, overNBD: true})
+	}
+	return columns, nil
+}
+
+func compare(ctx context.Context, columns []*column, faults []fault, v volume) error {
+	eachColumn := func(title string, text func(*column) string) {
+		row := []string{title}
+		for _, c := range columns {
+			row = append(row, text(c))
 		}
 		printRow(row...)
 	}
-	row := []string{"caught in 95% of runs"}
-	for _, c := range columns {
-		row = append(row, fmt.Sprintf("%d of %d", c.reliable, harmful))
+	fmt.Println("Runs that caught the fault, and their median time from start to exit.")
+	eachColumn("fault", func(c *column) string { return c.name })
+	eachColumn("---", func(*column) string { return "---" })
+	var shortfalls []error
+	var ratios []float64
+	for _, f := range faults {
+		results := map[*column]series{}
+		for _, c := range columns {
+			if c.overNBD && f.inProcess() {
+				continue
+			}
+			s, err := measure(ctx, c.tool, trial{fault: f, volume: v}, c.runs)
+			if err != nil {
+				return fmt.Errorf("%s on %s: %w", c.name, f, err)
+			}
+			results[c] = s
+			shortfalls = append(shortfalls, c.count(f, s))
+		}
+		eachColumn(string(f), func(c *column) string { return results[c].String() })
+		if now := results[columns[0]]; *baselineRuns > 0 && len(now.catches) > 0 && len(results[columns[1]].catches) > 0 {
+			ratios = append(ratios, median(now.catches).Seconds()/median(results[columns[1]].catches).Seconds())
+		}
 	}
-	printRow(row...)
+	eachColumn("caught in 95% of runs", func(c *column) string { return fmt.Sprintf("%d of %d", c.reliable, c.tried) })
+	if len(ratios) > 0 {
+		fmt.Printf("Time to detection over that of %s, for the %d faults that both caught: median %.2f, from %.2f to %.2f.\n",
+			baseline.Commit, len(ratios), median(ratios), slices.Min(ratios), slices.Max(ratios))
+	}
 	return errors.Join(shortfalls...)
 }
 
+// count adds a series to the column's total, and returns any shortfall.
+func (c *column) count(f fault, s series) error {
+	if f.harmless() {
+		if len(s.catches) > 0 {
+			return fmt.Errorf("%s raised a false alarm on %s", c.name, f)
+		}
+		return nil
+	}
+	if c.tried++; s.reliable() {
+		c.reliable++
+	} else if c.name == "mixed" && s.runs > 0 {
+		return fmt.Errorf("mixed caught %s in only %d of %d runs", f, len(s.catches), s.runs)
+	}
+	return nil
+}
+
 func printRow(cells ...string) {
-	line := fmt.Sprintf("| %-28s |", cells[0])
+	line := fmt.Sprintf("| %-32s |", cells[0])
 	for _, cell := range cells[1:] {
 		line += fmt.Sprintf(" %-14s |", cell)
 	}
 	fmt.Println(line)
 }
 
-func measure(ctx context.Context, run tool, f fault, runs int) (series, error) {
+func measure(ctx context.Context, run tool, t trial, runs int) (series, error) {
 	s := series{runs: runs}
 	for range runs {
 		dir, err := os.MkdirTemp("", "stampede-power-")
 		if err != nil {
 			return s, err
 		}
-		t := trial{fault: f, dir: dir, seed: 1 + rand.Uint32N(1<<30)}
+		t.dir, t.seed = dir, 1+rand.Uint32N(1<<30)
 		start := time.Now()
 		caught, err := run(ctx, t)
 		if caught {
 			s.catches = append(s.catches, time.Since(start))
 		}
-		if caught && f.harmless() {
+		if caught && t.fault.harmless() {
 			fmt.Fprintln(os.Stderr, "power: the files of a false alarm are kept in", dir)
 			continue
 		}

@@ -1,33 +1,26 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
-	"time"
 )
 
 // Everything runs in the trial's folder, so its files have short, fixed names.
 const uri = "nbd+unix:///?socket=socket"
 
-var (
-	//go:embed verify.fio
-	verifyJobs string
-	//go:embed crash.fio
-	crashJob string
-)
-
 // trial is one run against one fault.
 type trial struct {
-	fault fault
-	dir   string
-	seed  uint32
+	fault  fault
+	volume volume
+	dir    string
+	seed   uint32
 }
 
 func (t trial) command(ctx context.Context, args ...string) *exec.Cmd {
@@ -40,23 +33,31 @@ func (t trial) command(ctx context.Context, args ...string) *exec.Cmd {
 
 func (t trial) serverArgs() []string {
 	args := []string{"stampede-record", "--serve", "--target", uri, "--size", "16GiB", "--seed", fmt.Sprint(t.seed)}
-	if t.fault != correctCrashed {
-		args = append(args, "--fault", string(t.fault))
-	}
 	if t.fault.needsCrashes() {
 		args = append(args, "--write-cache", "--file", "medium")
 	}
-	return args
+	return append(args, t.faultArgs()...)
 }
 
-func stampede(workload string) tool {
+func (t trial) faultArgs() []string {
+	if t.fault == correctCrashed || t.fault == correctActing {
+		return nil
+	}
+	return []string{"--fault", string(t.fault)}
+}
+
+// stampede runs one of the workloads with the program at path.
+func stampede(path, workload string) tool {
 	return func(ctx context.Context, t trial) (bool, error) {
-		args := []string{
-			"stampede", "run", "--target", uri, "--overwrite", "--server", "'" + strings.Join(t.serverArgs(), "' '") + "'",
-			"--workload", workload, "--duration", runTime.String(), "--seed", fmt.Sprint(t.seed), "-o", "run.arrows.zst",
+		args := []string{path, "run", "--workload", workload, "--seed", fmt.Sprint(t.seed), "-o", "run.arrows.zst"}
+		for _, flag := range t.fault.needs() {
+			args = append(args, strings.ReplaceAll(flag, "FILE", t.volume.base))
 		}
-		if t.fault.needsCrashes() {
-			args = append(args, "--crashes", fmt.Sprint(crashes))
+		if t.fault.inProcess() {
+			args = append(args, "--target", "mem", "--size", fmt.Sprint(t.volume.sizeBytes), "--contract", "regular", "--duration", actionRunTime.String())
+			args = append(args, t.faultArgs()...)
+		} else {
+			args = append(args, "--target", uri, "--overwrite", "--server", "'"+strings.Join(t.serverArgs(), "' '")+"'", "--duration", runTime.String())
 		}
 		if t.fault.idle() {
 			args = append(args, "--idle", idlePause.String())
@@ -71,78 +72,20 @@ func stampede(workload string) tool {
 	}
 }
 
-// errCaught ends a sequence of fio runs early.
-var errCaught = errors.New("fio found wrong data")
-
-func fio(ctx context.Context, t trial) (bool, error) {
-	var err error
-	switch {
-	case t.fault.needsCrashes():
-		err = t.fioAcrossCrashes(ctx)
-	case t.fault.idle():
-		err = t.serve(ctx, func() error {
-			if err := t.runFio(ctx, verifyJobs, runTime/2); err != nil {
-				return err
-			}
-			time.Sleep(idlePause)
-			t.seed++
-			return t.runFio(ctx, verifyJobs, runTime/2)
-		})
-	default:
-		err = t.serve(ctx, func() error { return t.runFio(ctx, verifyJobs, runTime) })
-	}
-	if errors.Is(err, errCaught) {
-		return true, nil
-	}
-	return false, err
+// volume is the built-in disk for the faults that are tested in process.
+type volume struct {
+	sizeBytes int64
+	// base is the path of an image of random bytes.
+	base string
 }
 
-func (t trial) fioAcrossCrashes(ctx context.Context) error {
-	// A round that is cut short leaves blocks unwritten, which fio then reports as wrong.
-	const roundLimit = time.Hour
-	for range crashes {
-		t.seed++
-		for _, phase := range []string{"--do_verify=0", "--verify_only"} {
-			if err := t.serve(ctx, func() error { return t.runFio(ctx, crashJob, roundLimit, phase) }); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// serve runs a server for as long as use takes, and then kills it.
-func (t trial) serve(ctx context.Context, use func() error) error {
-	server := t.command(ctx, t.serverArgs()...)
-	server.Stderr = os.Stderr
-	ready, err := server.StdoutPipe()
+// newVolume fills a base of up to 1 GiB in dir.
+func newVolume(dir string, sizeBytes int64) (volume, error) {
+	v := volume{sizeBytes, filepath.Join(dir, "base.img")}
+	f, err := os.Create(v.base)
 	if err != nil {
-		return err
+		return v, err
 	}
-	if err := server.Start(); err != nil {
-		return err
-	}
-	defer func() {
-		_ = server.Process.Kill()
-		_ = server.Wait() // it reports the kill
-	}()
-	if _, err := bufio.NewReader(ready).ReadString('\n'); err != nil {
-		return fmt.Errorf("the server did not start: %w", err)
-	}
-	return use()
-}
-
-func (t trial) runFio(ctx context.Context, jobs string, limit time.Duration, options ...string) error {
-	cmd := t.command(ctx, "fio", fmt.Sprintf("--runtime=%dms", limit.Milliseconds()))
-	cmd.Args = append(append(cmd.Args, options...), "-")
-	cmd.Stdin = strings.NewReader(jobs)
-	cmd.Env = append(os.Environ(), "URI="+uri, fmt.Sprint("SEED=", t.seed))
-	out, err := cmd.CombinedOutput()
-	switch {
-	case bytes.Contains(out, []byte("err=84")): // EILSEQ is fio's verdict on wrong data
-		return errCaught
-	case err != nil && !t.fault.is("write-error"):
-		return fmt.Errorf("fio: %w\n%s", err, out)
-	}
-	return ctx.Err()
+	_, err = io.CopyN(f, rand.NewChaCha8([32]byte{}), min(sizeBytes, 1<<30))
+	return v, errors.Join(err, f.Close())
 }

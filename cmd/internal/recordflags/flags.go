@@ -128,7 +128,7 @@ func (f *Flags) workload() {
 	f.set.StringVar(&o.Workload, "workload", "", "basic (the default for the built-in disk) or mixed (for your target, and with any action or base)")
 	f.set.Var((*bigCount)(&o.Ops), "ops", "operations to send (default: $UBLK_LINZ_OPS, or 200 for basic)")
 	f.set.Var((*period)(&o.Duration), "duration", "time to run, in place of --ops (default for mixed: 10s)")
-	f.set.Var((*count)(&o.Workers), "workers", "most requests in flight (default: $UBLK_LINZ_WORKERS, or 4 for basic and 16 for mixed)")
+	f.set.Var((*count)(&o.Workers), "workers", "most requests in flight (default: $UBLK_LINZ_WORKERS, or 4 for basic; for mixed 16, with spells of up to 256)")
 	f.set.Var((*bigCount)(&o.Blocks), "blocks", "use only this many blocks of 4 KiB (default for basic: 64)")
 	f.set.Var((*period)(&o.Idle), "idle", "pause once for this long, in place of the pauses that mixed chooses")
 	BindOutages(f.set, &o.Crashes, &o.Restarts)

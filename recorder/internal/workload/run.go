@@ -52,6 +52,9 @@ type runner struct {
 	// at is the fraction of the run that is over, and nextDeep where the next spell begins.
 	at, nextDeep float64
 	afterPause   bool
+	// sent operations have taken the fraction played, outside of actions under load.
+	sent   int64
+	played float64
 	// commands counts the executions of repeated actions, which have taken commandsSpent. The next is due at nextCommand.
 	commands                   int
 	commandsSpent, nextCommand float64
@@ -121,36 +124,44 @@ func (r *runner) reach(m milestone) error {
 
 // playTo plays up to a fraction of the run, through any deep spells, and ends with m's crash or restart.
 func (r *runner) playTo(to float64, m milestone) error {
-	hasSpells := r.depth(r.engine) < r.engine.Workers()
-	for hasSpells && max(r.at, r.nextDeep)+deepSpell < to-leadIn*(to-r.at) {
-		if err := r.segment(max(r.at, r.nextDeep), false).playBy(r.player); err != nil {
-			return err
-		} else if err := r.segment(r.at+deepSpell, true).playBy(r.player); err != nil {
+	usual, deepest := r.depth(r.engine), r.engine.Workers()
+	for usual < deepest && max(r.at, r.nextDeep)+deepSpell < to-leadIn*(to-r.at) {
+		if err := r.play(r.segment(r.nextDeep, usual)); err != nil {
 			return err
 		}
-		r.nextDeep = r.at - deepSpell + deepPeriod
+		r.nextDeep = r.at + deepPeriod
+		// A slow target would spend much of the run on what one spell has begun.
+		const fillings = 4
+		depth := min(max(int(float64(r.sent)/r.played*deepSpell/fillings), usual), deepest)
+		if err := r.play(r.segment(r.at+deepSpell, depth)); err != nil {
+			return err
+		}
 	}
-	if hasSpells && m.aim == afterFirstFlush {
+	s := r.segment(to, usual)
+	if m.aim == afterFirstFlush && usual < deepest {
+		if err := r.play(s); err != nil {
+			return err
+		}
 		// The more flushes race, the rarer a fault they find.
-		if err := r.segment(to, false).playBy(r.player); err != nil {
-			return err
-		}
+		s = r.segment(to, deepest)
 	}
-	s := r.segment(to, hasSpells && m.aim == afterFirstFlush)
 	if m.aim != noAim {
 		s.action, s.aim = m.action, m.aim
 	}
-	return s.playBy(r.player)
+	return r.play(s)
+}
+
+func (r *runner) play(s *segment) error {
+	err := s.playBy(r.player)
+	r.sent, r.played = r.sent+s.sent.Load(), r.played+s.to-s.from
+	return err
 }
 
 // segment returns the stretch from here to a fraction of the run, which then counts as played.
-func (r *runner) segment(to float64, deep bool) *segment {
+func (r *runner) segment(to float64, depth int) *segment {
 	s := &segment{
-		engine: r.engine, from: r.at, to: max(to, r.at), depth: r.depth(r.engine), deep: deep,
+		engine: r.engine, from: r.at, to: max(to, r.at), depth: depth, deep: depth > r.depth(r.engine),
 		snapshots: snapshotRange{r.retired + 1, r.engine.Snapshots()},
-	}
-	if deep {
-		s.depth = r.engine.Workers()
 	}
 	s.totalOps = int64(s.to*float64(r.Ops)) - int64(s.from*float64(r.Ops))
 	if s.duration = time.Duration((s.to - s.from) * float64(r.Duration)); s.duration > 0 {
@@ -177,7 +188,7 @@ func (r *runner) command(limit float64) error {
 
 // act keeps up the load for the whole of an action and a little longer, and reads back. It returns the fraction of the run that this took.
 func (r *runner) act(a *action.Action) (spent float64, err error) {
-	s := r.segment(r.at, false)
+	s := r.segment(r.at, r.depth(r.engine))
 	s.action, s.lastRequests, s.totalOps = a, r.lastRequests[a], 2*int64(s.depth)
 	if err = s.playBy(r.player); err == nil {
 		err = r.player.readBack(duringAction, 0)

@@ -60,7 +60,7 @@ type segment struct {
 	snapshots    snapshotRange
 	afterPause   bool
 
-	// left counts down the operations, and sent counts those of a segment under an action.
+	// left counts down the operations. sent counts them: as they go under an action, and otherwise at the end.
 	left, sent atomic.Int64
 	totalOps   int64
 	duration   time.Duration
@@ -110,7 +110,9 @@ func (s *segment) progress() float64 { return s.from + (s.to-s.from)*s.elapsed()
 func (s *segment) playBy(p player) error {
 	s.left.Store(s.totalOps)
 	if s.started = time.Now(); s.duration > 0 {
-		defer time.AfterFunc(s.duration, func() { s.left.Store(0) }).Stop()
+		defer time.AfterFunc(s.duration, func() { s.sent.Store(s.totalOps - s.left.Swap(0)) }).Stop()
+	} else if !s.underLoad() {
+		s.sent.Store(s.totalOps)
 	}
 	return p.play(s)
 }

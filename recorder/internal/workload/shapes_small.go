@@ -17,8 +17,9 @@ func small(plan func(*planner), share float64) shape {
 // hotShapes need nothing but a slot that has been in use.
 func hotShapes() []shape {
 	return []shape{
-		small((*planner).neighbours, 0.22),
-		small((*planner).overlap, 0.08),
+		small((*planner).neighbours, 0.16),
+		small((*planner).overlap, 0.05),
+		small((*planner).overlappingNeighbours, 0.32),
 		small((*planner).contend, 0.02),
 		small((*planner).readAfterWrite, 0.11),
 	}
@@ -125,6 +126,28 @@ func (p *planner) overlap() {
 		p.race()
 		p.verify(slot)
 		p.verify(hot)
+	}
+}
+
+// overlappingNeighbours has several such races side by side, which share the reads before and after them.
+func (p *planner) overlappingNeighbours() {
+	slot := p.revisit()
+	for range p.between(1, 3) {
+		room := p.around(p.part(slot, slot.Count), slot)
+		for _, piece := range p.cut(room, p.between(2, 6)) {
+			// The requests of one race go out one after another, so that they meet even in a busy queue.
+			p.shuffle(p.since(func() {
+				for range p.between(2, 4) {
+					p.change(piece)
+				}
+				for range p.between(1, 2) {
+					p.read(p.around(piece, slot))
+				}
+			}))
+		}
+		p.then()
+		p.verify(slot)
+		p.verify(room)
 	}
 }
 

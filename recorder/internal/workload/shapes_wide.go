@@ -16,27 +16,35 @@ const (
 	freshWideBytes = 256 << 10
 	// longNeighbourBytes bounds the scale of longNeighbours, which moves twice the data of wholeAndParts and adds little above it.
 	longNeighbourBytes = 2 << 20
+	// A chunk of openingBytes is raced before any other heavy shape.
+	openingBytes = 8 << 20
 	// spots is the number of places in a chunk at which short requests go.
 	// Keeping to them spares the checker finely divided ranges under long ones.
 	spots = 16
 )
 
 // wideShapes lists the shapes that the range has room for. Their first turns are due in order of cost, and before any second turn.
+//
+// But a server with large chunks is slow on short writes, and may never get to
+// their scale. So the run opens with one chunk that holds most sizes at once.
 func (p *planner) wideShapes() []shape {
 	var erasing, writing []shape
-	l := p.layout
+	l, opening := p.layout, -1
 	for chunk := l.Blocks(4 << 10); chunk <= min(l.Blocks(drive.MaxIOBytes), max(l.Wide.Count/2, 1)); chunk *= 2 {
-		writing = append(writing, shape{plan: (*planner).wholeAndParts, chunk: chunk, share: 0.01})
+		if chunk <= l.Blocks(openingBytes) {
+			opening = len(writing)
+		}
+		writing = append(writing, shape{plan: (*planner).wholeAndParts, chunk: chunk, share: 0.025})
 		if chunk > l.SlotBlocks && chunk <= l.Blocks(longNeighbourBytes) {
 			writing = append(writing, shape{plan: (*planner).longNeighbours, chunk: chunk, share: 0.005})
 		}
 		erasing = append(erasing, shape{plan: (*planner).hole, chunk: chunk, share: 0.01})
 		if chunk <= l.Wide.Count/4 {
-			erasing = append(erasing, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.012})
+			erasing = append(erasing, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.022})
 		}
 	}
 	if !p.offers(formats.Zero) && !p.offers(formats.Discard) {
-		return writing
+		erasing = nil
 	}
 	// Erasing is cheap on most targets, but some write the zeros out.
 	const erasingAdvantage = 8
@@ -45,6 +53,9 @@ func (p *planner) wideShapes() []shape {
 		if shapes[i].due = float64(shapes[i].chunk) / float64(l.All.Count); i < len(erasing) {
 			shapes[i].due /= erasingAdvantage
 		}
+	}
+	if opening >= 0 {
+		shapes[len(erasing)+opening].due = 0
 	}
 	return shapes
 }
@@ -166,10 +177,14 @@ func (p *planner) unmapRace(chunk int64) {
 	p.unmap(drive.Between(nth(raced).Block, s.End()))
 	p.then()
 	for range raced * (1 + p.logUniform(16)) {
-		if one := nth(p.random.Int64N(raced)); p.chance(0.5) {
-			p.erase(one)
-		} else {
+		// Only a write that finds its chunk mapped can lose it, so most requests are writes.
+		switch one := nth(p.random.Int64N(raced)); {
+		case p.chance(0.6):
 			p.store(p.spot(one))
+		case p.chance(0.5):
+			p.unmap(one)
+		default:
+			p.erase(one)
 		}
 	}
 	p.race()

@@ -127,9 +127,12 @@ func (p *planner) race() {
 	if p.chance(p.mix.flush) {
 		p.flush()
 	}
-	ops := p.stage()
-	p.random.Shuffle(len(ops), func(i, j int) { ops[i], ops[j] = ops[j], ops[i] })
+	p.shuffle(p.stage())
 	p.then()
+}
+
+func (p *planner) shuffle(ops []drive.Op) {
+	p.random.Shuffle(len(ops), func(i, j int) { ops[i], ops[j] = ops[j], ops[i] })
 }
 
 // verify adds a stage that reads s. Now and then the allocation map is asked first, since a read might put it right.
