@@ -82,12 +82,12 @@ func (m *mixed) work(s *segment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for {
-		ep, op := m.take(s)
+		ep, index := m.take(s)
 		if ep == nil {
 			m.wake.Broadcast()
 			return
 		}
-		client := m.claim(ep)
+		client, op := m.claim(ep), ep.ops[index]
 		if !op.Pinned {
 			op.Pinned, op.Path = true, ep.path
 		}
@@ -97,7 +97,7 @@ func (m *mixed) work(s *segment) {
 
 		m.idleClients = append(m.idleClients, client)
 		m.over = m.over || !more
-		m.returned(ep)
+		m.returned(ep, index)
 	}
 }
 
@@ -122,7 +122,7 @@ func (m *mixed) claim(ep *episode) int {
 }
 
 // take waits for an operation to send. Its episode is nil when the segment is over.
-func (m *mixed) take(s *segment) (*episode, drive.Op) {
+func (m *mixed) take(s *segment) (_ *episode, index int) {
 	for !m.over && len(m.ready) == 0 {
 		if m.hasRoom() {
 			m.begin(m.planner.anything)
@@ -137,20 +137,20 @@ func (m *mixed) take(s *segment) (*episode, drive.Op) {
 		}
 	}
 	if m.over {
-		return nil, drive.Op{}
+		return nil, 0
 	}
 	ep := m.ready[0]
-	op, more := ep.take()
+	index, more := ep.take()
 	if !more {
-		m.ready = append(m.ready[:0], m.ready[1:]...)
+		m.ready = slices.Delete(m.ready, 0, 1)
 	}
 	if len(m.ready) > 0 || m.hasRoom() {
 		m.wake.Signal()
 	}
 	for _, f := range m.touched {
-		f.Add(op.Span)
+		f.Add(ep.ops[index].Span)
 	}
-	return ep, op
+	return ep, index
 }
 
 func (m *mixed) hasRoom() bool { return m.alone == nil && m.playing < m.planner.mix.episodes }
@@ -183,9 +183,9 @@ func (m *mixed) retire(ep *episode) {
 	m.spare = append(m.spare, ep)
 }
 
-func (m *mixed) returned(ep *episode) {
+func (m *mixed) returned(ep *episode, index int) {
 	switch {
-	case !ep.returned():
+	case !ep.returned(index):
 	case ep.finished():
 		m.retire(ep)
 	case m.alone != nil && m.alone != ep:

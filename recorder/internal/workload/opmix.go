@@ -28,7 +28,7 @@ func (p *planner) changeMix() {
 	s, now := p.segment, p.clock()
 	if p.mix.serial {
 		p.serialSpent += now - p.mix.since
-	} else if !p.interrupted && !s.underLoad() && !s.deep && p.serialSpent < serialShare*now {
+	} else if p.cost > 0 && !p.interrupted && !s.underLoad() && !s.deep && p.serialSpent < serialShare*now {
 		p.mix = opMix{episodes: 1, serial: true, since: now, untilCost: p.cost + mixCost/2}
 		return
 	}

@@ -10,6 +10,12 @@ const (
 	// Shapes of heavyBytes or more get heavyShare of the run.
 	heavyBytes = 512 << 10
 	heavyShare = 0.3
+	// A server with large chunks is slow on short writes, and may never get to the
+	// shapes of their scale. So early in a timed run, one chunk of earlyBytes, which
+	// holds most sizes at once, is raced earlyTurns times, earlyGap of the run apart.
+	earlyBytes = 8 << 20
+	earlyTurns = 5
+	earlyGap   = 0.05
 )
 
 // shape is a kind of episode at one scale.
@@ -35,7 +41,8 @@ type selector struct {
 	// These fill the queue during actions. They keep to the hot and the wide region, and during a snapshot to the hot one.
 	duringCommand, duringSnapshot []shape
 	// heavySpent is on the planner's clock.
-	heavySpent float64
+	heavySpent  float64
+	earlyPlayed int
 	// heavyEpisode is the one that is being timed, since the given clock.
 	heavyEpisode *episode
 	heavySince   float64
@@ -77,6 +84,10 @@ func (p *planner) anything() {
 	case p.segment.underLoad():
 		p.duringAction()
 	case p.urgent():
+	case p.timed && p.earlyPlayed < earlyTurns && clock > earlyGap*float64(p.earlyPlayed+1) && clock < 2*earlyTurns*earlyGap:
+		p.earlyPlayed++
+		p.episode.solo = true
+		p.wholeAndParts(min(p.layout.Blocks(earlyBytes), max(p.layout.Wide.Count/2, 1)))
 	case p.mix.serial:
 		p.planNext(p.serial)
 	case len(p.heavy) == 0 || p.heavyEpisode != nil || p.heavySpent >= heavyShare*clock:

@@ -16,24 +16,16 @@ const (
 	freshWideBytes = 256 << 10
 	// longNeighbourBytes bounds the scale of longNeighbours, which moves twice the data of wholeAndParts and adds little above it.
 	longNeighbourBytes = 2 << 20
-	// A chunk of openingBytes is raced before any other heavy shape.
-	openingBytes = 8 << 20
 	// spots is the number of places in a chunk at which short requests go.
 	// Keeping to them spares the checker finely divided ranges under long ones.
 	spots = 16
 )
 
 // wideShapes lists the shapes that the range has room for. Their first turns are due in order of cost, and before any second turn.
-//
-// But a server with large chunks is slow on short writes, and may never get to
-// their scale. So the run opens with one chunk that holds most sizes at once.
 func (p *planner) wideShapes() []shape {
 	var erasing, writing []shape
-	l, opening := p.layout, -1
+	l := p.layout
 	for chunk := l.Blocks(4 << 10); chunk <= min(l.Blocks(drive.MaxIOBytes), max(l.Wide.Count/2, 1)); chunk *= 2 {
-		if chunk <= l.Blocks(openingBytes) {
-			opening = len(writing)
-		}
 		writing = append(writing, shape{plan: (*planner).wholeAndParts, chunk: chunk, share: 0.025})
 		if chunk > l.SlotBlocks && chunk <= l.Blocks(longNeighbourBytes) {
 			writing = append(writing, shape{plan: (*planner).longNeighbours, chunk: chunk, share: 0.005})
@@ -53,9 +45,6 @@ func (p *planner) wideShapes() []shape {
 		if shapes[i].due = float64(shapes[i].chunk) / float64(l.All.Count); i < len(erasing) {
 			shapes[i].due /= erasingAdvantage
 		}
-	}
-	if opening >= 0 {
-		shapes[len(erasing)+opening].due = 0
 	}
 	return shapes
 }
@@ -98,9 +87,11 @@ func (p *planner) wholeAndParts(chunk int64) {
 		p.then()
 	}
 	for range p.between(1, 3-weight) {
-		whole := p.ragged(s)
-		p.store(whole)
-		// There are enough short requests to last as long as the long one.
+		whole, first := p.ragged(s), len(p.episode.ops)
+		if p.store(whole); weight > 8 {
+			// How many short requests last as long as a long one depends on the target.
+			p.episode.long = indexRange{first, len(p.episode.ops)}
+		}
 		for range p.between(1, 2) + min(weight, 64) {
 			if p.chance(0.2) {
 				p.read(p.spot(s))
