@@ -24,6 +24,8 @@ type Action struct {
 	// Text is for people, and Index tells actions of one Kind apart.
 	Text  string
 	Index int
+	// Before, if set, leads up to an action that interrupts the load. The log does not have the action yet.
+	Before func()
 	// Run is called under load, with the number of this execution among those of its Kind, from 1.
 	Run func(ctx context.Context, number int) error
 

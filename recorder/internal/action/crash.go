@@ -15,7 +15,7 @@ const exitGrace = time.Second
 // crash runs the user's command, or else kills the server.
 func (s *Service) crash() *Action {
 	if s.o.CrashCommand == "" {
-		a := s.kill(true)
+		a := s.kill()
 		a.Recover = s.runRecoverCommand
 		return a
 	}
@@ -35,10 +35,10 @@ func (s *Service) crash() *Action {
 
 // commandAndCut leaves nothing of the server, whatever the user's command does, since nothing outlives a power cut.
 func (s *Service) commandAndCut() *Action {
-	a := s.kill(false)
+	a := s.kill()
 	kill := a.Run
 	a.Run = func(ctx context.Context, number int) error {
-		if err := s.store.fence(true); err != nil {
+		if err := s.store.fence(); err != nil {
 			return err
 		}
 		return errors.Join(server.Run(s.o.CrashCommand, s.o.Timeout), kill(ctx, number))
@@ -48,12 +48,13 @@ func (s *Service) commandAndCut() *Action {
 }
 
 // kill is the crash that needs no command of the user's, and a power cut if the storage has those.
-func (s *Service) kill(underLoad bool) *Action {
+func (s *Service) kill() *Action {
 	dead := false
 	return &Action{
-		Kind: Crash,
+		Kind:   Crash,
+		Before: s.store.falter,
 		Run: func(context.Context, int) error {
-			err := s.store.fence(underLoad)
+			err := s.store.fence()
 			dead = s.process.Load().Kill()
 			return err
 		},

@@ -112,6 +112,9 @@ func (r *Runner) Begin(a *Action) {
 		r.turn.Unlock()
 	}
 	if a.Interrupts() {
+		if a.Before != nil {
+			a.Before()
+		}
 		r.Load.Expect(a)
 		end(r.interrupt(a, number))
 		r.outage.Unlock()

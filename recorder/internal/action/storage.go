@@ -123,11 +123,18 @@ func (s *store) lastError() time.Time {
 // cuts reports whether a crash is a power cut.
 func (s *store) cuts() bool { return s.mount != nil && s.faults.Cut() }
 
-func (s *store) fence(underLoad bool) error {
+// falter comes before a crash is logged, since only a promise from before that counts.
+func (s *store) falter() {
+	if s.cuts() {
+		_ = s.mount.Falter() // the fence fails too, and is reported
+	}
+}
+
+func (s *store) fence() error {
 	if !s.cuts() {
 		return nil
 	}
-	return s.mount.Fence(underLoad)
+	return s.mount.Fence()
 }
 
 func (s *store) cut() error {

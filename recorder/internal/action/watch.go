@@ -1,14 +1,15 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"syscall"
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/server"
 )
 
 const (
@@ -109,7 +110,7 @@ func (r *Runner) crashOnError(quiet bool, cutOff []formats.Event) error {
 		time.Sleep(retryEvery)
 	}
 	r.logStorage()
-	a := r.Service.kill(false)
+	a := r.Service.kill()
 	a.Recover = r.Service.runRecoverCommand
 	id := r.call(a, 0)
 	return r.complete(a, id, quiet, cutOff, a.Run(r.ctx, 0))
@@ -117,14 +118,11 @@ func (r *Runner) crashOnError(quiet bool, cutOff []formats.Event) error {
 
 // stoppedOnRequest tells a server that a command stopped from one that failed, which must not go unreported.
 func stoppedOnRequest(ended error) bool {
-	exit, failed := errors.AsType[*exec.ExitError](ended)
+	exit, failed := errors.AsType[server.ExitError](ended)
 	if !failed {
 		return true
 	}
 	// A shell passes on its command's signal as an exit status.
-	signal := syscall.Signal(exit.ExitCode() - 128)
-	if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		signal = status.Signal()
-	}
+	signal := cmp.Or(exit.Signal, syscall.Signal(exit.Status-128))
 	return signal == syscall.SIGTERM || signal == syscall.SIGKILL || signal == syscall.SIGINT || signal == syscall.SIGHUP
 }

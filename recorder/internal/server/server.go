@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -28,6 +29,29 @@ const (
 type exit struct {
 	exited  chan struct{}
 	waitErr error
+}
+
+// ExitError is the end of a command that did not succeed, by a Signal or else with a Status.
+type ExitError struct {
+	Status int
+	Signal syscall.Signal
+}
+
+func (e ExitError) Error() string {
+	if e.Signal != 0 {
+		return "signal: " + e.Signal.String()
+	}
+	return fmt.Sprint("exit status ", e.Status)
+}
+
+func exitError(status syscall.WaitStatus) error {
+	switch {
+	case status.Signaled():
+		return ExitError{Signal: status.Signal()}
+	case status.ExitStatus() != 0:
+		return ExitError{Status: status.ExitStatus()}
+	}
+	return nil
 }
 
 func closed(c <-chan struct{}) bool {

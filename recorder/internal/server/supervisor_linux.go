@@ -66,7 +66,7 @@ type supervisor struct {
 	killing     bool
 }
 
-// supervise replies once when the command has started and once when it has ended, each time with the failure or "".
+// supervise replies with the failure or "" when the command has started, and with its wait status when it has ended.
 func supervise(link *child.Link) {
 	var p program
 	if link.Receive(&p) != nil {
@@ -147,19 +147,9 @@ func (s *supervisor) reap() bool {
 			return true
 		case pid == s.group && !s.reaped:
 			s.reaped = true
-			s.reply(describe(status))
+			_ = s.link.Send(status) // the recorder's end shows on the receiving side
 		}
 	}
-}
-
-func describe(status syscall.WaitStatus) string {
-	switch {
-	case status.Signaled():
-		return "signal: " + status.Signal().String()
-	case status.ExitStatus() != 0:
-		return fmt.Sprint("exit status ", status.ExitStatus())
-	}
-	return ""
 }
 
 // signal sends the signals that are due, and reports whether more may become so.

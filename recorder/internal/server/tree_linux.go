@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"os/exec"
+	"syscall"
 
 	"github.com/stampede/stampede/recorder/internal/child"
 )
@@ -29,10 +30,12 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 		return nil, errors.Join(err, asError(failure), supervisor.Close())
 	}
 	go func() {
-		if err := supervisor.Receive(&failure); err != nil {
-			failure = "the loss of its supervising process"
+		var status syscall.WaitStatus
+		if err := supervisor.Receive(&status); err != nil {
+			t.waitErr = errors.New("the loss of its supervising process")
+		} else {
+			t.waitErr = exitError(status)
 		}
-		t.waitErr = asError(failure)
 		close(t.exited)
 		_ = supervisor.Receive(&failure) // nothing more is sent: this waits for the supervisor's end
 		_ = supervisor.Close()           // a supervisor that was killed has been reported above

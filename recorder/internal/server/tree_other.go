@@ -20,7 +20,10 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 	}
 	t := &tree{exit: exit{exited: make(chan struct{})}, group: cmd.Process.Pid}
 	go func() {
-		t.waitErr = cmd.Wait()
+		if t.waitErr = cmd.Wait(); cmd.ProcessState != nil {
+			status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
+			t.waitErr = exitError(status)
+		}
 		close(t.exited)
 	}()
 	return t, nil

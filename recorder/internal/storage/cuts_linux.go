@@ -40,11 +40,8 @@ func draw[T any](random *rand.Rand, left *[]T, all []T) T {
 	return drawn
 }
 
-func (c *cuts) ending(underLoad bool) fusefs.Ending {
-	switch {
-	case !underLoad:
-		return fusefs.Ending{}
-	case c.failSyncs:
+func (c *cuts) ending() fusefs.Ending {
+	if c.failSyncs {
 		return draw(c.random, &c.endings, slices.Concat(stallEndings, failEndings))
 	}
 	return draw(c.random, &c.endings, stallEndings)

@@ -24,6 +24,7 @@ const (
 	opSpare
 	opTally
 	opSync
+	opFalter
 	opFence
 	opCut
 	opClose
@@ -32,11 +33,11 @@ const (
 type request struct {
 	Op op
 	// Path is not a string, which JSON would force into UTF-8.
-	Path                       []byte
-	Faults                     Faults
-	Seed                       uint64
-	Spared, Started, UnderLoad bool
-	SectorBytes                int64
+	Path            []byte
+	Faults          Faults
+	Seed            uint64
+	Spared, Started bool
+	SectorBytes     int64
 }
 
 type reply struct {
@@ -87,8 +88,10 @@ func (d *daemon) handle(r request) (answer reply, err error) {
 		answer.Tally = d.dealer.Tally()
 	case opSync:
 		d.folder.Sync()
+	case opFalter:
+		d.fs.Falter(d.cuts.ending())
 	case opFence:
-		d.fs.Fence(d.cuts.ending(r.UnderLoad))
+		d.fs.Fence()
 	case opCut:
 		answer.Losses, err = d.cut(r.SectorBytes)
 	case opClose:

@@ -80,10 +80,15 @@ func (m *Mount) Sync() error {
 	return err
 }
 
-// Fence begins a cut: once it returns, no call of the server's succeeds. If the
-// server is under load, it may first be left waiting for a sync for some milliseconds.
-func (m *Mount) Fence(underLoad bool) error {
-	_, err := m.call(request{Op: opFence, UnderLoad: underLoad})
+// Falter may make syncs hang or fail from now until Fence, and returns once the server has had some milliseconds of that.
+func (m *Mount) Falter() error {
+	_, err := m.call(request{Op: opFalter})
+	return err
+}
+
+// Fence begins a cut: once it returns, no call of the server's succeeds.
+func (m *Mount) Fence() error {
+	_, err := m.call(request{Op: opFence})
 	return err
 }
 

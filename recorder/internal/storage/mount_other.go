@@ -20,6 +20,7 @@ func Open(Options) (*Mount, error) { return nil, errNotLinux }
 func (*Mount) Spare(_, _ bool) error              { return errNotLinux }
 func (*Mount) Tally() (inject.Tally, error)       { return inject.Tally{}, errNotLinux }
 func (*Mount) Sync() error                        { return errNotLinux }
-func (*Mount) Fence(bool) error                   { return errNotLinux }
+func (*Mount) Falter() error                      { return errNotLinux }
+func (*Mount) Fence() error                       { return errNotLinux }
 func (*Mount) Cut(int64) ([]volatile.Loss, error) { return nil, errNotLinux }
 func (*Mount) Close() error                       { return errNotLinux }

@@ -73,22 +73,26 @@ func (g *gate) set(p power) {
 	g.calls.Lock()
 	defer g.calls.Unlock()
 	g.power = max(g.power, p)
+	if e := g.ending.Swap(nil); e != nil {
+		close(e.over)
+	}
+}
+
+// Falter begins an Ending, which lasts until the fence, and returns when that is due.
+func (g *gate) Falter(how Ending) {
+	e := &ending{Ending: how, met: make(chan struct{}), over: make(chan struct{})}
+	if !how.Stall && !how.Fail || !g.ending.CompareAndSwap(nil, e) {
+		return
+	}
+	select {
+	case <-e.met:
+		time.Sleep(endingTime)
+	case <-time.After(endingWait):
+	}
 }
 
 // Fence returns when no call is at work, and none will succeed any more.
-func (g *gate) Fence(how Ending) {
-	e := &ending{Ending: how, met: make(chan struct{}), over: make(chan struct{})}
-	defer close(e.over)
-	if how.Stall || how.Fail {
-		g.ending.Store(e)
-		select {
-		case <-e.met:
-			time.Sleep(endingTime)
-		case <-time.After(endingWait):
-		}
-	}
-	g.set(powerFenced)
-}
+func (g *gate) Fence() { g.set(powerFenced) }
 
 // Stop returns when nothing will reach the files through this mount any more.
 func (g *gate) Stop() { g.set(powerOff) }
