@@ -1,0 +1,105 @@
+// Command testserver is a small NBD server that keeps its disk in a folder, for
+// the tests and the benchmark of --storage.
+//
+//	testserver URI FOLDER VARIANT
+//
+// The variants flat, mapped, exit-on-error, journal and checkpoint are correct. Each other one has one bug.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+
+	"github.com/stampede/stampede/recorder/internal/device/nbd"
+	"github.com/stampede/stampede/ublk"
+)
+
+const (
+	sizeBytes   = 256 << 20
+	sectorBytes = 512
+)
+
+type variant string
+
+const (
+	// These keep the disk in one file.
+	flat        variant = "flat"
+	mapped      variant = "mapped"
+	exitOnError variant = "exit-on-error"
+	// syncFileRange flushes with sync_file_range, and msyncAsync with MS_ASYNC.
+	syncFileRange variant = "sync-file-range"
+	msyncAsync    variant = "msync-async"
+	// skipSync skips every eighth sync, and joinSync waits for one that is running in place of its own.
+	skipSync variant = "skip-sync"
+	joinSync variant = "join-sync"
+	// Of those that sync only after a change, cleanLate forgets the changes made during a sync, and cleanZeroes those that are zeros.
+	cleanLate   variant = "clean-late"
+	cleanZeroes variant = "clean-zeroes"
+	ignoreFUA   variant = "ignore-fua"
+	// These report success after an error.
+	swallowRead   variant = "swallow-read-eio"
+	swallowWrite  variant = "swallow-write-eio"
+	swallowSync   variant = "swallow-sync-eio"
+	swallowENOSPC variant = "swallow-enospc"
+	shortWrite    variant = "short-write"
+
+	// These append the data to one file, and keep a map of it in another.
+	journal    variant = "journal"
+	checkpoint variant = "checkpoint"
+	// mapFirst is a journal that is synced before its data.
+	mapFirst variant = "map-first"
+	// unsyncedRename is a checkpoint that does not sync the folder.
+	unsyncedRename variant = "unsynced-rename"
+)
+
+func open(folder string, v variant) (ublk.Backend, error) {
+	switch v {
+	case journal, checkpoint, mapFirst, unsyncedRename:
+		return openLogged(folder, v)
+	case mapped, msyncAsync:
+		return openMapped(folder, v)
+	case flat, exitOnError, syncFileRange, skipSync, joinSync, cleanLate, cleanZeroes, ignoreFUA, swallowRead, swallowWrite, swallowSync, swallowENOSPC, shortWrite:
+		return openFlat(folder, v), nil
+	}
+	return nil, fmt.Errorf("there is no variant %q", v)
+}
+
+func main() {
+	if len(os.Args) != 4 {
+		log.Fatal("usage: testserver URI FOLDER VARIANT")
+	}
+	backend, err := open(os.Args[2], variant(os.Args[3]))
+	must(err)
+	listener, err := nbd.Listen(os.Args[1])
+	must(err)
+	must(nbd.Serve(context.Background(), listener, nbd.Export{Backend: backend, SizeBytes: sizeBytes, SectorBytes: sectorBytes}))
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// create opens a file that lasts, and is at least so large.
+func create(folder, name string, minBytes int64) *os.File {
+	f, err := os.OpenFile(folder+"/"+name, os.O_RDWR|os.O_CREATE, 0o600)
+	must(err)
+	if minBytes > 0 {
+		must(f.Truncate(minBytes))
+	}
+	must(f.Sync())
+	must(syncFolder(folder))
+	return f
+}
+
+func syncFolder(folder string) error {
+	f, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}
