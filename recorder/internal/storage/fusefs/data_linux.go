@@ -47,7 +47,7 @@ func (fs *FS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) f
 
 // opened takes over fd.
 func (fs *FS) opened(fd int, n *node, writable bool, out *fuse.OpenOut) (err error) {
-	h := &handle{fd: fd, node: n}
+	h := &handle{fd: fd, node: n, readEnds: map[uint32]uint64{}}
 	if writable {
 		if h.file, err = fs.folder.File(fd); err != nil {
 			closeFD(fd)
@@ -69,11 +69,34 @@ func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse
 	if paging {
 		h.node.paged.Store(true)
 	}
-	status := fs.deal(cancel, inject.Request{Call: inject.Read, MustSucceed: paging}, func(inject.Fate) (err error) {
+	// If a later part of a long read failed, the read would be short, which means the end of the file.
+	later, limit := h.continuesRead(in), powerFenced
+	if later {
+		limit = powerOff
+	}
+	status := fs.dealUntil(limit, cancel, inject.Request{Call: inject.Read, MustSucceed: paging || later}, func(inject.Fate) (err error) {
 		n, err = unix.Pread(h.fd, buffer[:in.Size], int64(in.Offset))
 		return err
 	})
-	return fuse.ReadResultData(buffer[:max(n, 0)]), status
+	if !status.Ok() {
+		// The library would let any result override the error.
+		return nil, status
+	}
+	return fuse.ReadResultData(buffer[:n]), status
+}
+
+// minPartBytes is below the size at which the kernel splits a read, even one into many small buffers.
+const minPartBytes = 32 << 10
+
+// continuesRead reports whether a request may be a later part of the same call as its thread's last one.
+func (h *handle) continuesRead(in *fuse.ReadIn) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	end, open := h.readEnds[in.Pid]
+	if delete(h.readEnds, in.Pid); in.Size >= minPartBytes {
+		h.readEnds[in.Pid] = in.Offset + uint64(in.Size)
+	}
+	return open && end == in.Offset
 }
 
 func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {

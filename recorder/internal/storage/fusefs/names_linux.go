@@ -21,7 +21,12 @@ func (fs *FS) Lookup(cancel <-chan struct{}, in *fuse.InHeader, base string, out
 }
 
 func (fs *FS) lookup(name volatile.Name, out *fuse.EntryOut) error {
-	fd, err := fs.folder.Lookup(name)
+	return fs.entry(out, func() (int, error) { return fs.folder.Lookup(name) })
+}
+
+// entry tells the kernel of the inode that open returns with O_PATH.
+func (fs *FS) entry(out *fuse.EntryOut, open func() (int, error)) error {
+	fd, err := open()
 	if err != nil {
 		return err
 	}
@@ -39,69 +44,95 @@ func (fs *FS) lookup(name volatile.Name, out *fuse.EntryOut) error {
 
 func (fs *FS) Forget(id, lookups uint64) { fs.forget(id, lookups) }
 
-// create adds a name with the given function, and then calls opened, if that is not nil.
-func (fs *FS) create(cancel <-chan struct{}, in *fuse.InHeader, base string, out *fuse.EntryOut, add func(volatile.Name) error, opened func() error) fuse.Status {
-	return fs.deal(cancel, inject.Request{Call: inject.Create}, func(inject.Fate) error {
-		name := fs.name(in.NodeId, base)
-		err := fs.folder.Create(name, func() error { return add(name) })
-		if err == nil {
-			err = fs.lookup(name, out)
-		}
-		if err == nil && opened != nil {
-			err = opened()
-		}
-		return err
-	})
+// add runs a call that makes a file or a name.
+func (fs *FS) add(cancel <-chan struct{}, call func() error) fuse.Status {
+	return fs.deal(cancel, inject.Request{Call: inject.Create}, func(inject.Fate) error { return call() })
 }
 
-// asCaller makes a new file the caller's, if this process is root.
-func asCaller(in *fuse.InHeader, add func(volatile.Name) error) func(volatile.Name) error {
-	return func(n volatile.Name) error {
-		if err := add(n); err != nil || os.Geteuid() != 0 {
-			return err
-		}
-		var parent unix.Stat_t
-		if err := unix.Fstat(n.Dir, &parent); err != nil {
-			return err
-		}
-		group := int(in.Gid)
-		if parent.Mode&unix.S_ISGID != 0 {
-			group = -1
-		}
-		return unix.Fchownat(n.Dir, n.Base, int(in.Uid), group, unix.AT_SYMLINK_NOFOLLOW)
+// create has the given function make a file, which then becomes the caller's.
+func (fs *FS) create(in *fuse.InHeader, base string, out *fuse.EntryOut, create func(dir int) error) error {
+	name := fs.name(in.NodeId, base)
+	if err := fs.folder.Create(name, func() error { return create(name.Dir) }); err != nil {
+		return err
 	}
+	if err := giveToCaller(in, name.Dir, name); err != nil {
+		return err
+	}
+	return fs.lookup(name, out)
+}
+
+// giveToCaller has work only if this process is root, since otherwise no other user may call.
+func giveToCaller(in *fuse.InHeader, parent int, n volatile.Name) error {
+	var st unix.Stat_t
+	if err := unix.Fstat(parent, &st); err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	group := int(in.Gid)
+	if st.Mode&unix.S_ISGID != 0 {
+		group = -1
+	}
+	return unix.Fchownat(n.Dir, n.Base, int(in.Uid), group, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH)
 }
 
 func (fs *FS) Create(cancel <-chan struct{}, in *fuse.CreateIn, base string, out *fuse.CreateOut) fuse.Status {
-	var fd int
-	add := func(n volatile.Name) (err error) {
-		fd, err = unix.Openat(n.Dir, n.Base, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, in.Mode)
-		return err
-	}
-	return fs.create(cancel, &in.InHeader, base, &out.EntryOut, asCaller(&in.InHeader, add), func() error {
+	return fs.add(cancel, func() error {
+		fd := -1
+		err := fs.create(&in.InHeader, base, &out.EntryOut, func(dir int) (err error) {
+			fd, err = unix.Openat(dir, base, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, in.Mode)
+			return err
+		})
+		if err != nil {
+			closeFD(fd)
+			return err
+		}
+		return fs.opened(fd, fs.node(out.NodeId), true, &out.OpenOut)
+	})
+}
+
+func (fs *FS) Tmpfile(cancel <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut) fuse.Status {
+	return fs.add(cancel, func() error {
+		dir := fs.node(in.NodeId).fd
+		fd, err := unix.Openat(dir, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, in.Mode)
+		if err != nil {
+			return err
+		}
+		if err = giveToCaller(&in.InHeader, dir, volatile.Name{Dir: fd}); err == nil {
+			err = fs.entry(&out.EntryOut, func() (int, error) { return unix.Open(volatile.Path(fd), unix.O_PATH|unix.O_CLOEXEC, 0) })
+		}
+		if err != nil {
+			closeFD(fd)
+			return err
+		}
 		return fs.opened(fd, fs.node(out.NodeId), true, &out.OpenOut)
 	})
 }
 
 func (fs *FS) Mknod(cancel <-chan struct{}, in *fuse.MknodIn, base string, out *fuse.EntryOut) fuse.Status {
-	add := func(n volatile.Name) error { return unix.Mknodat(n.Dir, n.Base, in.Mode, int(in.Rdev)) }
-	return fs.create(cancel, &in.InHeader, base, out, asCaller(&in.InHeader, add), nil)
+	return fs.add(cancel, func() error {
+		return fs.create(&in.InHeader, base, out, func(dir int) error { return unix.Mknodat(dir, base, in.Mode, int(in.Rdev)) })
+	})
 }
 
 func (fs *FS) Mkdir(cancel <-chan struct{}, in *fuse.MkdirIn, base string, out *fuse.EntryOut) fuse.Status {
-	add := func(n volatile.Name) error { return unix.Mkdirat(n.Dir, n.Base, in.Mode) }
-	return fs.create(cancel, &in.InHeader, base, out, asCaller(&in.InHeader, add), nil)
+	return fs.add(cancel, func() error {
+		return fs.create(&in.InHeader, base, out, func(dir int) error { return unix.Mkdirat(dir, base, in.Mode) })
+	})
 }
 
 func (fs *FS) Symlink(cancel <-chan struct{}, in *fuse.InHeader, target, base string, out *fuse.EntryOut) fuse.Status {
-	add := func(n volatile.Name) error { return unix.Symlinkat(target, n.Dir, n.Base) }
-	return fs.create(cancel, in, base, out, asCaller(in, add), nil)
+	return fs.add(cancel, func() error {
+		return fs.create(in, base, out, func(dir int) error { return unix.Symlinkat(target, dir, base) })
+	})
 }
 
 func (fs *FS) Link(cancel <-chan struct{}, in *fuse.LinkIn, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.create(cancel, &in.InHeader, base, out, func(n volatile.Name) error {
-		return unix.Linkat(unix.AT_FDCWD, fs.path(in.Oldnodeid), n.Dir, n.Base, unix.AT_SYMLINK_FOLLOW)
-	}, nil)
+	return fs.add(cancel, func() error {
+		name := fs.name(in.NodeId, base)
+		if err := fs.folder.Link(fs.node(in.Oldnodeid).fd, name); err != nil {
+			return err
+		}
+		return fs.lookup(name, out)
+	})
 }
 
 func (fs *FS) Unlink(cancel <-chan struct{}, in *fuse.InHeader, base string) fuse.Status {

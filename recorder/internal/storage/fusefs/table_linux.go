@@ -25,6 +25,10 @@ type handle struct {
 	fd   int
 	node *node
 	file *volatile.File
+
+	mu sync.Mutex
+	// readEnds has, by thread, the end of its last read if that was long.
+	readEnds map[uint32]uint64
 }
 
 // table holds what the kernel refers to by number.

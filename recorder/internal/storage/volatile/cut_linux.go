@@ -140,6 +140,8 @@ func (u *undo) entry(e entry, data []byte) {
 	end := e.Offset + e.Length
 	first, last := e.Offset/u.SectorBytes, (end-1)/u.SectorBytes
 	kept, torn := e.Kind == madeDurable || u.keeps(u.file, e.Change, 0), e.Kind != madeDurable && u.tears(e.Change)
+	// Two entries of one change may share a sector, and must agree on it.
+	partSectors := e.WholeBytes/u.SectorBytes/tearParts + 1
 	lostBytes, runStart := int64(0), e.Offset
 	endRun := func(at int64) {
 		if at > runStart && data == nil {
@@ -151,7 +153,7 @@ func (u *undo) entry(e entry, data []byte) {
 	}
 	for sector := first; sector <= last; sector++ {
 		if torn {
-			kept = u.keeps(u.file, e.Change, uint64(2+(sector-first)/((last-first)/tearParts+1)))
+			kept = u.keeps(u.file, e.Change, uint64(2+sector/partSectors))
 		}
 		if kept {
 			u.settled.add(sector)

@@ -96,12 +96,17 @@ func (f *File) Allocate(mode uint32, offset, length int64) error {
 
 // change describes a call that is about to be made.
 type change struct {
+	number uint64
 	// The bytes between from and to become zeros, or data if writes is set.
 	from, to int64
 	writes   bool
 	// The file grows to atLeast, or is cut down to that if truncates is set.
 	atLeast   int64
 	truncates bool
+}
+
+func (c change) entry(kind entryKind, from, to, changedBytes int64) entry {
+	return entry{Kind: kind, Change: c.number, Offset: from, Length: to - from, ChangedBytes: changedBytes, WholeBytes: c.to - c.from}
 }
 
 func (f *File) remember(c change) {
@@ -111,20 +116,20 @@ func (f *File) remember(c change) {
 	if f.log.sizeBytes() > maxLogBytes {
 		f.forget()
 	}
-	number := f.folder.clock.Add(1)
+	c.number = f.folder.clock.Add(1)
 	if f.log.empty() {
-		f.oldest = number
+		f.oldest = c.number
 	}
 	st, err := stat(f.fd, "")
 	if err == nil && (c.atLeast > st.Size || c.truncates && c.atLeast < st.Size) {
 		f.resized = true
-		err = f.log.add(entry{Kind: hadSize, Change: number, Offset: st.Size})
+		err = f.log.add(entry{Kind: hadSize, Change: c.number, Offset: st.Size})
 	}
 	if c.truncates {
 		c.to = st.Size
 	}
 	if err == nil && c.from < c.to {
-		err = f.saveContent(number, c, st.Size)
+		err = f.saveContent(c, st.Size)
 	}
 	f.check(err)
 }
@@ -138,7 +143,7 @@ func (f *File) check(err error) {
 }
 
 // saveContent logs what a change replaces. A hole is logged in whole pages, since only those can be made a hole again.
-func (f *File) saveContent(number uint64, c change, size int64) error {
+func (f *File) saveContent(c change, size int64) error {
 	limit := (c.to + pageBytes - 1) &^ (pageBytes - 1)
 	for at := c.from &^ (pageBytes - 1); at < limit; {
 		data, err := unix.Seek(f.fd, at, unix.SEEK_DATA)
@@ -149,7 +154,7 @@ func (f *File) saveContent(number uint64, c change, size int64) error {
 		}
 		data = min(data, limit)
 		if changed := min(data, c.to) - max(at, c.from); c.writes && changed > 0 {
-			if err := f.log.add(entry{Kind: wasHole, Change: number, Offset: at, Length: data - at, ChangedBytes: changed}); err != nil {
+			if err := f.log.add(c.entry(wasHole, at, data, changed)); err != nil {
 				return err
 			}
 		}
@@ -157,7 +162,7 @@ func (f *File) saveContent(number uint64, c change, size int64) error {
 			break
 		}
 		if at < size {
-			if at, err = f.saveData(number, at, min(c.to, size, at+chunkBytes)); err != nil || at == c.to {
+			if at, err = f.saveData(c, at, min(c.to, size, at+chunkBytes)); err != nil || at == c.to {
 				return err
 			}
 		}
@@ -166,7 +171,7 @@ func (f *File) saveContent(number uint64, c change, size int64) error {
 }
 
 // saveData logs the data at from, up to the next hole, and returns where it ended.
-func (f *File) saveData(number uint64, from, to int64) (int64, error) {
+func (f *File) saveData(c change, from, to int64) (int64, error) {
 	old := f.log.room(int(to - from))
 	if n, err := unix.Pread(f.fd, old, from); err != nil {
 		return 0, err
@@ -184,5 +189,5 @@ func (f *File) saveData(number uint64, from, to int64) (int64, error) {
 			break
 		}
 	}
-	return to, f.log.add(entry{Kind: wasData, Change: number, Offset: from, Length: to - from, ChangedBytes: to - from})
+	return to, f.log.add(c.entry(wasData, from, to, to-from))
 }

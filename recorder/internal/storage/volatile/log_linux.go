@@ -34,11 +34,11 @@ type entry struct {
 	Kind           entryKind
 	Change         uint64
 	Offset, Length int64
-	// ChangedBytes is how much of the range the change was aimed at.
-	ChangedBytes int64
+	// ChangedBytes is how much of the range the change was aimed at, and WholeBytes the size of all of it.
+	ChangedBytes, WholeBytes int64
 }
 
-const entryBytes = 5 * 8
+const entryBytes = 6 * 8
 
 // undoLog holds one file's entries, each after its data, so that it can be read
 // from the end. The older part is in a file without a name.
@@ -71,7 +71,7 @@ func (l *undoLog) add(e entry) error {
 	if e.Kind == wasData {
 		b = b[:len(b)+int(e.Length)]
 	}
-	for _, field := range [...]uint64{uint64(e.Kind), e.Change, uint64(e.Offset), uint64(e.Length), uint64(e.ChangedBytes)} {
+	for _, field := range [...]uint64{uint64(e.Kind), e.Change, uint64(e.Offset), uint64(e.Length), uint64(e.ChangedBytes), uint64(e.WholeBytes)} {
 		b = binary.NativeEndian.AppendUint64(b, field)
 	}
 	if l.setBuffer(b); len(b) < fileBufferBytes && !l.shortOfMemory() {
@@ -129,7 +129,7 @@ func (l *undoLog) read(use func(iter.Seq2[entry, []byte]) error) error {
 			for len(rest) > 0 {
 				fields := rest[len(rest)-entryBytes:]
 				field := func(i int) uint64 { return binary.NativeEndian.Uint64(fields[8*i:]) }
-				e := entry{entryKind(field(0)), field(1), int64(field(2)), int64(field(3)), int64(field(4))}
+				e := entry{entryKind(field(0)), field(1), int64(field(2)), int64(field(3)), int64(field(4)), int64(field(5))}
 				var data []byte
 				if rest = rest[:len(rest)-entryBytes]; e.Kind == wasData {
 					rest, data = rest[:len(rest)-int(e.Length)], rest[len(rest)-int(e.Length):]

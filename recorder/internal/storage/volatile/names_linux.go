@@ -68,18 +68,24 @@ func (f *Folder) Lookup(n Name) (int, error) {
 	return unix.Openat(n.Dir, n.Base, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 }
 
-// Create calls create, which must add the name, for a new file or as a link to an old one.
+// Create calls create, which must give the name to a new file or folder.
 func (f *Folder) Create(n Name, create func() error) error {
 	return f.changeNames(nil, &n, func(c *nameChange) error {
 		if err := create(); err != nil {
 			return err
 		}
 		st, err := stat(n.Dir, n.Base)
+		c.ofFolder = isFolder(st)
 		// The inode's number may have been another file's.
-		if c.ofFolder = isFolder(st); c.ofFolder || st.Nlink == 1 {
-			f.setSynced(Inode(st.Ino), false)
-		}
+		f.setSynced(Inode(st.Ino), false)
 		return err
+	})
+}
+
+// Link gives a further name to the file that fd refers to.
+func (f *Folder) Link(fd int, n Name) error {
+	return f.changeNames(nil, &n, func(*nameChange) error {
+		return unix.Linkat(unix.AT_FDCWD, Path(fd), n.Dir, n.Base, unix.AT_SYMLINK_FOLLOW)
 	})
 }
 
