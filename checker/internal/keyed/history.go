@@ -141,7 +141,7 @@ func gather(ctx context.Context, log formats.Reader, limitBytes int64) (*history
 	if err != nil {
 		return nil, err
 	}
-	return h, h.deal()
+	return h, h.distribute()
 }
 
 func detail(e *formats.Event) formats.Detail {
@@ -206,8 +206,8 @@ func (h *history) key(name string) uint32 {
 	return n
 }
 
-// deal moves the entries to their keys, without those that had no effect and saw nothing.
-func (h *history) deal() error {
+// distribute moves the entries to their keys, without those that had no effect and saw nothing.
+func (h *history) distribute() error {
 	for _, chunk := range h.entries {
 		for i := range chunk {
 			if chunk[i].matters() {

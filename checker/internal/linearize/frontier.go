@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// maxFlying is the number of bits in a set of slots.
-	maxFlying = 64
+	// maxInFlight is the number of bits in a set of slots.
+	maxInFlight = 64
 	// The frontier is tried narrow first, since a legal history seldom needs more.
 	narrowFrontier, wideFrontier = 16, 1024
 )
@@ -63,7 +63,7 @@ type spare struct {
 }
 
 type explorer struct {
-	slots         [maxFlying]*Op
+	slots         [maxInFlight]*Op
 	reads, writes uint64
 	spares        []spare
 	frontier      []branch
@@ -126,7 +126,7 @@ func (e *explorer) call(op *Op) (room bool) {
 		return true
 	}
 	slot := bits.TrailingZeros64(^(e.reads | e.writes))
-	if slot == maxFlying {
+	if slot == maxInFlight {
 		return false
 	}
 	if e.slots[slot] = op; op.Kind != Read {

@@ -19,10 +19,10 @@ func legalHistory(rng *rand.Rand, m mix) (h History) {
 		op     int
 		served bool
 	}
-	flying, held, written := map[int]*client{}, uint64(0), false
-	for now := int64(1); len(h.Ops) < m.ops || len(flying) > 0; now++ {
+	inFlight, held, written := map[int]*client{}, uint64(0), false
+	for now := int64(1); len(h.Ops) < m.ops || len(inFlight) > 0; now++ {
 		n := rng.IntN(m.clients)
-		switch c := flying[n]; {
+		switch c := inFlight[n]; {
 		case c == nil && len(h.Ops) < m.ops && rng.IntN(100) < m.outages:
 			h.Ops, held, written = append(h.Ops, Op{Kind: Outage, Call: now, Return: now}), rng.Uint64N(3), false
 		case c == nil && len(h.Ops) < m.ops:
@@ -36,11 +36,11 @@ func legalHistory(rng *rand.Rand, m mix) (h History) {
 			if op.Kind != Read && rng.IntN(100) < m.unknown {
 				op.Return = Never
 			}
-			flying[n], h.Ops = &client{op: len(h.Ops)}, append(h.Ops, op)
+			inFlight[n], h.Ops = &client{op: len(h.Ops)}, append(h.Ops, op)
 		case c == nil:
 		case c.served:
 			h.Ops[c.op].Return = max(h.Ops[c.op].Return, now)
-			delete(flying, n)
+			delete(inFlight, n)
 		case h.Ops[c.op].Kind == Read:
 			h.Ops[c.op].Value, h.Ops[c.op].Fresh, c.served = held, written && held != 0, true
 		default:

@@ -7,41 +7,42 @@ import (
 
 // Orderer builds a legal order from operations given in the order of their returns.
 //
-// It places each as late as it can: at its return. A write and the reads that
+// The order is made of segments: each a write, and the reads that found its value.
+// Each operation is placed as late as can be, at its return. A write and the reads that
 // saw it are placed together, at the first of their returns. If all of them
 // were called before the current value was written, they go just before that
 // write, where they disturb nothing; otherwise they end the current value's
-// era. That is the zone test of Gibbons and Korach as a sweep. A read of zeros
-// that no era of zeros has served by its return takes the write of zeros that
+// segment. That is the zone test of Gibbons and Korach as a sweep. A read of zeros
+// that no segment of zeros has served by its return takes the write of zeros that
 // is due first. None of these choices can be bettered, so with unique values
 // and zeros a read is left over only if there is no legal order.
 //
-// A read that its own write cannot explain is a stray, and takes a discard in
+// A read that its own write cannot explain is unmatched, and takes a discard in
 // the same way. That part is a guess, which is right for devices whose discard
 // either zeroes or does nothing.
 //
-// Placing a group needs all of its reads. So the sweep stays behind the anchor:
+// Placing a group needs all of its reads. So the sweep stays behind the watermark:
 // the latest call of any operation that returned before every call still in
-// flight. A later read of anything that the anchor overwrote is illegal anyway.
+// flight. A later read of anything that the watermark overwrote is illegal anyway.
 type Orderer struct {
 	queue
-	// anchor accounts for the items before scanned.
-	scanned Ref
-	anchor  int64
+	// watermark accounts for the items before scanned.
+	scanned   Ref
+	watermark int64
 
-	// The current era began at since, and has left state.
+	// The current segment began at since, and has left state.
 	state State
 	since int64
-	// era is the part of it that has not gone to replay, since more may have to go before it.
-	era []Op
-	// first and last end the chain of reads that the era's write has yet to serve.
+	// segment is the part of it that has not gone to replay, since more may have to go before it.
+	segment []Op
+	// first and last end the chain of reads that the segment's write has yet to serve.
 	first, last Ref
-	// groupCall and strayCall are the latest calls of such a read, and of a stray.
-	groupCall, strayCall int64
+	// groupCall and unmatchedCall are the latest calls of such a read, and of an unmatched one.
+	groupCall, unmatchedCall int64
 
-	// zeroReads and strays are keyed by call.
-	zeroReads, strays heap
-	zeros, discards   supply
+	// zeroReads and unmatched are keyed by call.
+	zeroReads, unmatched heap
+	zeros, discards      supply
 
 	replay replay
 	// LeftOver gathers the reads that found no place. The caller may empty it.
@@ -53,10 +54,10 @@ type Orderer struct {
 func (o *Orderer) Reset(s State, now int64) {
 	base := Ref(2 * now) // One return adds two items at most.
 	o.queue = queue{items: o.items[:0], base: base, head: base}
-	o.scanned, o.anchor = base, 0
-	o.state, o.since, o.era = s, 0, o.era[:0]
-	o.first, o.last, o.groupCall, o.strayCall = 0, 0, 0, 0
-	o.zeroReads, o.strays, o.LeftOver = o.zeroReads[:0], o.strays[:0], o.LeftOver[:0]
+	o.scanned, o.watermark = base, 0
+	o.state, o.since, o.segment = s, 0, o.segment[:0]
+	o.first, o.last, o.groupCall, o.unmatchedCall = 0, 0, 0, 0
+	o.zeroReads, o.unmatched, o.LeftOver = o.zeroReads[:0], o.unmatched[:0], o.LeftOver[:0]
 	o.zeros.copyFrom(&supply{})
 	o.discards.copyFrom(&supply{})
 	o.replay = replay{state: s}
@@ -66,12 +67,12 @@ func (o *Orderer) Reset(s State, now int64) {
 func (o *Orderer) CopyFrom(other *Orderer) {
 	mine := *o
 	*o = *other
-	o.items, o.era, o.LeftOver = mine.items, mine.era, mine.LeftOver
-	o.zeroReads, o.strays, o.zeros, o.discards = mine.zeroReads, mine.strays, mine.zeros, mine.discards
+	o.items, o.segment, o.LeftOver = mine.items, mine.segment, mine.LeftOver
+	o.zeroReads, o.unmatched, o.zeros, o.discards = mine.zeroReads, mine.unmatched, mine.zeros, mine.discards
 	o.items, o.base = append(o.items[:0], other.waiting()...), other.head
-	o.era, o.LeftOver = append(o.era[:0], other.era...), append(o.LeftOver[:0], other.LeftOver...)
+	o.segment, o.LeftOver = append(o.segment[:0], other.segment...), append(o.LeftOver[:0], other.LeftOver...)
 	o.zeroReads.copyFrom(other.zeroReads)
-	o.strays.copyFrom(other.strays)
+	o.unmatched.copyFrom(other.unmatched)
 	o.zeros.copyFrom(&other.zeros)
 	o.discards.copyFrom(&other.discards)
 }
@@ -111,7 +112,7 @@ func (o *Orderer) AddRead(op *Op, write Ref) {
 	r := o.push(op)
 	switch {
 	case op.Foreign:
-		o.stray(r)
+		o.addUnmatched(r)
 	case op.Value == 0:
 		o.zeroReads.push(op.Call, r)
 	case write >= o.head:
@@ -122,7 +123,7 @@ func (o *Orderer) AddRead(op *Op, write Ref) {
 		o.groupCall = max(o.groupCall, op.Call)
 		o.chain(&o.first, &o.last, r)
 	default:
-		o.stray(r)
+		o.addUnmatched(r)
 	}
 }
 
@@ -135,27 +136,27 @@ func (o *Orderer) chain(first, last *Ref, r Ref) {
 	*last = r
 }
 
-func (o *Orderer) stray(r Ref) {
+func (o *Orderer) addUnmatched(r Ref) {
 	it := o.at(r)
 	it.chained = false
-	o.strays.push(it.Call, r)
-	o.strayCall = max(o.strayCall, it.Call)
+	o.unmatched.push(it.Call, r)
+	o.unmatchedCall = max(o.unmatchedCall, it.Call)
 }
 
 // Advance places what no later operation can change, given the earliest call
 // that is still in flight, or Never if there is none.
 func (o *Orderer) Advance(inFlight int64) {
 	for end := o.end(); o.scanned < end && o.at(o.scanned).Return < inFlight; o.scanned++ {
-		o.anchor = max(o.anchor, o.at(o.scanned).Call)
+		o.watermark = max(o.watermark, o.at(o.scanned).Call)
 	}
-	for o.head < o.scanned && o.at(o.head).Return < o.anchor {
+	for o.head < o.scanned && o.at(o.head).Return < o.watermark {
 		o.placeHead()
 	}
 	// The threshold pays for the look at every waiting item.
-	const longEra = 64
-	if len(o.era) > max(longEra, len(o.waiting())) &&
+	const longSegment = 64
+	if len(o.segment) > max(longSegment, len(o.waiting())) &&
 		!slices.ContainsFunc(o.waiting(), func(it item) bool { return !it.placed && it.Call < o.since }) {
-		o.replayEra()
+		o.replaySegment()
 	}
 }
 
@@ -179,6 +180,6 @@ func (o *Orderer) Finish() (State, bool) {
 	for o.head < o.end() {
 		o.placeHead()
 	}
-	o.replayEra()
+	o.replaySegment()
 	return o.state, o.replay.complete()
 }

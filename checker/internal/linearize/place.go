@@ -10,7 +10,7 @@ func (o *Orderer) placeHead() {
 		o.placeRead(it, now)
 	case it.Kind != Write:
 		it.placed = true
-		o.beginEra(&it.Op, now)
+		o.beginSegment(&it.Op, now)
 		o.discards.best(&o.queue, now)
 	case it.Value == 0:
 		it.placed = true
@@ -23,24 +23,24 @@ func (o *Orderer) placeHead() {
 			o.replay.next(&o.at(r).Op)
 		}
 	default:
-		o.beginEra(&it.Op, now)
+		o.beginSegment(&it.Op, now)
 		o.first, o.last, o.groupCall = it.next, it.last, it.groupCall
 	}
 	o.head++
 }
 
-// needed reports whether a read that is called after now depends on the current era.
+// needed reports whether a read that is called after now depends on the current segment.
 func (o *Orderer) needed(now int64) bool {
 	if o.state.Holds == Value {
 		return o.groupCall > now
 	}
-	return o.strayCall > now
+	return o.unmatchedCall > now
 }
 
 func (o *Orderer) placeRead(it *item, now int64) {
 	if it.chained {
 		o.first = it.next
-		o.era = append(o.era, it.Op)
+		o.segment = append(o.segment, it.Op)
 		return
 	}
 	wantsZeros := it.Value == 0 && !it.Foreign
@@ -48,10 +48,10 @@ func (o *Orderer) placeRead(it *item, now int64) {
 		o.LeftOver = append(o.LeftOver, it.Op)
 		o.replay.excuse(&it.Op)
 	} else if !it.placed {
-		o.era = append(o.era, it.Op)
+		o.segment = append(o.segment, it.Op)
 	}
 	it.placed = true
-	pending := &o.strays
+	pending := &o.unmatched
 	if wantsZeros {
 		pending = &o.zeroReads
 	}
@@ -64,7 +64,7 @@ func (o *Orderer) placeRead(it *item, now int64) {
 func (o *Orderer) explain(read *item, wantsZeros bool, now int64) bool {
 	discard, haveDiscard := o.discards.best(&o.queue, now)
 	if wantsZeros {
-		// An era that is still needed is ended only as a last resort.
+		// A segment that is still needed is ended only as a last resort.
 		hide := o.needed(now)
 		zero, haveZero := Ref(Never), false
 		if hide && read.Call < o.since {
@@ -82,7 +82,7 @@ func (o *Orderer) explain(read *item, wantsZeros bool, now int64) bool {
 	}
 	if haveDiscard {
 		op := o.take(&o.discards, discard, Discard)
-		o.beginEra(&op, now)
+		o.beginSegment(&op, now)
 	}
 	return haveDiscard
 }
@@ -97,35 +97,35 @@ func (o *Orderer) take(from *supply, r Ref, kind Kind) Op {
 	return op
 }
 
-// placeZeros begins an era of zeros now, or hides a brief one before the current era.
+// placeZeros begins a segment of zeros now, or hides a brief one before the current segment.
 func (o *Orderer) placeZeros(op *Op, now int64, hide bool) {
 	if !hide {
-		o.beginEra(op, now)
+		o.beginSegment(op, now)
 		return
 	}
 	o.replay.next(op)
 	o.serve(&o.zeroReads, o.since)
 }
 
-// beginEra ends the current era, which serves every read that it can, and begins that of op.
-func (o *Orderer) beginEra(op *Op, now int64) {
-	o.replayEra()
+// beginSegment ends the current segment, which serves every read that it can, and begins that of op.
+func (o *Orderer) beginSegment(op *Op, now int64) {
+	o.replaySegment()
 	for r := o.first; r != 0; r = o.at(r).next {
 		if it := o.at(r); it.Call < now {
 			it.placed = true
 			o.replay.next(&it.Op)
 		} else {
-			o.stray(r)
+			o.addUnmatched(r)
 		}
 	}
 	if o.state.Value == 0 {
 		o.serve(&o.zeroReads, now)
 	}
 	if o.state.Holds != Value {
-		o.serve(&o.strays, now)
+		o.serve(&o.unmatched, now)
 	}
 	_, o.state = Step(o.state, op)
-	o.since, o.era = now, append(o.era, *op)
+	o.since, o.segment = now, append(o.segment, *op)
 	o.first, o.last, o.groupCall = 0, 0, 0
 }
 
@@ -139,9 +139,9 @@ func (o *Orderer) serve(reads *heap, bound int64) {
 	}
 }
 
-func (o *Orderer) replayEra() {
-	for i := range o.era {
-		o.replay.next(&o.era[i])
+func (o *Orderer) replaySegment() {
+	for i := range o.segment {
+		o.replay.next(&o.segment[i])
 	}
-	o.era = o.era[:0]
+	o.segment = o.segment[:0]
 }

@@ -125,7 +125,7 @@ func TestPrunedSearchAgreesWithPlainPorcupine(t *testing.T) {
 			}
 		}
 		probe := &prunedSearch{h: h, minOps: prunedWindowOps, reached: rng.Int64N(40)}
-		if want == search.Legal && (NewSources(h).firstOrphan() != nil || probe.probe(t.Context(), budget)) {
+		if want == search.Legal && (NewSources(h).firstWithoutSource() != nil || probe.probe(t.Context(), budget)) {
 			t.Fatalf("a probe accused %+v", h)
 		}
 	})

@@ -63,7 +63,7 @@ func (s *Sources) shrink(ctx context.Context, stuck int64, decide func(History) 
 // has no source or else around the time stuck. It returns the first choice that
 // is illegal, or nil once one is undecided.
 func (s *Sources) near(ctx context.Context, stuck int64, decide func(roots []int32) search.Outcome) []int32 {
-	if op := s.firstOrphan(); op != nil {
+	if op := s.firstWithoutSource(); op != nil {
 		stuck = op.Call
 	}
 	done := s.h.indexes(func(op *Op) bool { return op.Return != Never })

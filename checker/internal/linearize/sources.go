@@ -170,8 +170,8 @@ func (s *Sources) of(op *Op, until int64) (found []int32, hint int32) {
 	return found, -1
 }
 
-// firstOrphan returns the first operation that found a value when all the writes of it so far had been overwritten.
-func (s *Sources) firstOrphan() *Op {
+// firstWithoutSource returns the first operation that found a value when all the writes of it so far had been overwritten.
+func (s *Sources) firstWithoutSource() *Op {
 	for i := 0; i < len(s.ops) && s.pieces == nil; i++ {
 		op := &s.ops[i]
 		seen, observes := op.observed()
