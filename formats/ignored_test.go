@@ -74,7 +74,7 @@ func TestIgnoredKeysAreNamedOrRefused(t *testing.T) {
 
 func TestMistypedSettingsAreRefused(t *testing.T) {
 	for header, want := range map[string]string{
-		`{"user":"me","device":{"model":"X1"},"settings":{"mood":"fine"}}`: "[user model]",
+		`{"user":"me","device":{"model":"X1"},"settings":{"site":"lab"}}`: "[user model]",
 		`{"contract":"regular","contracts":2}`:                             "[contracts]",
 		`{"contrat":"regular"}`:                                            "a misspelling",
 		`{},"contract":"regular"`:                                          `means "contract"`,

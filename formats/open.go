@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/stampede/stampede/formats/internal/jepsen"
+	"github.com/stampede/stampede/formats/internal/jsonl"
 )
 
 // ReadOptions say what a text history does not say of itself.
@@ -102,6 +103,10 @@ func NewReader(r io.Reader, o ReadOptions) (Reader, error) {
 	head, err := t.head()
 	if err != nil {
 		return nil, err
+	}
+	byLines := isJSONLines(head) || !ednStart.Match(head)
+	if byLines && !bytes.Contains(head, []byte("\n")) && bytes.Contains(bytes.TrimSpace(head), []byte("\r")) {
+		return nil, jsonl.OnLine(t.start.Line, errors.New("it ends with a carriage return alone: save the file with LF or CRLF line ends"))
 	}
 	if isJSONLines(head) {
 		return readJSONLines(t, o)

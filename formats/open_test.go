@@ -68,6 +68,14 @@ func TestTextsReadTheSameHoweverTheyAreSaved(t *testing.T) {
 	}
 }
 
+func TestCarriageReturnsAloneAreNamed(t *testing.T) {
+	for _, text := range []string{shortSample, longSample(t), textLogSample} {
+		if got := outline(strings.ReplaceAll(text, "\n", "\r"), ReadOptions{}); !strings.Contains(got, "line 1: it ends with a carriage return") {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
 func TestTextsReadTheSameFromASlowPipe(t *testing.T) {
 	for name, text := range textSamples(t) {
 		_, want, _ := readWhole(strings.NewReader(text), ReadOptions{})
@@ -85,6 +93,9 @@ func FuzzTextReaders(f *testing.F) {
 	f.Add("0 :invoke :cas [7 [1 2]]\n1 :invoke :get nil\n1 :ok :get [\"k\" #{1.5 0x1f \\a}]", uint8(1))
 	f.Add(`{"op":"read","count":2,"seen":[4,{"content":"mixed"},{"count":0,"value":1},{"count":0,"value":2}],"call":1,"return":2}`, uint8(2))
 	f.Add(`{"op":"scan","generation":1,"seen":[1],"call":1,"return":2}`+"\n"+`{"op":"insert","attempt":1,"call":1,"outcome":"unknown"}`, uint8(4))
+	f.Add(`{"header":{"paths":["a","b"],"device":{"used":true}}}`+"\n"+`{"op":"action","snapshot":1,"fenced":true,"call":1,"return":2}`+"\n"+
+		`{"op":"read","snapshot":1,"path":1,"retry":true,"seen":[{"content":"base"}],"call":3,"return":4}`+"\n"+
+		`{"op":"extents","count":2,"seen":[0,{"content":"unstated"}],"status":200,"text":"\ud83d\ude00\n","call":3,"return":4}`, uint8(0))
 	models := []Model{"", ModelBlock, ModelCounter, ModelRegister, ModelCASRegister, ModelKV}
 	f.Fuzz(func(t *testing.T, text string, choice uint8) {
 		header, want, err := readWhole(strings.NewReader(text), ReadOptions{Model: models[int(choice/2)%len(models)], IndependentKeys: choice%2 == 1})

@@ -126,7 +126,7 @@ func (s *mapScanner) entry(visit func(Entry) error) error {
 		Type: r.Need("type"), Process: r.Need("process"), F: r.Get("f"),
 		Key: r.Peek("key"), Value: r.Get("value"), Error: r.Peek("error"), Fields: r,
 	}
-	if r.Err() != nil && r.Peek("op") != nil && r.Peek("call") != nil {
+	if r.Err() != nil && (r.Peek("op") != nil && r.Peek("call") != nil || r.Peek("header") != nil) {
 		return errors.New("this is an operation of Stampede's JSON Lines, which takes one a line and no array: convert it with jq -c '.[]'")
 	} else if r.Err() != nil {
 		return fmt.Errorf("not an entry of a Jepsen history: %w", r.Err())
