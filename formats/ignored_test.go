@@ -75,19 +75,19 @@ func TestIgnoredKeysAreNamedOrRefused(t *testing.T) {
 func TestMistypedSettingsAreRefused(t *testing.T) {
 	for header, want := range map[string]string{
 		`{"user":"me","device":{"model":"X1"},"settings":{"site":"lab"}}`: "[user model]",
-		`{"contract":"regular","contracts":2}`:                             "[contracts]",
-		`{"contrat":"regular"}`:                                            "a misspelling",
-		`{},"contract":"regular"`:                                          `means "contract"`,
-		`{},"device":{"used":true}`:                                        `means "device"`,
-		`{"devcie":{"used":true}}`:                                         `means "device"`,
-		`{"used":true}`:                                                    `means "used"`,
-		`{"device":{"writeCache":true}}`:                                   `means "write_cache"`,
-		`{"device":{"cache":true}}`:                                        `means "write_cache"`,
-		`{"device":{"block_size":512}}`:                                    `means "block_bytes"`,
-		`{"initial":"5"}`:                                                  `means "initial"`,
-		`{"settings":{"initial_value":"5"}}`:                               `means "initial"`,
-		`{"settings":{"isolation":"serialisable"}}`:                        `misspelling of "serializable"`,
-		`{"model":"block","settings":{"initial":"5"}}`:                     `would ignore "initial"`,
+		`{"contract":"regular","contracts":2}`:                            "[contracts]",
+		`{"contrat":"regular"}`:                                           "a misspelling",
+		`{},"contract":"regular"`:                                         `means "contract"`,
+		`{},"device":{"used":true}`:                                       `means "device"`,
+		`{"devcie":{"used":true}}`:                                        `means "device"`,
+		`{"used":true}`:                                                   `means "used"`,
+		`{"device":{"writeCache":true}}`:                                  `means "write_cache"`,
+		`{"device":{"cache":true}}`:                                       `means "write_cache"`,
+		`{"device":{"block_size":512}}`:                                   `means "block_bytes"`,
+		`{"initial":"5"}`:                                                 `means "initial"`,
+		`{"settings":{"initial_value":"5"}}`:                              `means "initial"`,
+		`{"settings":{"isolation":"serialisable"}}`:                       `misspelling of "serializable"`,
+		`{"model":"block","settings":{"initial":"5"}}`:                    `would ignore "initial"`,
 	} {
 		if got := ignoredIn(`{"header":` + header + "}\n" + shortSample); !strings.Contains(got, want) {
 			t.Errorf("%s\n got %s\nwant %s", header, got, want)
