@@ -29,7 +29,13 @@ func postgresScript() string { return filepath.Join(repoDir, "scripts", "postgre
 
 func newSQLCluster(t *testing.T) sqlCluster {
 	t.Helper()
-	dir := strings.TrimSpace(run(t, repoDir, postgresScript(), "create").want(t, 0).Stdout)
+	return makeSQLCluster(t, "create")
+}
+
+// makeSQLCluster takes the words for postgres.sh.
+func makeSQLCluster(t *testing.T, args ...string) sqlCluster {
+	t.Helper()
+	dir := strings.TrimSpace(run(t, repoDir, postgresScript(), args...).want(t, 0).Stdout)
 	t.Cleanup(func() {
 		if out, err := exec.Command(postgresScript(), "remove", dir).CombinedOutput(); err != nil {
 			t.Errorf("removing the cluster: %v\n%s", err, out)
@@ -56,6 +62,11 @@ func (c sqlCluster) dsn() string {
 func (c sqlCluster) control(t *testing.T, verb string) {
 	t.Helper()
 	run(t, repoDir, postgresScript(), verb, c.dir).want(t, 0)
+}
+
+// line is a shell line that has postgres.sh do something to the cluster.
+func (c sqlCluster) line(verb string, args ...string) string {
+	return strings.Join(append([]string{"'" + postgresScript() + "'", verb, c.dir}, args...), " ")
 }
 
 func (c sqlCluster) serverLog(t *testing.T) string {

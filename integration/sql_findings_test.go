@@ -13,7 +13,18 @@ import (
 	"testing"
 )
 
-var sqlLogs = flag.String("sql-logs", "", "write the logs of TestSQLFindings to this folder, to make fixtures from")
+var (
+	sqlLogs = flag.String("sql-logs", "", "write the logs of the SQL tests to this folder, to make fixtures from")
+	sqlRuns = flag.Int("sql-runs", 1, "repeat each SQL scenario that depends on timing so many times")
+)
+
+// sqlSeries runs a scenario as often as -sql-runs says.
+func sqlSeries(t *testing.T, name string, scenario func(t *testing.T)) {
+	t.Helper()
+	for range *sqlRuns {
+		t.Run(name, scenario)
+	}
+}
 
 // sqlLogPath is where the running test records.
 func sqlLogPath(t *testing.T) string {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -81,21 +82,23 @@ func TestSQLSetUp(t *testing.T) {
 		args []string
 		want string
 	}{
-		"a wrong password":          {[]string{"--dsn", misplaced}, "password authentication failed"},
-		"no server":                 {[]string{"--dsn", "port=1 password=kumquat"}, "that the server is running"},
-		"no database":               {[]string{"--dsn", "dbname=absent password=kumquat"}, `"absent" does not exist`},
-		"an unquoted password":      {[]string{"--dsn", "password=kumquat zebra"}, "cannot use the DSN"},
-		"one that looks like two":   {[]string{"--dsn", "password=kumquat zebra=walrus"}, "does not know a setting"},
-		"an empty user":             {[]string{"--dsn", "user= password=kumquat"}, "wrong place"},
-		"a DSN without its flag":    {[]string{misplaced}, "after --dsn"},
-		"a flag with one dash":      {[]string{"-dsn=" + misplaced}, "two dashes"},
-		"a misspelled flag":         {[]string{"--dns=" + misplaced}, "no flag --dns"},
-		"a DSN for a number":        {[]string{"--ops", "--dsn=" + misplaced}, "--ops cannot take"},
-		"a DSN for an action":       {[]string{"--action", "--dsn=" + misplaced}, "--action must be"},
-		"no privilege to create":    {[]string{"--dsn", "user=guest"}, "needs the CREATE privilege"},
-		"no privilege to update":    {[]string{"--dsn", "user=reader"}, "permission denied for table"},
-		"a read-only server":        {[]string{"--dsn", "default_transaction_read_only=on"}, "a server that takes writes"},
-		"more workers than allowed": {[]string{"--dsn", "user=few"}, "took 3 of 8 connections"},
+		"a wrong password":                {[]string{"--dsn", misplaced}, "password authentication failed"},
+		"no server":                       {[]string{"--dsn", "port=1 password=kumquat"}, "that the server is running"},
+		"no database":                     {[]string{"--dsn", "dbname=absent password=kumquat"}, `"absent" does not exist`},
+		"an unquoted password":            {[]string{"--dsn", "password=kumquat zebra"}, "cannot use the DSN"},
+		"one that looks like two":         {[]string{"--dsn", "password=kumquat zebra=walrus"}, "does not know a setting"},
+		"an empty user":                   {[]string{"--dsn", "user= password=kumquat"}, "wrong place"},
+		"a DSN without its flag":          {[]string{misplaced}, "after --dsn"},
+		"a flag with one dash":            {[]string{"-dsn=" + misplaced}, "two dashes"},
+		"a misspelled flag":               {[]string{"--dns=" + misplaced}, "no flag --dns"},
+		"a DSN for a number":              {[]string{"--ops", "--dsn=" + misplaced}, "--ops cannot take"},
+		"a DSN for an action":             {[]string{"--action", "--dsn=" + misplaced}, "--action must be"},
+		"no privilege to create":          {[]string{"--dsn", "user=guest"}, "needs the CREATE privilege"},
+		"no privilege to update":          {[]string{"--dsn", "user=reader"}, "permission denied for table"},
+		"a read-only server":              {[]string{"--dsn", "default_transaction_read_only=on"}, "a server that takes writes"},
+		"a level that is not the default": {[]string{"--autocommit", "--isolation", "serializable"}, "read-committed, not serializable"},
+		"a server that is already there":  {[]string{"--server", "sleep 60"}, "is already served"},
+		"more workers than allowed":       {[]string{"--dsn", "user=few"}, "took 3 of 8 connections"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			log := filepath.Join(t.TempDir(), "run.arrows.zst")
@@ -107,13 +110,49 @@ func TestSQLSetUp(t *testing.T) {
 		})
 	}
 
-	t.Run("a server without RETURNING", func(t *testing.T) {
+	t.Run("settings that only psql knows", func(t *testing.T) {
+		c.wantPass(t, c.run(t, "--json", "--ops", "3", "--dsn", "keepalives=1 gssencmode=disable"))
+	})
+
+	t.Run("a first row whose reply is lost", func(t *testing.T) {
+		var inserts atomic.Int64
 		p := c.proxy(t, func(x sqlExchange) []byte {
-			x.query = strings.Replace(x.query, " RETURNING ", " UNHEARD OF ", 1)
+			reply := x.pass()
+			if strings.Contains(x.query, "(id, v) VALUES") && inserts.Add(1) < 3 {
+				return nil
+			}
+			return reply
+		})
+		c.wantPass(t, p.run(t, "--json", "--no-keys", "--ops", "50"))
+	})
+
+	t.Run("the tables of a killed run are named", func(t *testing.T) {
+		c := c.fresh(t)
+		var hung atomic.Bool
+		p := c.proxy(t, func(x sqlExchange) []byte {
+			if hung.Load() {
+				x.outwait()
+				return nil
+			}
 			return x.pass()
 		})
-		p.run(t).want(t, exitInvalid, "pass --no-returning")
-		c.wantPass(t, p.run(t, "--json", "--no-returning", "--ops", "500"))
+		notices := filepath.Join(t.TempDir(), "stderr")
+		stderr, err := os.Create(notices)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer stderr.Close()
+		cmd := p.command(t, "--duration", "1h", "--io-timeout", "1h", "--action", "update")
+		cmd.Stderr = stderr
+		wait := start(t, cmd)
+		c.awaitCommits(t, 1)
+		hung.Store(true)
+		statement := "DROP TABLE IF EXISTS " + c.tables(t, "")
+		_ = cmd.Process.Signal(os.Interrupt)
+		sqlAwait(t, "the statement", func() bool { return strings.Contains(readFile(t, notices), statement) })
+		_ = cmd.Process.Kill()
+		wait().want(t, -1)
+		c.run(t, "--ops", "3").want(t, exitPass, statement)
 	})
 }
 

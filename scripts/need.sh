@@ -16,8 +16,8 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd ;;
-		make | fio | chromium | zstd | python3) want "$tool" "$tool" ;;
+		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer ;;
+		make | fio | chromium | zstd | python3 | pgbouncer) want "$tool" "$tool" ;;
 		gcc) want gcc gcc libc6-dev ;;
 		procps) want pgrep procps ;;
 		qemu-nbd) want qemu-nbd qemu-utils ;;

@@ -5,8 +5,12 @@
 #
 #   postgres.sh install             get Debian's PostgreSQL, unless there is one
 #   postgres.sh create              start a cluster in a new temporary folder, and print the folder
+#   postgres.sh init                the same, but do not start it
+#   postgres.sh standby DIR         start a standby of the cluster in a new folder, and print that
+#   postgres.sh serve DIR [ARG...]  run the cluster in the foreground, as --server needs it
+#   postgres.sh pool DIR MODE PORT  run PgBouncer before it, in the foreground, on a socket in DIR
 #   postgres.sh kill DIR            SIGKILL every process of the cluster
-#   postgres.sh start DIR           start it again
+#   postgres.sh start|stop|promote DIR
 #   postgres.sh remove DIR          stop it and delete its folder
 #   postgres.sh tool NAME ARG...    run one of PostgreSQL's programs, such as pgbench
 set -eu
@@ -60,27 +64,41 @@ install() {
 	find_programs || fail "apt-get gave no initdb: install PostgreSQL, and put the folder of its initdb in PATH"
 }
 
-# Runs a server program in the cluster's folder, with none of the user's PG*
+# Becomes a server program in the cluster's folder, with none of the user's PG*
 # variables. PostgreSQL refuses to be root.
-server() {
-	set -- env -i -C "$dir" PATH="$PATH" LD_LIBRARY_PATH="${LD_LIBRARY_PATH:-}" "$@"
+become() {
+	set -- env -i -C "$dir" PATH="$PATH:/usr/sbin" LD_LIBRARY_PATH="${LD_LIBRARY_PATH:-}" "$@"
 	if [ "$(id -u)" = 0 ]; then
 		set -- setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups "$@"
 	fi
-	"$@" </dev/null >>"$dir/log" 2>&1
+	exec "$@" </dev/null
 }
 
-start() {
-	server "$bin/pg_ctl" start --wait --pgdata=data || fail "the server did not start: $(tail -n 20 "$dir/log")"
+server() {
+	(become "$@") >>"$dir/log" 2>&1
 }
 
-create() {
+# control VERB [ARG...]
+control() {
+	server "$bin/pg_ctl" "$@" --wait --pgdata=data || fail "the server did not $1: $(tail -n 20 "$dir/log")"
+}
+
+make_folder() {
 	dir=$(mktemp -d "${TMPDIR:-/tmp}/stampede-pg-XXXXXX")
 	trap remove EXIT
 	: >"$dir/log"
 	if [ "$(id -u)" = 0 ]; then
 		chown -R nobody "$dir"
 	fi
+}
+
+keep_folder() {
+	trap - EXIT
+	echo "$dir"
+}
+
+init() {
+	make_folder
 	server "$bin/initdb" --no-sync --no-locale --encoding=UTF8 --auth=trust --username=postgres data ||
 		fail "initdb failed: $(tail -n 20 "$dir/log")"
 	# Segments in /dev/shm would outlive a killed cluster; mapped files go with its folder.
@@ -92,9 +110,33 @@ create() {
 		dynamic_shared_memory_type = mmap
 		log_min_error_statement = fatal
 	END
-	start
-	trap - EXIT
-	echo "$dir"
+}
+
+standby() {
+	primary=$dir
+	make_folder
+	server "$bin/pg_basebackup" --host="$primary" --username=postgres --pgdata=data --write-recovery-conf --checkpoint=fast --no-sync ||
+		fail "pg_basebackup failed: $(tail -n 20 "$dir/log")"
+	echo "unix_socket_directories = '$dir'" >>"$dir/data/postgresql.conf"
+	control start
+	keep_folder
+}
+
+# pool MODE PORT
+pool() {
+	cat >"$dir/pool-$2.ini" <<-END
+		[databases]
+		* = host=$dir port=5432 user=postgres
+		[pgbouncer]
+		unix_socket_dir = $dir
+		listen_port = $2
+		auth_type = any
+		pool_mode = $1
+		default_pool_size = 4
+		server_login_retry = 1
+	END
+	chmod a+r "$dir/pool-$2.ini"
+	become pgbouncer "pool-$2.ini"
 }
 
 kill_all() {
@@ -121,9 +163,11 @@ remove() {
 verb=${1:-}
 case $verb in
 install) install ;;
-create)
+create | init)
 	install
-	create
+	init
+	[ "$verb" = init ] || control start
+	keep_folder
 	;;
 tool)
 	install
@@ -131,17 +175,21 @@ tool)
 	shift 2
 	exec "$bin/$name" "$@"
 	;;
-kill | start | remove)
+standby | serve | pool | kill | start | stop | promote | remove)
 	dir=$(realpath "${2:?usage: postgres.sh $verb DIR}")
 	case ${dir##*/} in
 	stampede-pg-*) ;;
 	*) fail "$dir was not made by postgres.sh create" ;;
 	esac
 	install
+	shift 2
 	case $verb in
+	serve) become "$bin/postgres" -D data "$@" ;;
+	pool) pool "${1:?usage: postgres.sh pool DIR MODE PORT}" "${2:?usage: postgres.sh pool DIR MODE PORT}" ;;
 	kill) kill_all ;;
+	start | stop | promote) control "$verb" ;;
 	*) "$verb" ;;
 	esac
 	;;
-*) fail "usage: postgres.sh install | create | kill DIR | start DIR | remove DIR | tool NAME ARG..." ;;
+*) fail "the top of this script lists what it can do" ;;
 esac

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/stampede/stampede/cmd/internal/recordflags"
 	"github.com/stampede/stampede/recorder/sql"
 )
 
@@ -29,11 +30,13 @@ func sqlCommand() *cobra.Command {
 		Short:   "Look for lost updates in a server that speaks PostgreSQL's protocol",
 		Long: `Many clients increment one row, and insert rows that depend on what they read, in tables
 made for the run and dropped after it. Every value read must agree with what the server
-said had committed. Crash the server or cut its network meanwhile: the clients reconnect.
+said had committed, also across crashes, restarts, power cuts and commands of your own.
 
 The PG* variables, the service file and the password file apply as they do for psql.`,
 		Example: `  stampede sql --dsn postgres://tester@localhost/scratch
   stampede sql --dsn "host=db1 dbname=scratch" --duration 10m -o failover.arrows.zst
+  stampede sql --server "postgres -D data" --storage data --crashes 5
+  stampede sql --no-keys --no-returning --autocommit                only plain SQL
   stampede sql --action select-update --isolation read-committed    see a lost update`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -45,6 +48,7 @@ The PG* variables, the service file and the password file apply as they do for p
 			for _, action := range actions {
 				o.Actions = append(o.Actions, sql.Action(action))
 			}
+			o.Outputs = live.outputs()
 			if o.Notices = cmd.ErrOrStderr(); term.IsTerminal(int(os.Stderr.Fd())) {
 				o.Progress = os.Stderr
 			}
@@ -62,10 +66,18 @@ The PG* variables, the service file and the password file apply as they do for p
 	flags.Var(positive[time.Duration]{&o.Duration, time.ParseDuration}, "duration", "stop after this `TIME` (default 10s, without --ops)")
 	flags.Var(positive[int]{&o.Workers, strconv.Atoi}, "workers", "run `N` clients, each with a connection")
 	flags.BoolVar(&o.NoReturning, "no-returning", false, "leave out RETURNING, for a server that lacks it")
+	flags.BoolVar(&o.NoKeys, "no-keys", false, "make tables without a primary key, for a server that refuses one")
+	flags.BoolVar(&o.Autocommit, "autocommit", false, "send no BEGIN, for a server or pooler that refuses transactions; leaves out select-update")
+	flags.StringArrayVar(&o.Unknown, "unknown", nil, "a SQLSTATE, or `TEXT` in a message, that on this server is an ordinary outage and leaves the outcome open (repeatable)")
 	flags.StringArrayVar(&o.NotCommitted, "not-committed", nil, "a SQLSTATE, or `TEXT` in a message, that on this server means a certain rollback (repeatable)")
 	flags.Var(positive[time.Duration]{&o.IOTimeout, time.ParseDuration}, "io-timeout", "give up on one attempt or connection after this `TIME`")
 	flags.Var(positive[time.Duration]{&o.ReconnectTimeout, time.ParseDuration}, "reconnect-timeout", "give up on a server that is down after this `TIME`")
 	flags.Lookup("duration").DefValue = "0"
+	recordflags.BindServer(flags, recordflags.Server{
+		Command: &o.Server, CrashCommand: &o.CrashCommand, RecoverCommand: &o.RecoverCommand, Storage: &o.Storage,
+		During: &o.During, StorageFaults: &o.StorageFaults, AllowServed: &o.AllowServed, StartTimeout: &o.StartTimeout,
+	})
+	recordflags.BindOutages(flags, &o.Crashes, &o.Restarts)
 	live.bind(flags)
 	for name, words := range map[string][]string{
 		"action":    {string(sql.Update), string(sql.SelectUpdate), string(sql.InsertSelect)},

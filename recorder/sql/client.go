@@ -14,7 +14,7 @@ import (
 type client struct {
 	session
 	number  uint32
-	sql     statements
+	sql     *statements
 	journal *journal.Journal
 }
 
@@ -68,6 +68,11 @@ func counted(tag pgconn.CommandTag) bool {
 
 // perform logs the call, runs the operation under its deadline and logs the outcome.
 func (c *client) perform(call formats.Event, operation func() formats.Event) {
+	if c.isNew {
+		c.isNew = false
+		c.used.Store(c.address, true)
+		c.journal.NoteEvent(formats.Event{Client: c.number, Detail: &formats.Detail{Key: formats.NoteConnected, Data: c.address}})
+	}
 	call.Client = c.number
 	id := c.journal.Call(call)
 	c.startClock()
@@ -93,11 +98,8 @@ func (c *client) transaction(body func() formats.Event) formats.Event {
 		c.rollBack()
 		return outcome
 	}
-	switch tag, err := c.query("COMMIT", nil); {
-	case err != nil:
+	if _, err := c.query("COMMIT", nil); err != nil {
 		return c.outcome(err, commitSent)
-	case tag.String() == "ROLLBACK":
-		return c.outcome(errRolledBack, beforeCommit)
 	}
 	return outcome
 }
@@ -106,26 +108,31 @@ func attemptCall(op formats.Op, action Action) formats.Event {
 	return formats.Event{Op: op, Detail: &formats.Detail{Text: string(action)}}
 }
 
+// write sends one statement that changes one row.
+func (c *client) write(statement string, reached stage) formats.Event {
+	a, err := c.oneRow(statement, c.sql.returning)
+	if err != nil {
+		return c.outcome(err, reached)
+	}
+	return a.outcome()
+}
+
 func (c *client) update() {
 	c.perform(attemptCall(formats.Increment, Update), func() formats.Event {
-		a, err := c.oneRow(c.sql.update, c.sql.returning)
-		if err != nil {
-			return c.outcome(err, commitSent)
-		}
-		return a.outcome()
+		return c.write(c.sql.alone(c.sql.increment(c.sql.counterRow)), commitSent)
 	})
 }
 
 func (c *client) selectUpdate() {
 	c.perform(attemptCall(formats.Increment, SelectUpdate), func() formats.Event {
 		return c.transaction(func() formats.Event {
-			read, err := c.oneRow(c.sql.read(counterRow), true)
+			read, err := c.oneRow(c.sql.read(c.sql.counterRow), true)
 			if err != nil {
 				return c.outcome(err, beforeCommit)
 			} else if read.oddTag != "" {
 				return formats.Event{Phase: formats.Fail, Detail: &formats.Detail{Data: read.oddTag}}
 			}
-			stored, err := c.oneRow(c.sql.store(counterRow, read.value+1), false)
+			stored, err := c.oneRow(c.sql.store(c.sql.counterRow, read.value+1), false)
 			if err != nil {
 				return c.outcome(err, beforeCommit)
 			}
@@ -135,26 +142,22 @@ func (c *client) selectUpdate() {
 	})
 }
 
-// insertSelect states its level in a transaction of its own, because its rule
-// depends on the level, and a connection pooler can drop a session's setting.
 func (c *client) insertSelect(generation, attempt int64) {
 	call := attemptCall(formats.Insert, InsertSelect)
 	call.Block, call.Value, call.Flags = uint64(generation), uint64(attempt), formats.HasValue
 	c.perform(call, func() formats.Event {
-		return c.transaction(func() formats.Event {
-			a, err := c.oneRow(c.sql.insert(generation, attempt), c.sql.returning)
-			if err != nil {
-				return c.outcome(err, beforeCommit)
-			}
-			return a.outcome()
-		})
+		statement := c.sql.insert(generation, attempt)
+		if c.sql.autocommit {
+			return c.write(statement, commitSent)
+		}
+		return c.transaction(func() formats.Event { return c.write(statement, beforeCommit) })
 	})
 }
 
 func (c *client) read() (err error) {
 	c.perform(formats.Event{Op: formats.Read}, func() formats.Event {
 		var a answer
-		if a, err = c.oneRow(c.sql.read(counterRow), true); err != nil {
+		if a, err = c.oneRow(c.sql.alone(c.sql.read(c.sql.counterRow)), true); err != nil {
 			return c.outcome(err, beforeCommit)
 		}
 		return a.outcome()
@@ -165,7 +168,7 @@ func (c *client) read() (err error) {
 func (c *client) scan(generation int64) (err error) {
 	c.perform(formats.Event{Op: formats.Scan, Block: uint64(generation)}, func() formats.Event {
 		var values []int64
-		if values, _, err = c.numbers(c.sql.scan(generation), 2); err != nil {
+		if values, _, err = c.numbers(c.sql.alone(c.sql.scan(generation)), 2); err != nil {
 			return c.outcome(err, beforeCommit)
 		}
 		outcome := formats.Event{Phase: formats.OK}

@@ -24,7 +24,8 @@ func TestUsualDSNsGiveTheirPasswordAndHideIt(t *testing.T) {
 		"postgres://me:kumquat@db:5433/shop":                         "kumquat",
 		"\ufeff postgres://me:kumquat@db:5433/shop\r\n":              "kumquat",
 		"postgresql://me:kum%40q%2Fuat@db:5433/shop?sslmode=require": "kum@q/uat",
-		"postgres://me:kum:q?uat@db:5433,db2:5433/shop":              "kum:q?uat",
+		"postgres://me:kum:q?uat@db:5433/shop":                       "kum:q?uat",
+		"postgres://me:me@db:5433/shop":                              "me",
 		"postgres://db:5433/shop?user=me&password=kum@quat":          "kum@quat",
 		`host=db port=5433 user=me dbname=shop password = 'k\' @:/'`: "k' @:/",
 		target + " options='-c statement_timeout=5s'":                "",
@@ -80,6 +81,42 @@ func TestMistypedDSNsAreRefusedWithoutAQuote(t *testing.T) {
 			if strings.Contains(err.Error(), part) {
 				t.Errorf("%s gives: %v", dsn, err)
 			}
+		}
+	}
+}
+
+func TestEveryHostIsNamedOnce(t *testing.T) {
+	withoutPGVariables(t)
+	config, err := parseDSN("postgres://me@a:1,b:2/shop?sslmode=prefer")
+	if err != nil || describeTarget(config) != "host=a,b port=1,2 user=me dbname=shop" {
+		t.Errorf("got %q, %v", describeTarget(config), err)
+	}
+}
+
+func TestAMaskDoesNotGiveThePasswordAway(t *testing.T) {
+	withoutPGVariables(t)
+	const message = `password authentication failed for user "tester" of shop on postgres: not kumquat, nor %20marmalade`
+	for password, want := range map[string]string{
+		"postgres": message, "password": message, "tester": message, "test": message, "shop": message, "then": message, "i": message,
+		"kumquat": strings.Replace(message, "kumquat", "***", 1), "marmalade": strings.Replace(message, "marmalade", "***", 1),
+	} {
+		config, err := parseDSN("host=db user=tester dbname=shop password=" + password)
+		if got := secretOf(config).mask(message); err != nil || got != want {
+			t.Errorf("%s gives %q, %v", password, got, err)
+		}
+	}
+}
+
+func TestTheClientsOwnSettingsDoNotReachTheServer(t *testing.T) {
+	withoutPGVariables(t)
+	config, err := parseDSN("host=db keepalives=1 keepalives_idle=5 gssencmode=disable tcp_user_timeout=9 fallback_application_name=x client_encoding=auto")
+	if err != nil || len(config.RuntimeParams) != 1 || config.RuntimeParams["application_name"] != "x" {
+		t.Errorf("got %v, %v", config, err)
+	}
+	for _, setting := range []string{"gssencmode=require", "hostaddr=x", "sslcrl=x", "ssl_min_protocol_version=TLSv1.3"} {
+		name, _, _ := strings.Cut(setting, "=")
+		if _, err := parseDSN("host=db " + setting); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s gives %v", setting, err)
 		}
 	}
 }

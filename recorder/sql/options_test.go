@@ -18,12 +18,15 @@ func TestOptionsAreSpelledOutAsACommand(t *testing.T) {
 
 func TestBadOptionsNameTheirFlag(t *testing.T) {
 	for want, o := range map[string]Options{
-		"--action":                 {Actions: []Action{"upsert"}},
-		"--isolation":              {Isolation: "serializable; DROP TABLE t"},
-		"--workers":                {Workers: maxWorkers + 1},
-		"--ops":                    {Ops: -1},
-		"an empty --not-committed": {NotCommitted: []string{" "}},
-		"seems to hold a DSN":      {NotCommitted: []string{"--dsn=postgres://me:kumquat@db"}},
+		"--action":                     {Actions: []Action{"upsert"}},
+		"--isolation":                  {Isolation: "serializable; DROP TABLE t"},
+		"--workers":                    {Workers: maxWorkers + 1},
+		"an empty --unknown":           {Unknown: []string{""}},
+		"with --autocommit":            {Autocommit: true, Actions: []Action{SelectUpdate}},
+		"give --server or --crash-cmd": {Crashes: 1},
+		"--ops":                        {Ops: -1},
+		"an empty --not-committed":     {NotCommitted: []string{" "}},
+		"seems to hold a DSN":          {NotCommitted: []string{"--dsn=postgres://me:kumquat@db"}},
 	} {
 		if _, err := o.resolve(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, want %q", o, err, want)

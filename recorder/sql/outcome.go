@@ -14,7 +14,7 @@ import (
 
 // The SQLSTATEs that the recorder acts on.
 const (
-	uniqueViolation      = "23505"
+	duplicateTable       = "42P07"
 	readOnlyTransaction  = "25006"
 	serializationFailure = "40001"
 	deadlockDetected     = "40P01"
@@ -36,8 +36,8 @@ const (
 
 // classifier turns errors into outcomes.
 type classifier struct {
-	notCommitted []string
-	password     secret
+	notCommitted, unknown []string
+	password              secret
 }
 
 // outcome is Unknown unless the error proves that nothing committed. The class
@@ -45,41 +45,67 @@ type classifier struct {
 // cancelled statement or terminated backend may already have committed.
 func (c classifier) outcome(err error, reached stage) formats.Event {
 	e := formats.Event{Phase: formats.Unknown, Detail: &formats.Detail{}}
+	rolledBack := errors.Is(err, errRolledBack)
 	if reply, ok := errors.AsType[*pgconn.PgError](err); ok {
+		var entry string
+		if entry, rolledBack = c.declared(reply); entry == "" {
+			rolledBack = isConflict(err)
+		}
 		e.Flags = formats.Replied
-		e.Detail.Code, e.Detail.Text, e.Detail.Expect = printable(reply.Code), c.clean(reply.Message), c.clean(c.declared(reply))
+		e.Detail.Code, e.Detail.Text, e.Detail.Expect = printable(reply.Code), c.clean(reply.Message), c.clean(entry)
 	} else {
 		e.Detail.Text = c.clean(err.Error())
 	}
-	if code := sqlstate(err); reached == beforeCommit || code == serializationFailure || code == deadlockDetected || e.Detail.Expect != "" {
+	if reached == beforeCommit || rolledBack {
 		e.Phase, e.Flags = formats.Fail, 0
 	}
 	return e
 }
 
+func isConflict(err error) bool { return inClass(err, serializationFailure, deadlockDetected) }
+
+// inClass says whether err is a reply whose SQLSTATE begins with one of the prefixes.
+func inClass(err error, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(sqlstate(err), prefix) })
+}
+
 // codeWithDigit tells a SQLSTATE from a short word, so that it is not looked for among the numbers in a message.
 var codeWithDigit = regexp.MustCompile(`^[[:alpha:]]*[0-9][[:alnum:]]*$`)
 
-// declared returns the user's entry that matches reply, if any.
-func (c classifier) declared(reply *pgconn.PgError) string {
-	for _, entry := range c.notCommitted {
-		entry = strings.TrimSpace(entry)
+// declared returns the user's entry that matches reply, if any. A part of a
+// message says more than a SQLSTATE, and between equals the outcome stays unknown.
+func (c classifier) declared(reply *pgconn.PgError) (entry string, rolledBack bool) {
+	inMessage := func(entry string) bool {
 		isCode := len(entry) == 5 && codeWithDigit.MatchString(entry)
-		if strings.EqualFold(entry, reply.Code) || !isCode && strings.Contains(strings.ToLower(reply.Message), strings.ToLower(entry)) {
-			return entry
+		return !isCode && strings.Contains(strings.ToLower(reply.Message), strings.ToLower(entry))
+	}
+	isCode := func(entry string) bool { return strings.EqualFold(entry, reply.Code) }
+	for _, matches := range []func(string) bool{inMessage, isCode} {
+		for i, entry := range slices.Concat(c.unknown, c.notCommitted) {
+			if entry = strings.TrimSpace(entry); matches(entry) {
+				return entry, i >= len(c.unknown)
+			}
 		}
 	}
-	return ""
+	return "", false
 }
 
 // lasting says whether the same statement would meet err again, however long one waited.
 func (c classifier) lasting(err error) bool {
-	reply, ok := errors.AsType[*pgconn.PgError](err)
-	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting || !ok || c.declared(reply) != "" {
+	if !isReply(err) {
 		return false
 	}
+	reply, _ := errors.AsType[*pgconn.PgError](err)
+	entry, _ := c.declared(reply)
 	// Unsupported, read-only, no schema, bad syntax or privilege or name, internal.
-	return slices.ContainsFunc([]string{"0A", "25", "3F", "42", "XX"}, func(class string) bool { return strings.HasPrefix(reply.Code, class) })
+	return entry == "" && inClass(err, "0A", "25", "3F", "42", "XX")
+}
+
+// isReply says whether err is a server's answer to a statement.
+func isReply(err error) bool {
+	_, replied := errors.AsType[*pgconn.PgError](err)
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	return replied && !connecting
 }
 
 // clean makes a text from the server or the driver fit for a log or a terminal.

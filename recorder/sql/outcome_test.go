@@ -46,6 +46,22 @@ func TestOnlyProofMakesAFailure(t *testing.T) {
 	}
 }
 
+func TestTheMoreExactDeclarationWins(t *testing.T) {
+	c := classifier{notCommitted: []string{"restart read", "OC000", "AB123"}, unknown: []string{"xx000", "timed out", "AB123", "40001"}}
+	for reply, want := range map[pgconn.PgError]formats.Phase{
+		{Code: "XX000"}: formats.Unknown,
+		{Code: "XX000", Message: "Restart read required"}: formats.Fail,
+		{Code: "OC000"}:                       formats.Fail,
+		{Code: "OC000", Message: "timed out"}: formats.Unknown,
+		{Code: "AB123"}:                       formats.Unknown,
+		{Code: "40001"}:                       formats.Unknown,
+	} {
+		if got := c.outcome(&reply, commitSent); got.Phase != want || got.Detail.Expect == "" || c.lasting(&reply) {
+			t.Errorf("%v gives phase %d, for the entry %q", &reply, got.Phase, got.Detail.Expect)
+		}
+	}
+}
+
 func TestAServersTextIsMaskedAndBounded(t *testing.T) {
 	got := classifier{password: "kum\tquat"}.clean("bad kum\tquat\x1b[2J\n\t" + strings.Repeat("é", maxMessageBytes))
 	if !strings.HasPrefix(got, "bad *** [2J é") || !strings.HasSuffix(got, "é") || len(got) > maxMessageBytes {

@@ -12,31 +12,14 @@ import (
 // retryEvery paces the tries at a server that is down.
 const retryEvery = 50 * time.Millisecond
 
-// server is what all the sessions of a run share.
-type server struct {
-	classifier
-	config  *pgconn.Config
-	timeout time.Duration
-}
-
-func newServer(o Options) (*server, error) {
-	config, err := parseDSN(o.DSN)
-	if err != nil {
-		return nil, err
-	}
-	if o.Isolation != "" {
-		config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
-			return conn.Exec(ctx, "SET SESSION CHARACTERISTICS AS TRANSACTION "+o.Isolation.clause()).Close()
-		}
-	}
-	return &server{classifier{o.NotCommitted, secret(config.Password)}, config, o.IOTimeout}, nil
-}
-
 // session is one client's connection. It speaks the simple query protocol
 // through pgconn, which sends each statement once and prepares nothing.
 type session struct {
 	*server
 	conn *pgconn.PgConn
+	// address is that of the server which conn reached. It is new until the log has it.
+	address string
+	isNew   bool
 }
 
 func (s *session) connected() bool { return s.conn != nil && !s.conn.IsClosed() }
@@ -44,9 +27,8 @@ func (s *session) connected() bool { return s.conn != nil && !s.conn.IsClosed() 
 // connect does nothing to a session that is connected.
 func (s *session) connect(ctx context.Context) (err error) {
 	if !s.connected() {
-		ctx, cancel := context.WithTimeout(ctx, s.timeout)
-		defer cancel()
-		s.conn, err = pgconn.ConnectConfig(ctx, s.config)
+		s.conn, s.address, err = s.open(ctx)
+		s.isNew = true
 	}
 	return err
 }
@@ -65,9 +47,9 @@ func (s *session) close() {
 	}
 }
 
-// query sends one statement, and gives each row to visit, if there is one. It
-// returns only when the server is ready again, since an autocommit statement
-// can still fail after its rows.
+// query sends one statement, alone or between BEGIN and COMMIT, and gives each
+// row to visit, if there is one. It returns only when the server is ready again,
+// since an autocommit statement can still fail after its rows.
 func (s *session) query(statement string, visit func(row [][]byte)) (tag pgconn.CommandTag, err error) {
 	results := s.conn.Exec(context.Background(), statement)
 	for err == nil && results.NextResult() {
@@ -77,10 +59,16 @@ func (s *session) query(statement string, visit func(row [][]byte)) (tag pgconn.
 				visit(result.Values())
 			}
 		}
-		tag, err = result.Close()
+		var next pgconn.CommandTag
+		if next, err = result.Close(); next.String() != "COMMIT" {
+			tag = next
+		}
 	}
 	if closeErr := results.Close(); err == nil {
 		err = closeErr
+	}
+	if err == nil && tag.String() == "ROLLBACK" && statement != "ROLLBACK" {
+		err = errRolledBack
 	}
 	return tag, err
 }
@@ -113,12 +101,38 @@ func (s *session) numbers(statement string, width int) (list []int64, tag pgconn
 func (s *session) exec(statement string) error {
 	s.startClock()
 	_, err := s.query(statement, nil)
+	s.leaveTransactionAfter(err)
 	return err
+}
+
+// texts returns the first column of a question that other servers may refuse.
+func (s *session) texts(statement string) (column []string) {
+	const maxRows = 100
+	if !s.connected() {
+		return nil
+	}
+	s.startClock()
+	_, _ = s.query(statement, func(row [][]byte) {
+		if len(row) > 0 && len(column) < maxRows {
+			column = append(column, string(row[0]))
+		}
+	})
+	return column
+}
+
+func (s *session) leaveTransactionAfter(err error) {
+	if err != nil && s.inTransaction() {
+		s.rollBack()
+	}
 }
 
 // rollBack ends a transaction for certain, so that no later COMMIT can take it along.
 func (s *session) rollBack() {
-	if s.connected() && (s.exec("ROLLBACK") != nil || s.inTransaction()) {
+	if !s.connected() {
+		return
+	}
+	s.startClock()
+	if _, err := s.query("ROLLBACK", nil); err != nil || s.inTransaction() {
 		s.close()
 	}
 }
@@ -134,18 +148,18 @@ func (s *session) persist(ctx context.Context, patience time.Duration, step func
 		if err == nil {
 			err = step()
 		}
-		if err == nil || s.lasting(err) || time.Now().After(end) || !pause(ctx) {
+		if err == nil || s.lasting(err) || time.Now().After(end) || !pause(ctx, retryEvery) {
 			return err
 		}
 	}
 }
 
 // pause waits for the next try, and reports false if ctx ends first.
-func pause(ctx context.Context) bool {
+func pause(ctx context.Context, length time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false
-	case <-time.After(retryEvery):
+	case <-time.After(length):
 		return true
 	}
 }

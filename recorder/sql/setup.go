@@ -1,30 +1,78 @@
 package sql
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
-// connectAll opens every worker's connection. It waits only for a server that says that it is starting or stopping.
+// connectFirst waits only for a server that says that it is starting or stopping.
+func connectFirst(ctx context.Context, c *client) error {
+	err := c.connect(ctx)
+	if inClass(err, "57") {
+		err = c.persist(ctx, c.timeout, func() error { return nil })
+	}
+	return err
+}
+
+// explainConnect adds advice to the error of a run's first connection.
+func (s *server) explainConnect(err error) error {
+	advice := "check --dsn and the PG* variables, and that the server is running"
+	switch {
+	case sqlstate(err) == undefinedObject && s.config.Password != "":
+		return fmt.Errorf("the server does not know a setting in the DSN, which may be a part of the password; %s", dsnAdvice)
+	case errors.Is(err, errOtherLevel):
+		advice = "with --autocommit no statement can state a level, so leave out --isolation, or set default_transaction_isolation for the role or the database"
+	case errors.Is(err, errReadOnly):
+		advice = "connect to a server that takes writes"
+	}
+	return fmt.Errorf("%s; %s", s.clean(err.Error()), advice)
+}
+
+// connectAll opens the other workers' connections side by side, since each may have to wait for a hung host.
 func connectAll(ctx context.Context, clients []*client) error {
-	for i, c := range clients {
-		err := c.connect(ctx)
-		if strings.HasPrefix(sqlstate(err), "57") {
-			err = c.persist(ctx, c.timeout, func() error { return nil })
+	const atOnce = 16
+	for some := range slices.Chunk(clients, atOnce) {
+		var connecting sync.WaitGroup
+		for _, c := range some {
+			connecting.Go(func() { _ = c.connect(ctx) }) // One that fails is tried again, alone.
 		}
-		switch {
-		case err == nil:
-		case i > 0:
-			return fmt.Errorf("the server took %d of %d connections: %s; use fewer --workers", i, len(clients), c.clean(err.Error()))
-		case sqlstate(err) == undefinedObject && c.password != "":
-			return fmt.Errorf("the server does not know a setting in the DSN, which may be a part of the password; %s", dsnAdvice)
-		default:
-			return fmt.Errorf("%s; check --dsn and the PG* variables, and that the server is running", c.clean(err.Error()))
+		connecting.Wait()
+		for _, c := range some {
+			if err := connectFirst(ctx, c); err != nil {
+				taken := len(slices.DeleteFunc(slices.Clone(clients), func(c *client) bool { return !c.connected() }))
+				return fmt.Errorf("the server took %d of %d connections: %s; use fewer --workers", taken, len(clients), c.clean(err.Error()))
+			}
 		}
 	}
 	return nil
+}
+
+// facts asks for the server's settings that bear on a finding. Other servers may have none of them.
+func (s *session) facts() map[string]string {
+	facts := map[string]string{}
+	for _, name := range []string{"server_version", "synchronous_commit", "synchronous_standby_names", "fsync", "default_transaction_isolation"} {
+		if value := s.texts("SHOW " + name); len(value) == 1 && value[0] != "" {
+			facts[name] = s.clean(value[0])
+		}
+	}
+	return facts
+}
+
+// adoptLevel makes the run rely on the server's default level, which every later connection must then have too.
+func (s *session) adoptLevel(ctx context.Context) error {
+	return s.persist(ctx, s.timeout, func() (err error) {
+		ctx, cancel := context.WithTimeout(ctx, s.timeout)
+		defer cancel()
+		s.level, err = defaultLevel(ctx, s.conn)
+		return err
+	})
 }
 
 // tables makes and drops the tables of one run.
@@ -35,119 +83,91 @@ type tables struct {
 	made []string
 }
 
-// create may repeat each of its statements, so that a run can start amid faults.
-func (t *tables) create(ctx context.Context) error {
+// names lists the tables that the run needs.
+func (t *tables) names() (names []string) {
 	if t.options.usesCounter() {
-		if err := t.createTable(ctx, t.sql.counter, t.sql.createCounter()); err != nil {
-			return err
-		}
-		// An earlier try with an unknown outcome may have got there first.
-		err := t.persist(ctx, t.timeout, func() error {
-			if err := t.exec(t.sql.startCounter()); sqlstate(err) != uniqueViolation {
-				return err
-			}
-			return nil
-		})
-		if err != nil {
-			return t.refusal(t.sql.startCounter(), err)
-		}
+		names = append(names, t.sql.counter)
 	}
 	if t.options.usesRows() {
-		if err := t.createTable(ctx, t.sql.rows, t.sql.createRows()); err != nil {
+		names = append(names, t.sql.rows)
+	}
+	return names
+}
+
+// create may repeat each of its statements, so that a run can start amid faults.
+func (t *tables) create(ctx context.Context) error {
+	refused := t.createTables(ctx, *t.sql)
+	if refused != nil {
+		keyless := *t.sql
+		keyless.keys = false
+		if !t.sql.keys || !isReply(refused.err) || t.createTables(ctx, keyless) != nil {
+			return t.explain(refused)
+		}
+		refused.flags = []string{"--no-keys"}
+		// The user should hear of all the flags at once.
+		if more := t.rehearse(ctx); more != nil {
+			refused.flags = append(refused.flags, more.flags...)
+		}
+		return t.explain(refused)
+	}
+	if t.options.usesCounter() {
+		// A try with an unknown outcome may commit at any later time, so each has a row of its own.
+		err := t.persist(ctx, t.timeout, func() error {
+			t.sql.counterRow++
+			return t.exec(t.sql.startCounter())
+		})
+		if err != nil {
+			return t.explain(&refusal{statement: t.sql.startCounter(), err: err})
+		}
+	}
+	if refused := t.rehearse(ctx); refused != nil {
+		return t.explain(refused)
+	}
+	return nil
+}
+
+func (t *tables) createTables(ctx context.Context, sql statements) *refusal {
+	for _, name := range t.names() {
+		statement := sql.createCounter()
+		if name == sql.rows {
+			statement = sql.createRows()
+		}
+		mayExist := false
+		err := t.persist(ctx, t.timeout, func() error {
+			err := t.exec(statement)
+			if sqlstate(err) == duplicateTable {
+				err = nil // An earlier try has overtaken this one.
+			}
+			mayExist = mayExist || !t.lasting(err)
 			return err
+		})
+		if mayExist && !slices.Contains(t.made, name) {
+			t.made = append(t.made, name)
 		}
-	}
-	return t.rehearse(ctx)
-}
-
-func (t *tables) createTable(ctx context.Context, name, statement string) error {
-	err := t.persist(ctx, t.timeout, func() error { return t.exec(statement) })
-	if !t.lasting(err) {
-		t.made = append(t.made, name)
-	}
-	if err != nil {
-		return t.refusal("CREATE TABLE "+name, err)
-	}
-	return nil
-}
-
-// rehearse tries the run's statements on rows that the run does not use, so
-// that one which the server will never take is an error of set-up, and not a
-// log of unknown outcomes. Any other error is for the run to record.
-func (t *tables) rehearse(ctx context.Context) error {
-	const noRow, noGeneration = 0, -1
-	var statements []string
-	for _, action := range t.options.Actions {
-		switch action {
-		case Update:
-			statements = append(statements, t.sql.read(noRow), t.sql.increment(noRow))
-		case SelectUpdate:
-			statements = append(statements, t.sql.begin, t.sql.read(noRow), t.sql.store(noRow, 0))
-		case InsertSelect:
-			statements = append(statements, t.sql.scan(noGeneration), t.sql.deleteThrough(noGeneration), t.sql.begin, t.sql.insert(noGeneration, 0))
-		}
-		for _, statement := range statements {
-			err := t.connect(ctx)
-			if err == nil {
-				err = t.exec(statement)
-			}
-			if t.lasting(err) && !strings.HasPrefix(sqlstate(err), "XX") {
-				t.rollBack()
-				return t.refusal(statement, err)
-			} else if err != nil {
-				break
-			}
-		}
-		if statements = nil; t.inTransaction() {
-			t.rollBack()
+		if err != nil {
+			return &refusal{statement: statement, err: err}
 		}
 	}
 	return nil
 }
 
-func (t *tables) refusal(statement string, err error) error {
-	advice := "see the server's log"
-	switch code := sqlstate(err); {
-	case code == noPrivilege || strings.HasPrefix(code, "3F"):
-		advice = "the user needs the CREATE privilege on a schema in its search_path, and all privileges on the tables that it creates"
-	case code == readOnlyTransaction:
-		advice = "connect to a server that takes writes"
-	case strings.Contains(statement, " RETURNING "):
-		advice = "if the server lacks RETURNING, pass --no-returning"
-	case statement == t.sql.begin:
-		advice = "choose another --isolation"
-	}
-	return fmt.Errorf("the server did not take %q: %s; %s", statement, t.clean(err.Error()), advice)
-}
+var logPosition = regexp.MustCompile(`^[[:xdigit:]]+/[[:xdigit:]]+$`)
 
-// dropAll warns of the tables that it has to leave behind.
-func (t *tables) dropAll(ctx context.Context, patience time.Duration) {
-	for i, name := range t.made {
-		err := t.persist(ctx, patience, func() error { return t.exec(drop(name)) })
-		if err == nil {
-			continue
-		}
-		if t.options.Notices != nil {
-			fmt.Fprintf(t.options.Notices, "Could not drop the run's tables: %s\nWhen the server is back, run: %s\n",
-				t.clean(err.Error()), drop(strings.Join(t.made[i:], ", ")))
-		}
+// makeDurable does what the server allows to put the new tables out of a fault's reach,
+// also under settings that lose commits, so that a finding is about the workload.
+func (t *tables) makeDurable(ctx context.Context) {
+	// PostgreSQL writes an asynchronous commit out within 600 ms.
+	const backgroundTime = time.Second
+	if !t.connected() || t.exec("CHECKPOINT") != nil {
+		pause(ctx, backgroundTime)
+	}
+	position := strings.Join(t.texts("SELECT pg_current_wal_flush_lsn()"), "")
+	if !logPosition.MatchString(position) {
 		return
 	}
-}
-
-// facts asks for the server's settings that bear on a finding. Other servers may have none of them.
-func (s *session) facts() map[string]string {
-	facts := map[string]string{}
-	for _, name := range []string{"server_version", "synchronous_commit", "fsync", "default_transaction_isolation"} {
-		if !s.connected() {
-			break
-		}
-		s.startClock()
-		_, _ = s.query("SHOW "+name, func(row [][]byte) {
-			if len(row) == 1 {
-				facts[name] = s.clean(string(row[0]))
-			}
-		})
+	ctx, cancel := context.WithTimeout(ctx, 2*backgroundTime)
+	defer cancel()
+	for cmp.Or(t.texts("SELECT 'behind' FROM pg_stat_replication WHERE flush_lsn < '"+position+"'")...) != "" && pause(ctx, retryEvery) {
+		continue
 	}
-	return facts
 }

@@ -9,24 +9,26 @@
 package sql
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder"
+	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/journal"
-	"github.com/stampede/stampede/recorder/internal/progress"
 )
 
 // Record runs the workload and writes its log to w. When ctx ends, it stops
 // early, makes its final reads and closes the log as usual.
 //
-// After an error of set-up, nothing has been written. A server that does not
-// come back is no error: the log says so, and cannot pass.
+// After an error of set-up, nothing has been written. A server that goes away by
+// itself and does not come back is no error: the log says so, and cannot pass.
+// The error of an action that fails, or of a Server that ends, wraps recorder.ErrAborted.
 func Record(ctx context.Context, w io.Writer, o Options) error {
 	o, err := o.resolve()
 	if err != nil {
@@ -36,22 +38,67 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 	if err != nil {
 		return err
 	}
-	runID := fmt.Sprintf("%016x", rand.Uint64())
-	clients := make([]*client, o.Workers)
-	for i := range clients {
-		clients[i] = &client{session: session{server: server}, number: uint32(i), sql: newStatements(runID, o)}
-		defer clients[i].close()
+	id := rand.Uint64()
+	r := &run{Options: o, server: server, id: fmt.Sprintf("%016x", id), service: action.NewService(o.service(id), server.front())}
+	sql := newStatements(r.id, o)
+	for i := range o.Workers {
+		r.clients = append(r.clients, &client{session: session{server: server}, number: uint32(i), sql: sql})
 	}
-	if err := connectAll(ctx, clients); err != nil {
-		return err
+	if err = r.connect(ctx); err == nil {
+		err = r.record(ctx, w)
 	}
+	// A server that is told to stop waits for its clients.
+	for _, c := range r.clients {
+		c.close()
+	}
+	return errors.Join(err, r.service.Close())
+}
 
-	tables := &tables{client: clients[0], options: o}
-	dropPatience := o.IOTimeout
-	defer func() { tables.dropAll(ctx, dropPatience) }()
-	header := newHeader(runID, clients[0], o)
+// run is one call of Record. Its first client also does the set-up and the final reads.
+type run struct {
+	Options
+	id      string
+	server  *server
+	service *action.Service
+	clients []*client
+}
+
+func (r *run) connect(ctx context.Context) error {
+	first := r.clients[0]
+	if r.Server != "" {
+		if err := r.service.Start(ctx, first.connect); r.server.front().Hopeless(err) {
+			return r.server.explainConnect(err)
+		} else if err != nil {
+			return errors.New(r.server.password.mask(err.Error()))
+		}
+	}
+	err := connectFirst(ctx, first)
+	if err == nil && r.Autocommit && r.Isolation == "" {
+		err = first.adoptLevel(ctx)
+	}
+	if err != nil {
+		return r.server.explainConnect(err)
+	}
+	return connectAll(ctx, r.clients)
+}
+
+func (r *run) record(ctx context.Context, w io.Writer) error {
+	tables := &tables{client: r.clients[0], options: r.Options}
+	tables.nameLeftovers()
+	stopWatching, dropPatience := tables.nameOnInterrupt(ctx), r.IOTimeout
+	defer func() {
+		warning := tables.dropAll(ctx, dropPatience)
+		if stopWatching(); warning != "" {
+			tables.notify("%s", warning)
+		}
+	}()
+	plan := r.service.Plan()
+	header := r.header(plan)
 	if err := tables.create(ctx); err != nil {
 		return err
+	}
+	if r.hasFaults() {
+		tables.makeDurable(ctx)
 	}
 	header.Started = time.Now()
 	log, err := formats.NewLogWriter(w, header)
@@ -59,57 +106,31 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 		return fmt.Errorf("cannot write the log: %w", err)
 	}
 	j := journal.New(log, header.Started)
-	for _, c := range clients {
+	for _, c := range r.clients {
 		c.journal = j
 	}
-	if reason := drive(ctx, clients, o); reason != "" {
+	reason, err := r.drive(ctx, plan, j)
+	if err != nil {
+		reason = r.server.clean(journal.Summary(err))
+		err = fmt.Errorf("%w: %s", recorder.ErrAborted, r.server.password.mask(r.service.Explain(err).Error()))
+	}
+	if reason != "" {
 		j.Note(reason, formats.Aborted)
 		dropPatience = 0
 	}
-	return j.Close()
+	return errors.Join(err, j.Close())
 }
 
-func newHeader(runID string, c *client, o Options) formats.Header {
-	target := describeTarget(c.config)
-	settings := c.facts()
-	settings["isolation"] = string(o.transactionLevel())
-	return formats.Header{
-		Model: formats.ModelCounter, RunID: runID, Command: o.command(target),
-		Workload: o.workload(), Workers: o.Workers, Target: target, Settings: settings,
+func (r *run) header(plan action.Plan) formats.Header {
+	target := describeTarget(r.server.config)
+	h := formats.Header{
+		Model: formats.ModelCounter, RunID: r.id, Command: r.command(target),
+		Workload: r.workload(), Workers: r.Workers, Target: target, Settings: r.clients[0].facts(),
 	}
-}
-
-// drive runs the workers and the final reads, and says why if it could not finish them.
-func drive(ctx context.Context, clients []*client, o Options) (abortReason string) {
-	w, first := &workload{Options: o}, clients[0]
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	if o.Duration > 0 {
-		defer time.AfterFunc(o.Duration, stop).Stop()
+	if h.Settings["isolation"] = string(r.transactionLevel()); r.Autocommit {
+		h.Settings["isolation"] = string(cmp.Or(r.server.level, "unknown"))
 	}
-	go func() {
-		select {
-		case <-first.journal.Failed():
-			stop()
-		case <-running.Done():
-		}
-	}()
-
-	defer progress.Show(o.Progress, o.Ops, o.Duration, w.attempts.Load)()
-	workers, working := errgroup.WithContext(running)
-	for _, c := range clients {
-		workers.Go(func() error { return w.work(working, c) })
-	}
-	if err := workers.Wait(); err != nil {
-		// What can still be read may hold a violation.
-		_ = w.finalReads(ctx, first, 0)
-		return fmt.Sprintf("a client could send no attempt for %v: %s; bring the server back sooner, or raise --reconnect-timeout",
-			o.ReconnectTimeout, first.clean(err.Error()))
-	}
-	if err := w.finalReads(ctx, first, o.ReconnectTimeout); first.lasting(err) {
-		return "the server refused the final read: " + first.clean(err.Error())
-	} else if err != nil {
-		return fmt.Sprintf("the final read did not succeed: %s; bring the server back sooner, or raise --reconnect-timeout", first.clean(err.Error()))
-	}
-	return ""
+	plan.Announce(&h)
+	r.service.Announce(&h)
+	return h
 }

@@ -1,34 +1,55 @@
 package sql
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // statements is all the SQL that touches a run's tables. Only the run's own id and numbers go into it.
 type statements struct {
 	counter, rows string
-	begin, update string
-	returning     bool
+	// counterRow is the id of the counter's row.
+	counterRow int
+	begin      string
+	// statesLevel says that the user chose a level, which single statements must state too.
+	statesLevel                 bool
+	returning, keys, autocommit bool
 }
 
-// counterRow is the id of the counter's one row.
-const counterRow = 1
+func newStatements(runID string, o Options) *statements {
+	s := statements{counter: "stampede_" + runID + "_counter", rows: "stampede_" + runID + "_rows"}.under(o)
+	return &s
+}
 
-func newStatements(runID string, o Options) statements {
-	s := statements{
-		counter:   "stampede_" + runID + "_counter",
-		rows:      "stampede_" + runID + "_rows",
-		begin:     "BEGIN " + o.transactionLevel().clause(),
-		returning: !o.NoReturning,
-	}
-	s.update = s.increment(counterRow)
+// under gives the statements for the same tables with other options.
+func (s statements) under(o Options) statements {
+	s.begin, s.statesLevel = "BEGIN "+o.transactionLevel().clause(), o.Isolation != "" && !o.Autocommit
+	s.returning, s.keys, s.autocommit = !o.NoReturning, !o.NoKeys, o.Autocommit
 	return s
 }
 
+// alone makes a statement a whole transaction, sent in one piece. The level is never
+// a setting of the session: a pooler would lose that, and hand it to its other clients.
+func (s statements) alone(statement string) string {
+	if s.statesLevel {
+		return s.begin + "; " + statement + "; COMMIT"
+	}
+	return statement
+}
+
 func (s statements) createCounter() string {
-	return "CREATE TABLE IF NOT EXISTS " + s.counter + " (id bigint PRIMARY KEY, v bigint NOT NULL)"
+	return s.create(s.counter, "id bigint NOT NULL, v bigint NOT NULL", "id")
+}
+
+func (s statements) create(table, columns, key string) string {
+	if s.keys {
+		columns += ", PRIMARY KEY (" + key + ")"
+	}
+	return "CREATE TABLE IF NOT EXISTS " + table + " (" + columns + ")"
 }
 
 func (s statements) startCounter() string {
-	return fmt.Sprintf("INSERT INTO %s (id, v) VALUES (%d, 0)", s.counter, counterRow)
+	return fmt.Sprintf("INSERT INTO %s (id, v) VALUES (%d, 0)", s.counter, s.counterRow)
 }
 
 func (s statements) read(id int) string {
@@ -45,8 +66,7 @@ func (s statements) store(id int, total int64) string {
 
 // createRows has a key that forbids neither equal numbers nor an attempt run twice: finding those is the checker's job.
 func (s statements) createRows() string {
-	return "CREATE TABLE IF NOT EXISTS " + s.rows +
-		" (generation bigint NOT NULL, n bigint NOT NULL, attempt bigint NOT NULL, PRIMARY KEY (generation, n, attempt))"
+	return s.create(s.rows, "generation bigint NOT NULL, n bigint NOT NULL, attempt bigint NOT NULL", "generation, n, attempt")
 }
 
 func (s statements) insert(generation, attempt int64) string {
@@ -70,4 +90,4 @@ func (s statements) give(column string) string {
 	return ""
 }
 
-func drop(table string) string { return "DROP TABLE IF EXISTS " + table }
+func drop(tables ...string) string { return "DROP TABLE IF EXISTS " + strings.Join(tables, ", ") }

@@ -14,13 +14,17 @@ const (
 	readEvery = 20
 	// stretchAttempts is the length of one stretch of the mix, for each worker.
 	stretchAttempts = 8
+	// afterEffects is how long after a fault the checker excuses internal errors.
+	afterEffects = 2 * time.Second
 )
 
 // workload is what the workers of a run share.
 type workload struct {
 	Options
-	attempts    atomic.Int64
-	generations generations
+	// attempts may go up to allowed, which keeps some of Ops for the time after each action.
+	attempts, allowed atomic.Int64
+	load              *load
+	generations       generations
 }
 
 // choose alternates stretches of all the actions with stretches of one. In a
@@ -34,25 +38,48 @@ func (w *workload) choose() Action {
 }
 
 // claim takes one attempt out of the budget, if any is left.
-func (w *workload) claim() bool { return w.attempts.Add(1) <= w.Ops || w.Ops == 0 }
+func (w *workload) claim() bool {
+	for n := w.attempts.Load(); n < w.allowed.Load(); n = w.attempts.Load() {
+		if w.attempts.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
 
-func (w *workload) spent() bool { return w.Ops > 0 && w.attempts.Load() >= w.Ops }
+// held says whether the attempts allowed so far are used up.
+func (w *workload) held() bool { return w.attempts.Load() >= w.allowed.Load() }
 
-// work is one worker's part of the run. It returns an error if it could send no attempt for too long.
+// open tries each action once with no rival. A pass needs a commit of each,
+// which a short run would otherwise owe to luck.
+func (w *workload) open(ctx context.Context, c *client) {
+	for _, a := range w.Actions {
+		if ctx.Err() == nil && c.connected() {
+			_ = w.attempt(c, a) // The table of rows cannot be full yet.
+		}
+	}
+}
+
+// work is one worker's part of the run, until ctx ends. It returns an error if it could send no attempt for too long.
 func (w *workload) work(ctx context.Context, c *client) error {
 	var blockedSince time.Time
-	for ctx.Err() == nil && !w.spent() {
-		err := w.turn(ctx, c)
+	for ctx.Err() == nil {
+		if w.held() {
+			pause(ctx, pollEvery)
+			continue
+		}
+		err := w.load.admit(ctx, func() error { return w.turn(ctx, c) })
 		switch {
 		case err == nil || ctx.Err() != nil:
 			blockedSince = time.Time{}
-		case blockedSince.IsZero():
-			blockedSince = time.Now()
-			c.journal.Note(fmt.Sprintf("client %d is waiting: %s", c.number, c.clean(err.Error())), 0)
+		case blockedSince.IsZero() || w.load.resumedAfter(blockedSince):
+			if blockedSince = time.Now(); !w.load.excused() {
+				c.journal.Note(fmt.Sprintf("client %d is waiting: %s", c.number, c.clean(err.Error())), 0)
+			}
 		case time.Since(blockedSince) > w.ReconnectTimeout:
 			return err
 		default:
-			pause(ctx)
+			pause(ctx, retryEvery)
 		}
 	}
 	return nil
@@ -73,11 +100,15 @@ func (w *workload) turn(ctx context.Context, c *client) error {
 			return err
 		}
 	}
-	switch action := w.choose(); {
-	case action == InsertSelect:
+	return w.attempt(c, w.choose())
+}
+
+func (w *workload) attempt(c *client, a Action) error {
+	switch {
+	case a == InsertSelect:
 		return w.insert(c)
 	case !w.claim():
-	case action == Update:
+	case a == Update:
 		c.update()
 	default:
 		c.selectUpdate()
@@ -91,7 +122,7 @@ func (w *workload) insert(c *client) error {
 		err = c.scan(generation)
 		return err == nil
 	}, func(generation int64) bool {
-		err = c.exec(c.sql.deleteThrough(generation))
+		err = c.exec(c.sql.alone(c.sql.deleteThrough(generation)))
 		return err == nil
 	})
 	if !c.connected() {
@@ -119,8 +150,13 @@ func (w *workload) finalReads(ctx context.Context, c *client, patience time.Dura
 	}
 	var last error
 	for _, read := range reads {
+		err := c.persist(ctx, patience, read)
+		// An internal error is an outage shortly after a fault, and a finding if it stays.
+		if inClass(err, "XX") && w.hasFaults() && last == nil && pause(ctx, afterEffects) {
+			err = c.persist(ctx, patience, read)
+		}
 		// One table may be gone while the other still has something to show.
-		if err := c.persist(ctx, patience, read); c.lasting(err) {
+		if c.lasting(err) {
 			last = err
 		} else if err != nil {
 			return err

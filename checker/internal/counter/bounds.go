@@ -11,7 +11,7 @@ import (
 
 // bounds judges the values of counters: those read, and those that increments returned.
 type bounds struct {
-	found *breaches
+	found *violations
 	// byKey has one counter, unless the history has independent keys. The list has them in a fixed order.
 	byKey map[string]*counter
 	list  []*counter
@@ -29,11 +29,11 @@ type counter struct {
 	called, committed, failed, inFlight int64
 	// nextID is above the ID of every increment called so far.
 	nextID  uint64
-	highest sighting
+	highest observation
 }
 
-// sighting is a value of the counter, and the operation that returned it.
-type sighting struct {
+// observation is a value of the counter, and the operation that returned it.
+type observation struct {
 	value int64
 	id    uint64
 }
@@ -43,10 +43,10 @@ type openCall struct {
 	counter   *counter
 	amount    int64
 	committed int64
-	highest   sighting
+	highest   observation
 }
 
-func newBounds(found *breaches) *bounds {
+func newBounds(found *violations) *bounds {
 	return &bounds{found: found, byKey: map[string]*counter{}, open: map[uint64]openCall{}}
 }
 
@@ -99,15 +99,15 @@ func (b *bounds) outcome(e *formats.Event) error {
 	default:
 		return nil
 	}
-	b.judge(sighting{int64(e.Value), e.ID}, call)
-	if c.totals.crowded() {
+	b.judge(observation{int64(e.Value), e.ID}, call)
+	if c.totals.oversized() {
 		c.totals.forget(b.floor(c))
 	}
 	return nil
 }
 
 // judge treats a read as an increment of 0 that returned its total.
-func (b *bounds) judge(seen sighting, call openCall) {
+func (b *bounds) judge(seen observation, call openCall) {
 	c := call.counter
 	lost := seen.value < call.committed+call.amount
 	if lost {

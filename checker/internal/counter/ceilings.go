@@ -11,12 +11,12 @@ import "sort"
 // is hit by every failure that hits the earlier one, which can be forgotten.
 // That keeps the list about as short as the number of calls in flight.
 type ceilings struct {
-	found *breaches
+	found *violations
 	list  []ceiling
 	// lastRoom is the sum of the rises.
 	lastRoom int64
-	// patience counts down the changes until settle is worth its cost.
-	patience int
+	// untilSettle counts down the changes until settle is worth its cost.
+	untilSettle int
 }
 
 type ceiling struct {
@@ -43,7 +43,7 @@ func (c *ceilings) lower(failedID uint64, amount int64) {
 }
 
 func (c *ceilings) changed() {
-	if c.patience--; c.patience < 0 {
+	if c.untilSettle--; c.untilSettle < 0 {
 		c.settle()
 	}
 }
@@ -64,5 +64,5 @@ func (c *ceilings) settle() {
 		next.rise = room - keptRoom
 		kept, keptRoom = append(kept, next), room
 	}
-	c.list, c.lastRoom, c.patience = kept, keptRoom, len(kept)
+	c.list, c.lastRoom, c.untilSettle = kept, keptRoom, len(kept)
 }

@@ -4,7 +4,8 @@
 // It assumes nothing about how a server orders concurrent work. It does
 // assume that a statement sees what was acknowledged before it was sent. An
 // attempt with an unknown outcome, or with none, may take effect at any time
-// after its call, or never, so every prefix of a legal log is legal.
+// after its call, or never, so every prefix of a legal log is legal. No crash
+// or other action excuses a loss, since a commit is a promise of durability.
 //
 // The pass remembers the calls in flight, one bit for each recent total, and
 // the newest generations of inserts. Of a violation it keeps only operation
@@ -13,34 +14,36 @@ package counter
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
+	"slices"
 
+	"github.com/stampede/stampede/checker/internal/describe"
+	"github.com/stampede/stampede/checker/internal/reread"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
 // Decide checks a log of the counter model.
 func Decide(ctx context.Context, job result.Job) (result.Result, error) {
-	found := &breaches{onFirst: job.OnViolation}
-	p := newPass(found, job.Log.Header())
-	if err := eachEvent(ctx, job.Log, p.add); err != nil {
+	found := &violations{onFirst: job.OnViolation}
+	header := job.Log.Header()
+	p := newPass(found, header)
+	if err := reread.Events(ctx, job.Log, p.add); err != nil {
 		return result.Result{}, err
 	}
 	p.bounds.finish()
 
-	r := result.Result{Engine: "bounds", Evidence: p.evidence(), Reasons: p.tallies.gaps()}
+	r := result.Result{Engine: "bounds", Evidence: p.evidence(), Reasons: p.gaps(header), Notes: p.leftOut(header)}
 	for _, b := range found.list {
-		finding, err := rereader{ctx, job.Reopen}.explain(b)
+		finding, err := rereader{ctx, job.Reopen, header}.explain(b)
 		if err != nil {
 			return result.Result{}, fmt.Errorf("reading the log again for a witness of %s: %w", b.rule, err)
 		}
-		finding.Notes = append(finding.Notes, hints(b.rule, job.Log.Header())...)
+		finding.Notes = append(finding.Notes, hints(b.rule, header)...)
 		r.Findings = append(r.Findings, finding)
 	}
 	if len(r.Findings) > 0 {
-		r.Reasons = nil
+		r.Reasons, r.Notes = nil, nil
 	}
 	return r, nil
 }
@@ -49,13 +52,18 @@ type pass struct {
 	bounds  *bounds
 	inserts *inserts
 	tallies *tallies
+	faults  *faults
 }
 
-func newPass(found *breaches, h formats.Header) pass {
-	return pass{newBounds(found), newInserts(found, h), newTallies(found)}
+func newPass(found *violations, h formats.Header) pass {
+	f := newFaults(h)
+	return pass{newBounds(found), newInserts(found, h, f), newTallies(found, f), f}
 }
 
 func (p pass) add(e *formats.Event, _ uint64) (err error) {
+	if p.faults.add(e); e.Phase == formats.Note || !describe.FromClient(e.Op) {
+		return nil
+	}
 	p.tallies.add(e)
 	switch isInsert := e.Op == formats.Insert || e.Op == formats.Scan; {
 	case isInsert && e.Phase == formats.Call:
@@ -84,31 +92,32 @@ func (p pass) evidence() []result.Figure {
 			Count: p.inserts.verified, Of: p.tallies.ok[formats.Insert],
 		})
 	}
-	return append(figures, p.tallies.details()...)
+	committed, _, _ := p.tallies.attempts()
+	return slices.Concat(figures, p.faults.figures(committed), p.tallies.details())
 }
 
-// errEnough is how a visitor ends eachEvent early.
-var errEnough = errors.New("enough of the log was read")
-
-// eachEvent visits every call and outcome, with its row.
-func eachEvent(ctx context.Context, log formats.Reader, visit func(e *formats.Event, row uint64) error) error {
-	for row := uint64(0); ctx.Err() == nil; {
-		events, err := log.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for i := range events {
-			if events[i].Phase != formats.Note {
-				if err := visit(&events[i], row); errors.Is(err, errEnough) {
-					return nil
-				} else if err != nil {
-					return err
-				}
-			}
-			row++
-		}
+// gaps are the reasons why a log without a violation proves nothing.
+func (p pass) gaps(h formats.Header) []string {
+	if reasons := p.tallies.gaps(h); len(reasons) > 0 {
+		return reasons
 	}
-	return ctx.Err()
+	return p.faults.gaps(h)
+}
+
+// leftOut names the rules that a run of the SQL recorder gave nothing to work on.
+func (p pass) leftOut(h formats.Header) (notes []string) {
+	if len(chosenActions(h)) == 0 {
+		return nil
+	}
+	if p.tallies.ok[formats.Increment] > 0 && p.bounds.returnedTotals == 0 {
+		notes = append(notes, "not checked, since no increment returned its total: "+string(lostUpdate)+"; such a loss still shows as "+string(lostWrite))
+	}
+	if p.tallies.ok[formats.Insert] > 0 && p.inserts.returnedNumbers == 0 {
+		rules := string(changedInsert) + " and " + string(staleRead)
+		if p.inserts.serializable {
+			rules += ", apart from equal numbers"
+		}
+		notes = append(notes, "not checked, since no insert returned its number: "+rules)
+	}
+	return notes
 }

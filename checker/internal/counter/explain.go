@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
-// explain turns a breach into a sentence and a witness.
-func (r rereader) explain(b *breach) (result.Finding, error) {
+// explain turns a violation into a sentence and a witness.
+func (r rereader) explain(b *violation) (result.Finding, error) {
 	ops, err := r.fetch(b.ids)
 	if err != nil {
 		return result.Finding{}, err
@@ -28,9 +29,19 @@ func (r rereader) explain(b *breach) (result.Finding, error) {
 	case rowCount, internalError:
 		narrow(ops, nil)
 		f = result.Finding{Summary: describeReply(b.rule, ops[0]), Witness: ops}
+		if b.rule == internalError {
+			f.Notes = []string{fmt.Sprintf("If this server answers an ordinary outage so, record with --unknown %s, or with --unknown and a part of the message.",
+				describe.Value(detail(&ops[0].Outcome).Code))}
+		}
 	default:
 		narrow(ops, b.attempts)
 		f = result.Finding{Summary: describeInsert(b, ops), Witness: ops}
+	}
+	if err == nil && b.rule.isLoss() {
+		err = r.addFault(&f, b.rule, ops)
+	}
+	if err == nil {
+		err = r.addServers(&f, ops)
 	}
 	f.Rule, f.Count = string(b.rule), b.count
 	slices.SortFunc(f.Witness, func(a, b formats.Operation) int { return cmp.Compare(a.CallRow, b.CallRow) })
@@ -39,7 +50,7 @@ func (r rereader) explain(b *breach) (result.Finding, error) {
 
 func (r rereader) belowBound(op formats.Operation) (result.Finding, error) {
 	accused := []formats.Operation{op}
-	c, err := r.gather(accused, op.CallRow, func(o formats.Operation) bool {
+	c, err := r.increments(accused, op.CallRow, func(o formats.Operation) bool {
 		return o.Outcome.Phase == formats.OK && o.OutcomeRow < op.CallRow
 	})
 	summary := fmt.Sprintf("%s, but the increments committed before it began add up to %d", returned(op), c.committed.sum)
@@ -51,7 +62,7 @@ func (r rereader) belowBound(op formats.Operation) (result.Finding, error) {
 
 func (r rereader) aboveBound(broken rule, op formats.Operation) (result.Finding, error) {
 	accused := []formats.Operation{op}
-	c, err := r.gather(accused, op.OutcomeRow, func(formats.Operation) bool { return true })
+	c, err := r.increments(accused, op.OutcomeRow, func(formats.Operation) bool { return true })
 	committed := c.committed.sum + amount(&op.Call)
 	summary := fmt.Sprintf("%s, but the increments sent by then allow at most %d (%d committed, %d unknown), so one that was reported as failed did commit",
 		returned(op), committed+c.unknown.sum, committed, c.unknown.sum)
@@ -63,7 +74,7 @@ func (r rereader) aboveBound(broken rule, op formats.Operation) (result.Finding,
 }
 
 func (r rereader) sameTotal(second formats.Operation) (result.Finding, error) {
-	first, err := r.twin(second)
+	first, err := r.firstWithTotal(second)
 	if err != nil {
 		return result.Finding{}, err
 	}
@@ -93,7 +104,7 @@ func (r rereader) withHistory(earlier, later formats.Operation) ([]formats.Opera
 	if int64(earlier.Outcome.Value) <= accounted {
 		return accused, nil
 	}
-	c, err := r.gather(accused, earlier.OutcomeRow, func(o formats.Operation) bool { return o.Outcome.Phase != formats.Fail })
+	c, err := r.increments(accused, earlier.OutcomeRow, func(o formats.Operation) bool { return o.Outcome.Phase != formats.Fail })
 	return c.around(accused), err
 }
 
@@ -106,7 +117,7 @@ func describeReply(broken rule, op formats.Operation) string {
 }
 
 // describeInsert takes ops in the order of b.ids: the inserts, then the scans.
-func describeInsert(b *breach, ops []formats.Operation) string {
+func describeInsert(b *violation, ops []formats.Operation) string {
 	first, last := ops[0], ops[len(ops)-1]
 	switch b.rule {
 	case lostInsert:
@@ -153,15 +164,7 @@ func numbersOf(attempt uint64, ops []formats.Operation) []int64 {
 	return numbers
 }
 
-var opNames = map[formats.Op]string{formats.Read: "read", formats.Increment: "increment", formats.Insert: "insert", formats.Scan: "scan"}
-
-func name(op formats.Operation) string {
-	words := fmt.Sprintf("client %d's %s #%d", op.Call.Client, opNames[op.Call.Op], op.Call.ID)
-	if key := detail(&op.Call).Key; key != "" {
-		words += fmt.Sprintf(" of key %.40q", key)
-	}
-	return words
-}
+func name(op formats.Operation) string { return describe.Name(formats.ModelCounter, op.Call) }
 
 func returned(op formats.Operation) string {
 	if foundNoTable(&op.Outcome) {

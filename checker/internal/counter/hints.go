@@ -15,7 +15,7 @@ func hints(broken rule, h formats.Header) []string {
 		(isolation == "read-committed" || isolation == "read-uncommitted") {
 		notes = append(notes, "PostgreSQL allows this at "+isolation+": to read and then write needs repeatable-read or a lock.")
 	}
-	if slices.Contains([]rule{lostWrite, lostInsert, wentBackwards}, broken) {
+	if broken.isLoss() {
 		for _, name := range []string{"synchronous_commit", "fsync"} {
 			if h.Settings[name] == "off" {
 				notes = append(notes, "The server had "+name+"=off, with which a crash may lose commits.")
@@ -23,7 +23,7 @@ func hints(broken rule, h formats.Header) []string {
 		}
 	}
 	if (broken == failedWriteCommitted || broken == failedInsertCommitted) && slices.Contains(h.Command, "--not-committed") {
-		notes = append(notes, "This depends on --not-committed: check that those errors always mean a rollback.")
+		notes = append(notes, "This depends on --not-committed: check that those errors always mean a rollback, and give those that do not to --unknown.")
 	}
 	return notes
 }

@@ -20,6 +20,11 @@ type failer interface {
 
 var serializable = formats.Header{Model: formats.ModelCounter, Settings: map[string]string{"isolation": "serializable"}}
 
+var opNames = map[formats.Op]string{
+	formats.Read: "read", formats.Increment: "increment", formats.Insert: "insert", formats.Scan: "scan",
+	formats.Crash: "crash", formats.Recover: "recover", formats.Action: "action",
+}
+
 // parse reads a history of one operation a line, such as
 //
 //	1-4 increment =2          from time 1 to 4, and returned 2
@@ -73,8 +78,11 @@ func parse(t failer, history string) []formats.Operation {
 				outcome.Detail.Code = word
 			}
 		}
+		// A time counts seconds.
+		call.TimeNs = int64(number(from)) * 1e9
 		op := formats.Operation{Call: call, CallRow: number(from)}
 		if to != "" {
+			outcome.TimeNs = int64(number(to)) * 1e9
 			op.Outcome, op.OutcomeRow = outcome, number(to)
 		}
 		ops = append(ops, op)
@@ -107,8 +115,8 @@ func rulesOf(r result.Result) []rule {
 	return rules
 }
 
-// maxWitness is two accused operations, and a few increments of each of two outcomes; or one, and of three.
-const maxWitness = 1 + 3*maxShown
+// maxWitness is two accused operations, and a few increments of each of two outcomes; or one, and of three. A fault comes on top.
+const maxWitness = 1 + 3*maxShown + 2
 
 // checkWitnesses requires each witness to be small, and to break its rule by itself, also after a trip through JSON.
 func checkWitnesses(t failer, h formats.Header, r result.Result) {

@@ -14,15 +14,16 @@ import (
 // Each belongs to the generation in its Block, and generations share nothing.
 // A scanned generation is forgotten once a later one has been scanned.
 type inserts struct {
-	found *breaches
+	found  *violations
+	faults *faults
 	// serializable forbids equal numbers. Weaker levels let two inserts read the same snapshot.
 	serializable bool
 	generations  map[uint64]*generation
 	open         map[uint64]openInsertCall
 	lastScanned  *generation
 	// forgottenBelow is above every generation that was forgotten.
-	forgottenBelow uint64
-	verified       int64
+	forgottenBelow            uint64
+	verified, returnedNumbers int64
 }
 
 type generation struct {
@@ -44,6 +45,8 @@ type insert struct {
 	mustExceed *insert
 	// rank is its place in generation.committed.
 	rank int
+	// faultsBefore counts the faults that had begun when it committed.
+	faultsBefore int
 	// number is its row's, as first told by operation numberedBy.
 	number, numberedBy uint64
 	numbered           bool
@@ -58,11 +61,14 @@ type openInsertCall struct {
 	insert *insert
 	// due counts the inserts that had been acknowledged at the call.
 	due int
+	// faultsOver counts the faults that were over at the call.
+	faultsOver int
 }
 
-func newInserts(found *breaches, h formats.Header) *inserts {
+func newInserts(found *violations, h formats.Header, f *faults) *inserts {
 	return &inserts{
 		found:        found,
+		faults:       f,
 		serializable: strings.EqualFold(h.Settings["isolation"], "serializable"),
 		generations:  map[uint64]*generation{},
 		open:         map[uint64]openInsertCall{},
@@ -78,7 +84,7 @@ func (s *inserts) call(e *formats.Event) error {
 		g = &generation{number: e.Block, byAttempt: map[uint64]*insert{}, byNumber: map[uint64]*insert{}}
 		s.generations[e.Block] = g
 	}
-	call := openInsertCall{generation: g, due: len(g.committed)}
+	call := openInsertCall{generation: g, due: len(g.committed), faultsOver: s.faults.over}
 	if e.Op == formats.Insert {
 		if !hasValue(e) || g.byAttempt[e.Value] != nil {
 			return errors.New("an insert needs an attempt id of its own")
@@ -99,6 +105,7 @@ func (s *inserts) outcome(e *formats.Event) {
 	if in == nil {
 		if e.Phase == formats.OK {
 			s.scanned(e, g, call.due)
+			s.countVerified(call)
 			s.forgetBefore(g)
 		} else if foundNoTable(e) && call.due > 0 {
 			s.accuse(lostInsert, g.committed[0].attempt, g.committed[0].id, e.ID)
@@ -108,9 +115,10 @@ func (s *inserts) outcome(e *formats.Event) {
 	in.outcome = e.Phase
 	switch {
 	case e.Phase == formats.OK:
-		in.rank = len(g.committed)
+		in.rank, in.faultsBefore = len(g.committed), s.faults.begun
 		g.committed = append(g.committed, in)
 		if hasValue(e) {
+			s.returnedNumbers++
 			s.number(g, in, e.Value, e.ID)
 		}
 		if in.numbered && (g.highest == nil || int64(in.number) > int64(g.highest.number)) {
@@ -146,21 +154,27 @@ func (s *inserts) scanned(scan *formats.Event, g *generation, due int) {
 			b.ids, b.attempts = []uint64{lost.id, scan.ID}, []uint64{lost.attempt}
 		}
 	}
-	if due > g.verified {
-		s.verified += int64(due - g.verified)
-		g.verified = due
+}
+
+func (s *inserts) countVerified(scan openInsertCall) {
+	g := scan.generation
+	for ; g.verified < scan.due; g.verified++ {
+		s.verified++
+		if g.committed[g.verified].faultsBefore < scan.faultsOver {
+			s.faults.insertsAcross++
+		}
 	}
 }
 
-// number takes the word of operation teller that in's row holds n.
-func (s *inserts) number(g *generation, in *insert, n, teller uint64) {
+// number accepts from operation source that in's row holds n.
+func (s *inserts) number(g *generation, in *insert, n, source uint64) {
 	if in.numbered {
 		if in.number != n {
-			s.accuse(changedInsert, in.attempt, in.id, in.numberedBy, teller)
+			s.accuse(changedInsert, in.attempt, in.id, in.numberedBy, source)
 		}
 		return
 	}
-	in.numbered, in.number, in.numberedBy = true, n, teller
+	in.numbered, in.number, in.numberedBy = true, n, source
 	var missed *insert
 	if s.serializable {
 		if missed = g.byNumber[n]; missed == nil {
@@ -174,7 +188,7 @@ func (s *inserts) number(g *generation, in *insert, n, teller uint64) {
 		return
 	}
 	if b := s.found.add(staleRead, 1); b != nil {
-		b.ids, b.attempts = []uint64{missed.id, in.id, missed.numberedBy, teller}, []uint64{missed.attempt, in.attempt}
+		b.ids, b.attempts = []uint64{missed.id, in.id, missed.numberedBy, source}, []uint64{missed.attempt, in.attempt}
 	}
 }
 

@@ -61,7 +61,7 @@ func heapBytes() int64 {
 
 func TestMemoryDoesNotFollowTheLog(t *testing.T) {
 	const rounds, allowedBytes = 100_000, 1 << 20
-	found := &breaches{onFirst: func() {}}
+	found := &violations{onFirst: func() {}}
 	s := &soak{T: t, pass: newPass(found, serializable)}
 	before := heapBytes()
 	for generation := range uint64(rounds) {

@@ -21,8 +21,13 @@ const (
 	internalError rule = "internal-error"
 )
 
-// breach is the first violation of a rule, and the count of them all.
-type breach struct {
+// isLoss says whether a commit that disappears breaks the rule.
+func (r rule) isLoss() bool {
+	return r == lostWrite || r == lostUpdate || r == wentBackwards || r == lostInsert
+}
+
+// violation is the first violation of a rule, and the count of them all.
+type violation struct {
 	rule  rule
 	count uint64
 	// ids are the operations that prove it, starting with the one that the summary is about.
@@ -31,14 +36,14 @@ type breach struct {
 	attempts []uint64
 }
 
-// breaches lists the broken rules in the order in which they became certain.
-type breaches struct {
-	list    []*breach
+// violations lists the broken rules in the order in which they became certain.
+type violations struct {
+	list    []*violation
 	onFirst func()
 }
 
-// add counts violations. A rule's first breach is returned for its proof to be filled in; later ones give nil.
-func (bs *breaches) add(r rule, count uint64) *breach {
+// add counts violations. A rule's first violation is returned for its proof to be filled in; later ones give nil.
+func (bs *violations) add(r rule, count uint64) *violation {
 	for _, b := range bs.list {
 		if b.rule == r {
 			b.count += count
@@ -48,13 +53,13 @@ func (bs *breaches) add(r rule, count uint64) *breach {
 	if len(bs.list) == 0 {
 		bs.onFirst()
 	}
-	b := &breach{rule: r, count: count}
+	b := &violation{rule: r, count: count}
 	bs.list = append(bs.list, b)
 	return b
 }
 
 // accuse counts a violation that the given operations prove.
-func (bs *breaches) accuse(r rule, ids ...uint64) {
+func (bs *violations) accuse(r rule, ids ...uint64) {
 	if b := bs.add(r, 1); b != nil {
 		b.ids = ids
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
@@ -15,18 +16,19 @@ const maxNames = 512
 
 // tallies counts outcomes, and judges those that are wrong whatever else happened.
 type tallies struct {
-	found               *breaches
-	calls, ok, failed   [formats.Scan + 1]int64
-	conflicts, declared int64
-	codes               map[string]int64
-	actions             map[string]*actionTally
-	openActions         map[uint64]*actionTally
+	found                        *violations
+	faults                       *faults
+	calls, ok, failed            [formats.Scan + 1]int64
+	conflicts, declared, excused int64
+	codes                        map[string]int64
+	actions                      map[string]*actionTally
+	openActions                  map[uint64]*actionTally
 }
 
 type actionTally struct{ attempts, committed int64 }
 
-func newTallies(found *breaches) *tallies {
-	return &tallies{found: found, codes: map[string]int64{}, actions: map[string]*actionTally{}, openActions: map[uint64]*actionTally{}}
+func newTallies(found *violations, f *faults) *tallies {
+	return &tallies{found: found, faults: f, codes: map[string]int64{}, actions: map[string]*actionTally{}, openActions: map[uint64]*actionTally{}}
 }
 
 func (t *tallies) add(e *formats.Event) {
@@ -77,7 +79,11 @@ func (t *tallies) judgeReply(e *formats.Event) {
 		return
 	}
 	if len(code) == 5 && strings.HasPrefix(code, "XX") {
-		t.found.accuse(internalError, e.ID)
+		if t.faults.excuse() {
+			t.excused++
+		} else {
+			t.found.accuse(internalError, e.ID)
+		}
 	}
 	switch {
 	case code == "":
@@ -127,7 +133,10 @@ func (t *tallies) details() []result.Figure {
 		figures = append(figures, result.Figure{Name: "conflicts", Label: "replies were the expected 40001 or 40P01", Count: t.conflicts})
 	}
 	if t.declared > 0 {
-		figures = append(figures, result.Figure{Name: "declared", Label: "replies matched --not-committed", Count: t.declared})
+		figures = append(figures, result.Figure{Name: "declared", Label: "replies matched --not-committed or --unknown", Count: t.declared})
+	}
+	if t.excused > 0 {
+		figures = append(figures, result.Figure{Name: "internal_errors_in_faults", Label: "internal errors came during a fault, and are not accused", Count: t.excused})
 	}
 	for _, code := range slices.Sorted(maps.Keys(t.codes)) {
 		figures = append(figures, result.Figure{Name: "sqlstate_" + code, Label: "replies had the unexpected SQLSTATE " + code, Count: t.codes[code]})
@@ -135,8 +144,14 @@ func (t *tallies) details() []result.Figure {
 	return figures
 }
 
-// gaps are the reasons why a log without a violation proves nothing.
-func (t *tallies) gaps() []string {
+// chosenActions lists those that the SQL recorder was asked to mix.
+func chosenActions(h formats.Header) []string {
+	return slices.DeleteFunc(strings.Split(h.Workload, ","), func(name string) bool {
+		return name != "update" && name != "select-update" && name != "insert-select"
+	})
+}
+
+func (t *tallies) gaps(h formats.Header) []string {
 	var reasons []string
 	if t.ok[formats.Read] == 0 && (t.calls[formats.Increment] > 0 || t.calls[formats.Insert] == 0) {
 		reasons = append(reasons, "no read of the counter succeeded, so nothing was held to the bounds; end the history with a read")
@@ -144,9 +159,19 @@ func (t *tallies) gaps() []string {
 	if t.ok[formats.Scan] == 0 && t.calls[formats.Insert] > 0 {
 		reasons = append(reasons, "no scan of the inserted rows succeeded, so none was looked for; end the history with a scan")
 	}
-	if committed, _, unknown := t.attempts(); committed == 0 {
-		reasons = append(reasons, "no attempt committed, so nothing could be lost; look at the errors, or use fewer workers")
-	} else if unknown > committed {
+	committed, _, unknown := t.attempts()
+	if committed == 0 {
+		return append(reasons, "no attempt committed, so nothing could be lost; look at the errors, or use fewer workers")
+	}
+	for _, name := range chosenActions(h) {
+		if action := t.actions[name]; action == nil {
+			reasons = append(reasons, "the run ended before any "+name+" was tried; run for longer, or leave it out of --action")
+		} else if action.committed == 0 {
+			reasons = append(reasons, fmt.Sprintf("no %s committed in %s, so that action was not tested; look at the errors, or leave it out of --action",
+				name, describe.Count(action.attempts, "attempt")))
+		}
+	}
+	if unknown > committed {
 		reasons = append(reasons, fmt.Sprintf("more attempts are unknown (%d) than committed (%d), so the bounds are too wide to prove anything; "+
 			"inject fewer faults, or record with --not-committed for errors that mean a rollback on this server", unknown, committed))
 	}

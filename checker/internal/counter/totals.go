@@ -3,7 +3,7 @@ package counter
 const (
 	// pageBits is the logarithm of the totals in one page.
 	pageBits = 9
-	// keptPages are kept below the floor too, so that a total repeated after a crash still finds its twin.
+	// keptPages are kept below the floor too, so that a total repeated after a crash is still recognised.
 	keptPages = 1 << 11
 )
 
@@ -11,8 +11,8 @@ const (
 // since a healthy counter returns nearly every number once.
 type totalSet struct {
 	pages map[int64]*[1 << pageBits / 64]uint64
-	// survivors counts the pages that the last forget left.
-	survivors int
+	// kept counts the pages that the last forget left.
+	kept int
 }
 
 // add reports whether total is new.
@@ -31,8 +31,8 @@ func (s *totalSet) add(total int64) bool {
 	return isNew
 }
 
-// crowded says when forget is worth its cost.
-func (s *totalSet) crowded() bool { return len(s.pages) > 2*max(s.survivors, keptPages) }
+// oversized says when forget is worth its cost.
+func (s *totalSet) oversized() bool { return len(s.pages) > 2*max(s.kept, keptPages) }
 
 // forget drops totals far below floor, a value seen before every open call
 // began. To return one of them again breaks another rule, so only the name of
@@ -43,5 +43,5 @@ func (s *totalSet) forget(floor int64) {
 			delete(s.pages, number)
 		}
 	}
-	s.survivors = len(s.pages)
+	s.kept = len(s.pages)
 }

@@ -2,11 +2,10 @@ package counter
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 
+	"github.com/stampede/stampede/checker/internal/reread"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -16,77 +15,49 @@ const maxShown = 3
 // rereader finds the operations of a witness by reading the log again.
 type rereader struct {
 	ctx    context.Context
-	reopen func() (formats.Reader, error)
+	reopen reread.Open
+	header formats.Header
 }
 
-// eachOperation visits, in no special order, the operations whose calls are
-// wanted, have an ID up to lastID, and come before endRow.
-func (r rereader) eachOperation(lastID, endRow uint64, want func(call *formats.Event) bool, visit func(formats.Operation)) error {
-	log, err := r.reopen()
-	if err != nil {
-		return err
+// each visits the operations whose calls are wanted and come before endRow.
+func (r rereader) each(endRow uint64, want func(call *formats.Event) bool, visit func(formats.Operation)) error {
+	choose := func(call *formats.Event, row uint64) reread.Choice {
+		switch {
+		case row >= endRow:
+			return reread.Stop
+		case want(call):
+			return reread.Take
+		}
+		return reread.Skip
 	}
-	defer log.Close()
-	open, past := map[uint64]formats.Operation{}, false
-	err = eachEvent(r.ctx, log, func(e *formats.Event, row uint64) error {
-		if e.Phase == formats.Call {
-			if past = e.ID > lastID || row >= endRow; !past && want(e) {
-				open[e.ID] = formats.Operation{Call: own(*e), CallRow: row}
-			}
-		} else if op, ok := open[e.ID]; ok {
-			delete(open, e.ID)
-			op.Outcome, op.OutcomeRow = own(*e), row
-			visit(op)
-		}
-		if past && len(open) == 0 {
-			return errEnough
-		}
-		return nil
+	return reread.Select(r.ctx, r.reopen, choose, func(op *formats.Operation) bool {
+		visit(*reread.Keep(op))
+		return true
 	})
-	for _, op := range open {
-		visit(op)
-	}
-	return err
-}
-
-// own copies what e shares with its reader.
-func own(e formats.Event) formats.Event {
-	e.Seen = slices.Clone(e.Seen)
-	if e.Detail != nil {
-		detail := *e.Detail
-		e.Detail = &detail
-	}
-	return e
 }
 
 // fetch returns each of the operations once, in the order of ids.
 func (r rereader) fetch(ids []uint64) ([]formats.Operation, error) {
-	byID := map[uint64]formats.Operation{}
-	err := r.eachOperation(slices.Max(ids), math.MaxUint64,
-		func(call *formats.Event) bool { return slices.Contains(ids, call.ID) },
-		func(op formats.Operation) { byID[op.Call.ID] = op })
+	byID, err := reread.Fetch(r.ctx, r.reopen, ids)
 	if err != nil {
 		return nil, err
 	}
 	var ops []formats.Operation
 	for i, id := range ids {
-		op, ok := byID[id]
-		if !ok {
-			return nil, errChanged
+		if byID[id] == nil {
+			return nil, reread.ErrChanged
 		}
 		if slices.Index(ids, id) == i {
-			ops = append(ops, op)
+			ops = append(ops, *byID[id])
 		}
 	}
 	return ops, nil
 }
 
-var errChanged = errors.New("the log changed while it was being checked")
-
-// twin finds the increment that had returned the same total before op did.
-func (r rereader) twin(op formats.Operation) (formats.Operation, error) {
+// firstWithTotal finds the increment that had returned the same total before op did.
+func (r rereader) firstWithTotal(op formats.Operation) (formats.Operation, error) {
 	first := op
-	err := r.eachOperation(math.MaxUint64, op.OutcomeRow,
+	err := r.each(op.OutcomeRow,
 		func(call *formats.Event) bool { return amount(call) > 0 && detail(call).Key == detail(&op.Call).Key },
 		func(other formats.Operation) {
 			if o := &other.Outcome; o.Phase == formats.OK && hasValue(o) && o.Value == op.Outcome.Value && other.OutcomeRow < first.OutcomeRow {
@@ -94,13 +65,13 @@ func (r rereader) twin(op formats.Operation) (formats.Operation, error) {
 			}
 		})
 	if err == nil && first.Call.ID == op.Call.ID {
-		err = errChanged
+		err = reread.ErrChanged
 	}
 	return first, err
 }
 
-// crowd is the increments of one outcome that a bound rests on.
-type crowd struct {
+// group is the increments of one outcome that a bound rests on.
+type group struct {
 	// shown holds up to maxShown of them.
 	shown []formats.Operation
 	// span has the first call and the last outcome of them all.
@@ -111,7 +82,7 @@ type crowd struct {
 	code string
 }
 
-func (c *crowd) add(op formats.Operation) {
+func (c *group) add(op formats.Operation) {
 	// The total is left out because it rests on increments that the witness may not hold.
 	op.Outcome.Flags &^= formats.HasValue
 	op.Outcome.Value = 0
@@ -134,11 +105,11 @@ func (c *crowd) add(op formats.Operation) {
 	c.lastClient = max(c.lastClient, op.Call.Client)
 }
 
-// operations gives the crowd itself or, if it is large, one increment by
+// operations gives the group itself or, if it is large, one increment by
 // client that adds as much. That one is called with the first and returns with
 // the last, so it raises no lower bound and lowers no upper bound: it cannot
 // make a legal history illegal.
-func (c *crowd) operations(client uint32, kind string) []formats.Operation {
+func (c *group) operations(client uint32, kind string) []formats.Operation {
 	if c.size <= maxShown {
 		return c.shown
 	}
@@ -154,17 +125,24 @@ func (c *crowd) operations(client uint32, kind string) []formats.Operation {
 	return []formats.Operation{op}
 }
 
-// crowds sorts increments by their outcome.
-type crowds struct{ committed, unknown, failed crowd }
+// byOutcome sorts increments.
+type byOutcome struct {
+	committed, unknown, failed group
+	// faultClient is the number under which the log has its faults, if any.
+	faultClient uint32
+}
 
-// gather sorts the increments called before endRow that pass keep, apart from the accused.
-func (r rereader) gather(accused []formats.Operation, endRow uint64, keep func(formats.Operation) bool) (crowds, error) {
-	var c crowds
+// increments sorts the increments called before endRow that pass keep, apart from the accused.
+func (r rereader) increments(accused []formats.Operation, endRow uint64, keep func(formats.Operation) bool) (byOutcome, error) {
+	var c byOutcome
+	if r.header.Has(formats.FeatureActions) {
+		c.faultClient = uint32(r.header.Workers)
+	}
 	want := func(call *formats.Event) bool {
 		return amount(call) > 0 && detail(call).Key == detail(&accused[0].Call).Key &&
 			!slices.ContainsFunc(accused, func(op formats.Operation) bool { return op.Call.ID == call.ID })
 	}
-	err := r.eachOperation(math.MaxUint64, endRow, want, func(op formats.Operation) {
+	err := r.each(endRow, want, func(op formats.Operation) {
 		switch {
 		case !keep(op):
 		case op.Outcome.Phase == formats.OK:
@@ -178,9 +156,9 @@ func (r rereader) gather(accused []formats.Operation, endRow uint64, keep func(f
 	return c, err
 }
 
-// around adds the crowds to the accused. A summary gets a client that did not take part.
-func (c *crowds) around(accused []formats.Operation) []formats.Operation {
-	last := max(c.committed.lastClient, c.unknown.lastClient, c.failed.lastClient)
+// around adds the groups to the accused. A summary gets a client that did not take part.
+func (c *byOutcome) around(accused []formats.Operation) []formats.Operation {
+	last := max(c.committed.lastClient, c.unknown.lastClient, c.failed.lastClient, c.faultClient)
 	for _, op := range accused {
 		last = max(last, op.Call.Client)
 	}

@@ -1,0 +1,86 @@
+package sql
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/recorder/internal/action"
+)
+
+// front is the server as an action.Service sees it. One that is starting, or is a standby, does not count as there.
+func (s *server) front() action.Front {
+	name := describeTarget(s.config)
+	answers := func(ctx context.Context) bool {
+		probe := session{server: s}
+		defer probe.close()
+		return probe.connect(ctx) == nil
+	}
+	return action.Front{
+		Name: name, Answers: answers,
+		Served: func(ctx context.Context) string {
+			if answers(ctx) {
+				return name
+			}
+			return ""
+		},
+		// A wrong user, password or setting.
+		Hopeless: func(err error) bool { return inClass(err, "28", undefinedObject) },
+	}
+}
+
+// load is the clients as an action.Load. They reconnect by themselves after any
+// outage, so it has only to keep them away while the server stops and starts.
+type load struct {
+	clients []*client
+	runner  *action.Runner
+	// readBack is done on the first client after each outage, before the others go on.
+	readBack func()
+	// turns has one unit for each client. All are taken while the load is stopped.
+	turns   *semaphore.Weighted
+	stopped bool
+	resumed atomic.Pointer[time.Time]
+}
+
+// admit runs one turn of a client, once the load may go on.
+func (l *load) admit(ctx context.Context, turn func() error) error {
+	if err := l.turns.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer l.turns.Release(1)
+	return turn()
+}
+
+// excused says whether an outage would be the run's own doing.
+func (l *load) excused() bool { return l.runner.Acting() || l.runner.Excused() }
+
+func (l *load) resumedAfter(t time.Time) bool {
+	resumed := l.resumed.Load()
+	return resumed != nil && resumed.After(t)
+}
+
+func (l *load) Expect(*action.Action) {}
+
+// Disconnect always lets the turns end. Each has its deadline, and logs its own outcome.
+func (l *load) Disconnect(bool) (quiet bool, cutOff []formats.Event) {
+	if !l.stopped {
+		l.stopped = l.turns.Acquire(context.Background(), int64(len(l.clients))) == nil
+	}
+	for _, c := range l.clients {
+		c.close()
+	}
+	return true, nil
+}
+
+func (l *load) Connect(ctx context.Context) error { return l.clients[0].connect(ctx) }
+
+func (l *load) Resume() error {
+	l.readBack()
+	l.resumed.Store(new(time.Now()))
+	l.stopped = false
+	l.turns.Release(int64(len(l.clients)))
+	return nil
+}

@@ -1,0 +1,115 @@
+package sql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// server is what all the sessions of a run share.
+type server struct {
+	classifier
+	config  *pgconn.Config
+	timeout time.Duration
+	// level, if set, is the default isolation level on which the run relies.
+	level Isolation
+	// used has the address of every server that was sent an operation.
+	used sync.Map
+}
+
+func newServer(o Options) (*server, error) {
+	config, err := parseDSN(o.DSN)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{classifier: classifier{o.NotCommitted, o.Unknown, secretOf(config)}, config: config, timeout: o.IOTimeout}
+	if o.Autocommit {
+		s.level = o.Isolation
+	}
+	return s, nil
+}
+
+var (
+	errReadOnly   = errors.New("the server is read-only")
+	errOtherLevel = errors.New("the server has another default isolation level")
+	errNoCancel   = errors.New("no request to cancel is ever sent")
+)
+
+// opening marks the context of a connection that the recorder asked for.
+type opening struct{}
+
+// open tries the DSN's hosts in order, each for a time of its own, and says which one it reached.
+func (s *server) open(ctx context.Context) (conn *pgconn.PgConn, address string, err error) {
+	config := s.config.Copy()
+	config.ConnectTimeout = min(cmp.Or(config.ConnectTimeout, s.timeout), s.timeout)
+	if deadline, ok := ctx.Deadline(); ok {
+		hosts, _ := hostsOf(config)
+		config.ConnectTimeout = max(min(config.ConnectTimeout, time.Until(deadline)/time.Duration(len(hosts))), 1)
+	}
+	config.LookupFunc = func(ctx context.Context, host string) ([]string, error) {
+		ctx, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
+		defer cancel()
+		return s.config.LookupFunc(ctx, host)
+	}
+	config.DialFunc = func(ctx context.Context, network, to string) (net.Conn, error) {
+		// After a timeout the driver dials by itself, to cancel the statement. PostgreSQL would
+		// then stop waiting for its synchronous standby, and show a commit that a failover loses.
+		if ctx.Value(opening{}) == nil {
+			return nil, errNoCancel
+		}
+		address = to
+		return s.config.DialFunc(ctx, network, to)
+	}
+	config.ValidateConnect = s.validate
+	conn, err = pgconn.ConnectConfig(context.WithValue(ctx, opening{}, true), config)
+	return conn, address, err
+}
+
+// validate turns a standby down, unless target_session_attrs says what to take: one that lags has lost nothing.
+func (s *server) validate(ctx context.Context, conn *pgconn.PgConn) error {
+	if s.config.ValidateConnect != nil {
+		if err := s.config.ValidateConnect(ctx, conn); err != nil {
+			return err
+		}
+	} else if readOnly, err := show(ctx, conn, "transaction_read_only"); err != nil {
+		return err
+	} else if readOnly == "on" {
+		return errReadOnly
+	}
+	if s.level == "" {
+		return nil
+	}
+	level, err := defaultLevel(ctx, conn)
+	if err == nil && level != s.level {
+		return fmt.Errorf("%w: %s, not %s", errOtherLevel, cmp.Or(level, "an unknown one"), s.level)
+	}
+	return err
+}
+
+// defaultLevel is empty if the server does not say.
+func defaultLevel(ctx context.Context, conn *pgconn.PgConn) (Isolation, error) {
+	name, err := show(ctx, conn, "transaction_isolation")
+	return spelled(Isolation(strings.TrimPrefix(printable(name), "strict "))), err
+}
+
+// show returns a setting, or nothing if the server lacks it.
+func show(ctx context.Context, conn *pgconn.PgConn, name string) (string, error) {
+	results, err := conn.Exec(ctx, "SHOW "+name).ReadAll()
+	switch {
+	case err != nil && (conn.IsClosed() || isOutage(err)):
+		return "", err
+	case len(results) == 0 || len(results[0].Rows) == 0 || len(results[0].Rows[0]) == 0:
+		return "", nil
+	}
+	return string(results[0].Rows[0][0]), nil
+}
+
+// isOutage says whether err is about the connection, a conflict, a lack of resources or a shutdown, and so not about the statement.
+func isOutage(err error) bool { return !isReply(err) || inClass(err, "08", "40", "53", "57") }
