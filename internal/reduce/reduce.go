@@ -25,6 +25,8 @@ type Test[T any] struct {
 	// Retries is for a test that can miss: the number of further passes over
 	// single items that must remove nothing, after the first such pass.
 	Retries int
+	// OneByOne removes single items only, so that where either of two can go, the later always does.
+	OneByOne bool
 }
 
 // Minimize removes items in ever shorter runs, and keeps their order. It takes
@@ -32,6 +34,9 @@ type Test[T any] struct {
 // item can be removed, and then minimal is true, or else when ctx is done.
 func Minimize[T any](ctx context.Context, items []T, test Test[T]) (best []T, minimal bool) {
 	for size, fruitless := max(len(items)/2, 1), 0; fruitless <= test.Retries; size = max(min(size, len(items))/2, 1) {
+		if test.OneByOne {
+			size = 1
+		}
 		before := len(items)
 		if items = test.pass(ctx, items, size); ctx.Err() != nil {
 			return items, false

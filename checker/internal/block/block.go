@@ -1,132 +1,131 @@
 // Package block decides logs of block devices, under either contract.
 //
-// One streaming pass does nearly all the work. It splits ranges into extents of
-// blocks that have had the same history, and keeps a cell for each: the writes
-// that a read may still see, what is durable, and the order being built. The
-// regular rules are applied there, and name the findings under both contracts,
-// since a linearizable log meets them too. Memory follows the blocks touched and
-// the operations in flight.
+// One streaming pass does nearly all the work. The log is read again only for a
+// witness, for a small log that porcupine should decide, or for blocks whose
+// order the stamps leave open. Each stage is a package:
 //
-// The log is read again only for a witness, for a small log that porcupine
-// should decide, or for blocks whose order the stamps leave open.
+//	contract   the rules of docs/contracts.md, for one block
+//	scan       the pass: routing, extents, cores and memory
+//	order      the search for a linearization, where the pass found none
+//	witness    the few operations that prove a violation, and their words
+//	operation  what order and witness read again
+//
+// This package runs them, and says what a pass rests on and why there may be none.
 package block
 
 import (
 	"context"
 	"time"
 
+	"github.com/stampede/stampede/checker/internal/block/contract"
+	"github.com/stampede/stampede/checker/internal/block/order"
+	"github.com/stampede/stampede/checker/internal/block/scan"
+	"github.com/stampede/stampede/checker/internal/block/witness"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
-// tuning changes how a verdict is reached, never the verdict.
-type tuning struct {
-	// smallOps is the longest log that porcupine gets first.
-	smallOps int64
-	// excerptOps is how far back the search for a witness of disorder looks at first.
-	excerptOps int
-	draw       bool
-}
+// byRegular is the engine of the regular contract, which needs no order.
+const byRegular = "regular"
 
-var installed = tuning{smallOps: 2000, excerptOps: 2048, draw: true}
+var installed = order.Tuning{SmallOps: 2000, ExcerptOps: 2048}
 
 type decider struct {
-	ctx    context.Context
 	job    result.Job
-	tuning tuning
-	terms  *terms
-	*scanned
+	tuning order.Tuning
+	draw   bool
+	config scan.Config
+	*scan.Result
 }
 
 // Decide checks a log of the block model.
 func Decide(ctx context.Context, job result.Job) (result.Result, error) {
-	reopen := job.Reopen
-	job.Log, job.Reopen = onlyVolume(job.Log), func() (formats.Reader, error) {
-		log, err := reopen()
-		if err != nil {
-			return nil, err
-		}
-		return onlyVolume(log), nil
-	}
-	return (&decider{ctx: ctx, job: job, tuning: installed}).decide()
+	return (&decider{job: job, tuning: installed, draw: true}).decide(ctx)
 }
 
-func (d *decider) decide() (r result.Result, err error) {
-	if d.scanned, err = d.scan(d.job.Jobs); err != nil {
+func (d *decider) decide(ctx context.Context) (r result.Result, err error) {
+	if err = d.scan(ctx); err != nil {
 		return r, err
 	}
 	r.Evidence, r.Engine = d.evidence(), byRegular
 	switch {
-	case len(d.suspects()) > 0:
-		err = d.explainBreaches(&r)
-	case d.outOfRoom:
+	case d.Violated():
+		err = d.explain(ctx, &r)
+	case d.OutOfMemory:
 		r.Engine = ""
-	case d.terms.atomic:
-		err = d.decideOrder(&r)
+	case d.config.Atomic:
+		err = d.decideOrder(ctx, &r)
 	default:
-		r.Linearizable, err = d.alsoLinearizable()
+		r.Linearizable, err = d.alsoLinearizable(ctx)
 	}
 	if len(r.Findings) == 0 {
-		r.Reasons = append(r.Reasons, d.gaps()...)
+		r.Reasons = append(r.Reasons, d.untested()...)
 	}
 	return r, err
 }
 
 // scan makes the streaming pass. A read may have leaned on a write in flight
 // that then failed; so if any did fail, it makes the pass again without them.
-func (d *decider) scan(jobs int) (*scanned, error) {
-	pass := func(log formats.Reader, failed idSet) (*scanned, error) {
-		d.terms = &terms{
-			header: log.Header(), atomic: d.job.Contract != formats.Regular, allowUnstable: d.job.AllowUnstable,
-			failed: failed, onViolation: d.job.OnViolation,
-		}
-		d.terms.roomBytes.Store(d.job.MemoryBytes)
-		return scan(d.ctx, log, d.terms, jobs)
+func (d *decider) scan(ctx context.Context) (err error) {
+	j := &d.job
+	d.config = scan.Config{
+		Settings: contract.Settings{Header: j.Log.Header(), Atomic: j.Contract != formats.Regular, AllowUnstable: j.AllowUnstable, AllowUnzeroed: j.AllowUnzeroed},
+		Jobs:     j.Jobs, MemoryBytes: j.MemoryBytes, OnViolation: j.OnViolation,
 	}
-	s, err := pass(d.job.Log, nil)
-	if err != nil || len(s.failed) == 0 {
-		return s, err
+	if d.Result, err = scan.Run(ctx, j.Log, d.config); err != nil || len(d.NewlyFailed) == 0 {
+		return err
 	}
-	log, err := d.job.Reopen()
+	log, err := j.Reopen()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer log.Close()
-	return pass(log, s.failed)
+	d.config.Failed = d.NewlyFailed
+	d.Result, err = scan.Run(ctx, log, d.config)
+	return err
 }
 
-func (d *decider) explainBreaches(r *result.Result) (err error) {
-	if r.Findings, err = d.findings(); err != nil {
+func (d *decider) witnesses() *witness.Builder {
+	return &witness.Builder{Job: d.job, Config: d.config, Scanned: d.Result, Draw: d.draw}
+}
+
+func (d *decider) linearize(ctx context.Context, timeout time.Duration, memoryBytes int64) (order.Answer, error) {
+	o := order.Decider{Job: d.job, Settings: d.config.Settings, Scanned: d.Result, Tuning: d.tuning}
+	return o.Decide(ctx, timeout, memoryBytes)
+}
+
+func (d *decider) explain(ctx context.Context, r *result.Result) (err error) {
+	if r.Findings, err = d.witnesses().Findings(ctx); err != nil {
 		return err
 	}
 	switch {
-	case !d.terms.atomic && d.refusedDiscard:
+	case !d.config.Atomic && d.Of(formats.Discard).Replied > 0:
 		// This is the one case in which regular asks for more than linearizable.
 		r.Linearizable = "undecided"
-	case !d.terms.atomic:
+	case !d.config.Atomic:
 		r.Linearizable = "no"
-	case r.Findings[0].Page != nil && (d.job.Engine == result.Porcupine || d.calls <= d.tuning.smallOps):
+	case r.Findings[0].Page != nil && (d.job.Engine == result.Porcupine || d.Calls <= d.tuning.SmallOps):
 		// Porcupine has rejected the witness, which is enough.
-		r.Engine = byPorcupine
+		r.Engine = order.ByPorcupine
 	default:
-		r.Engine = byStampOrder
+		r.Engine = order.ByStampOrder
 	}
 	return nil
 }
 
-func (d *decider) decideOrder(r *result.Result) error {
-	o, err := d.linearize(d.job.Timeout, d.job.MemoryBytes)
+func (d *decider) decideOrder(ctx context.Context, r *result.Result) error {
+	a, err := d.linearize(ctx, d.job.Timeout, d.job.MemoryBytes)
 	if err != nil {
 		return err
 	}
-	if r.Engine = o.engine; o.undecided != "" {
-		r.Reasons = []string{o.undecided}
+	if r.Engine = a.Engine; a.Undecided != "" {
+		r.Reasons = []string{a.Undecided}
 	}
-	if o.illegal == nil {
+	if a.Illegal == nil {
 		return nil
 	}
 	d.job.OnViolation()
-	f, err := d.orderFinding(o)
+	f, err := d.witnesses().Disorder(ctx, a)
 	if err == nil {
 		r.Findings = []result.Finding{f}
 	}
@@ -134,32 +133,23 @@ func (d *decider) decideOrder(r *result.Result) error {
 }
 
 // alsoLinearizable answers a question that changes no verdict, so it gets little time unless porcupine was asked for.
-func (d *decider) alsoLinearizable() (string, error) {
+func (d *decider) alsoLinearizable(ctx context.Context) (string, error) {
 	const asideTime, asideBytes, asideOps = 500 * time.Millisecond, 128 << 20, 1 << 20
 	timeout, memoryBytes := d.job.Timeout, d.job.MemoryBytes
 	switch {
-	case d.tears > 0 || len(d.disorder.first) > 0:
+	case d.Tears > 0 || len(d.Disorder.First) > 0:
 		return "no", nil
 	case d.job.Engine == result.Porcupine:
-	case len(d.unordered) > 0 && d.calls > asideOps:
+	case len(d.Unordered) > 0 && d.Calls > asideOps:
 		return "undecided", nil
 	default:
 		timeout, memoryBytes = min(timeout, asideTime), min(memoryBytes, asideBytes)
 	}
-	switch o, err := d.linearize(timeout, memoryBytes); {
-	case o.illegal != nil:
+	switch a, err := d.linearize(ctx, timeout, memoryBytes); {
+	case a.Illegal != nil:
 		return "no", err
-	case o.undecided != "" || err != nil:
+	case a.Undecided != "" || err != nil:
 		return "undecided", err
 	}
 	return "yes", nil
-}
-
-// witnessDecider takes a few operations as a log of their own.
-func (d *decider) witnessDecider(ops []*operation) *decider {
-	header, events := d.terms.header, formats.Events(plain(ops))
-	w := &decider{ctx: d.ctx, job: d.job, tuning: d.tuning}
-	w.job.Reopen = func() (formats.Reader, error) { return formats.NewEventReader(header, events, true), nil }
-	w.job.Log, w.job.OnViolation, w.tuning.draw = formats.NewEventReader(header, events, true), func() {}, false
-	return w
 }

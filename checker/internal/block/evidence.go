@@ -2,70 +2,112 @@ package block
 
 import (
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/block/scan"
+	"github.com/stampede/stampede/checker/internal/describe"
+	"github.com/stampede/stampede/checker/internal/injected"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
 var singular = strings.NewReplacer(
-	"reads", "read", "writes", "write", "discards", "discard", "flushes", "flush", "crashes", "crash", "blocks", "block", " were ", " was ")
+	"reads", "read", "writes", "write", "discards", "discard", "flushes", "flush", "crashes", "crash", "blocks", "block", " were ", " was ",
+	"queries", "query", "restarts", "restart", "snapshots", "snapshot", "executions", "execution", "requests", "request", "reopenings", "reopening")
 
-// evidence lists what the verdict rests on. The figures that every run should have are there even if they are 0.
-func (d *decider) evidence() (figures []result.Figure) {
-	always := func(name, label string, count, of int64) {
-		if count == 1 {
-			label = singular.Replace(label)
-		}
-		figures = append(figures, result.Figure{Name: name, Label: label, Count: count, Of: of})
+type figures []result.Figure
+
+// always adds a figure even if it is 0. The subject is the part of its label that is not ours to inflect.
+func (f *figures) always(name, label string, count, of int64, subject ...string) {
+	if count == 1 {
+		label = singular.Replace(label)
 	}
-	ifAny := func(name, label string, count, of int64) {
-		if count > 0 {
-			always(name, label, count, of)
-		}
-	}
-	n := &d.commands
-	changes := d.changes()
-	always("reads", "reads", n[formats.Read], 0)
-	always("writes", "writes", n[formats.Write], 0)
-	ifAny("fua_writes", "of them with FUA", d.fua, 0)
-	ifAny("zeroes", "write-zeroes", n[formats.Zero], 0)
-	ifAny("discards", "discards", n[formats.Discard], 0)
-	ifAny("flushes", "flushes", n[formats.Flush], 0)
-	ifAny("failed_flushes", "of them did not succeed", d.failedFlushes, n[formats.Flush])
-	ifAny("crashes", "crashes", n[formats.Crash], 0)
-	ifAny("failed_reads", "reads did not succeed", n[formats.Read]-d.reads, n[formats.Read])
-	ifAny("unknown_writes", "writes may or may not have taken effect", d.unknown, changes)
-	always("racing_reads", "reads raced a write", d.racingReads, d.reads)
-	always("racing_writes", "writes raced another", d.racingWrites, changes)
-	always("writes_read_back", "writes were read back", d.writesReadBack, n[formats.Write])
-	ifAny("blocks_unconstrained", "blocks read could have held anything", d.blocksUnconstrained, d.blocksRead)
-	ifAny("tears", "blocks read were torn in a race, which the contract allows", d.tears, 0)
-	if d.terms.header.Crashes > 0 {
-		always("durable_writes_verified", "durable writes were verified across a crash", d.verified.size(), 0)
-	}
-	return figures
+	*f = append(*f, result.Figure{Name: name, Label: label + strings.Join(subject, ""), Count: count, Of: of})
 }
 
-func (c *census) changes() int64 {
-	return c.commands[formats.Write] + c.commands[formats.Zero] + c.commands[formats.Discard]
+func (f *figures) ifAny(name, label string, count, of int64) {
+	if count > 0 {
+		f.always(name, label, count, of)
+	}
 }
 
-// gaps are the reasons why a log without a violation still proves nothing.
-func (d *decider) gaps() []string {
-	switch {
-	case d.outOfRoom:
-		return []string{fmt.Sprintf("the log has too many blocks or open requests for the memory limit of %d MiB, so only its start was checked; raise --memory", d.job.MemoryBytes>>20)}
-	case d.reads == 0:
-		return []string{"no read succeeded, so nothing was tested"}
-	case d.terms.recorded() && !d.sawAWrite:
-		return []string{"no write was read back, so nothing was tested; see whether the writes failed, or run more operations"}
-	case d.terms.recorded() && (d.unreadable || d.readBalance < 0):
-		return []string{"most reads failed, in the whole run or after a recovery; a store with checksums reports lost data that way, so look in the server's log"}
-	case d.terms.recorded() && 10*d.unknown > 9*d.changes():
-		return []string{"over nine writes in ten failed, so little was tested; look in the server's log"}
-	case d.terms.header.Crashes > 0 && len(d.verified) == 0:
-		return []string{"no durable write was read after a crash and a recovery, so durability was not tested; run longer between crashes"}
+// evidence lists what the verdict rests on.
+func (d *decider) evidence() []result.Figure {
+	var f figures
+	h := d.config.Header
+	reads, writes, flushes, changes := d.Of(formats.Read), d.Of(formats.Write), d.Of(formats.Flush), d.changes()
+	f.always("reads", "reads", reads.Sent, 0)
+	f.always("writes", "writes", writes.Sent, 0)
+	f.ifAny("fua_writes", "of them with FUA", d.FUAWrites.Sent, 0)
+	f.ifAny("zeroes", "write-zeroes", d.Of(formats.Zero).Sent, 0)
+	f.ifAny("discards", "discards", d.Of(formats.Discard).Sent, 0)
+	f.ifAny("flushes", "flushes", flushes.Sent, 0)
+	f.ifAny("failed_flushes", "of them did not succeed", flushes.Sent-flushes.OK, flushes.Sent)
+	f.ifAny("extents", "queries of the allocation map", d.Of(formats.Extents).Sent, 0)
+	f.ifAny("crashes", "crashes", d.Of(formats.Crash).Sent, 0)
+	f.ifAny("reopens", "reopenings of a path", d.Of(formats.Reopen).Sent, 0)
+	f.ifAny("failed_reads", "reads did not succeed", reads.Sent-reads.OK, reads.Sent)
+	f.ifAny("retried_reads", "reads retried a part of those", d.Retries.Sent, 0)
+	f.ifAny("unknown_writes", "writes may or may not have taken effect", changes.Unknown, changes.Sent)
+	for _, code := range slices.Sorted(maps.Keys(d.Errors)) {
+		f.always("errors_"+injected.FigureName(code), "requests failed with ", d.Errors[code], 0, describe.Value(code))
 	}
-	return nil
+	f.always("racing_reads", "reads raced a write", d.RacingReads, reads.OK)
+	f.always("racing_writes", "writes raced another", d.RacingWrites, changes.Sent)
+	f.always("writes_read_back", "writes were read back", d.WritesReadBack, writes.Sent)
+	f.ifAny("blocks_unconstrained", "blocks read could have held anything", d.Unconstrained, d.BlocksRead)
+	f.ifAny("tears", "blocks read were torn in a race, which the contract allows", d.Tears, 0)
+	if h.Has(formats.FeatureBase) {
+		f.always("base_blocks_verified", "blocks read held the base image", d.BaseBlocks, d.BlocksRead)
+	}
+	f.ifAny("mapped_zero_blocks", "blocks that the map called zeros were checked", d.MappedZeros, 0)
+	if h.Crashes > 0 || len(d.Outages) > 0 {
+		f.always("durable_writes_verified", "durable writes were verified across a crash", d.Durable.Size(), 0)
+	}
+	d.addActions(&f)
+	f = append(f, d.Injected.Figures(h)...)
+	if unit := h.Device.BlockBytes; unit > 0 {
+		size := func(name, label string, blocks, of int64) {
+			if blocks > 0 && blocks <= math.MaxInt64/unit {
+				f = append(f, result.Figure{Name: name, Label: label, Count: blocks * unit, Of: of})
+			}
+		}
+		size("touched_bytes", "of the device was touched", d.Touched, h.Device.SizeBytes)
+		size("written_bytes", "was written with data", d.Filled, h.Device.SizeBytes)
+		size("largest_write_bytes", "was the largest write", int64(writes.LargestBlocks), 0)
+		size("largest_read_bytes", "was the largest read", int64(reads.LargestBlocks), 0)
+	}
+	return f
+}
+
+func (d *decider) addActions(f *figures) {
+	for i, g := range d.Groups {
+		switch tested := d.Tested[i].Size(); g.Kind {
+		case formats.ActionRestart:
+			f.always("restarts", "clean restarts", g.Done, 0)
+			f.always("restart_writes_verified", "writes were verified across a restart", tested, 0)
+		case formats.ActionSnapshot:
+			f.always("snapshots", "snapshots", g.Done, 0)
+			f.always("snapshot_reads", "reads of a snapshot", d.SnapshotReads.Sent, 0)
+			f.always("snapshot_writes_verified", "writes were verified in a snapshot", d.InSnapshots.Size(), 0)
+		default:
+			name := fmt.Sprintf("command_%d", g.First.Value+1)
+			f.always(name+"_runs", "executions of ", g.Done, 0, actionName(g))
+			f.always(name+"_writes_verified", "writes were verified across ", tested, 0, actionName(g))
+		}
+	}
+}
+
+func actionName(g scan.Group) string { return describe.Name(formats.ModelBlock, g.First) }
+
+// changes adds up the writes, writes of zeros and discards.
+func (d *decider) changes() (sum scan.Outcomes) {
+	for _, op := range []formats.Op{formats.Write, formats.Zero, formats.Discard} {
+		sum.Sent += d.Of(op).Sent
+		sum.Unknown += d.Of(op).Unknown
+	}
+	return sum
 }

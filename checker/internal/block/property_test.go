@@ -70,10 +70,10 @@ func TestStampOrderIsExactWithoutASearch(t *testing.T) {
 		s := simulate(seed, shape{ops: 40, clients: 3 + rng.IntN(5), blocks: 1, zeros: pick(rng, 0, 20, 50), unknown: pick(rng, 0, 4), ties: seed%2 == 0})
 		s.spoil(rng)
 		r, d := stampOrder.decide(t, seed, s)
-		if want := plainPorcupine(s); (len(r.Findings) == 0) != want || r.Engine != byStampOrder || want && len(d.unordered) > 0 {
+		if want := plainPorcupine(s); (len(r.Findings) == 0) != want || r.Engine != "stamp-order" || want && len(d.Unordered) > 0 {
 			t.Fatalf("seed %d: %s found %+v, but porcupine says legal is %v\n%v", seed, r.Engine, r.Findings, want, s)
 		}
-		if len(r.Findings) > 0 && len(d.suspects()) == 0 {
+		if len(r.Findings) > 0 && !d.Violated() {
 			disordered++
 		}
 	}
@@ -126,7 +126,7 @@ func TestDurabilityAgreesWithBruteForce(t *testing.T) {
 		if (len(r.Findings) == 0) != want {
 			t.Fatalf("seed %d: found %+v, but brute force says legal is %v\n%v", seed, r.Findings, want, s)
 		}
-		if !want && r.Findings[0].Rule == ruleNotDurable {
+		if !want && r.Findings[0].Rule == "not-durable" {
 			notDurable++
 		}
 		return want
@@ -169,8 +169,8 @@ func TestBusyRangesNeedNoSearch(t *testing.T) {
 			ops: 2500, clients: 32, first: 1020, blocks: pick[uint64](rng, 1, 8), maxCount: 6, zeros: 25, discards: pick(rng, 2, 10),
 			unknown: pick(rng, 0, 1), replied: true, crashes: pick(rng, 0, 3), cache: true, used: pick(rng, false, true),
 		})
-		if r, d := asInstalled.decide(t, seed, s); len(r.Findings) > 0 || len(d.unordered) > 0 {
-			t.Fatalf("seed %d: found %+v, and left %v to a search", seed, r.Findings, d.unordered)
+		if r, d := asInstalled.decide(t, seed, s); len(r.Findings) > 0 || len(d.Unordered) > 0 {
+			t.Fatalf("seed %d: found %+v, and left %v to a search", seed, r.Findings, d.Unordered)
 		}
 	}
 }
@@ -187,7 +187,7 @@ func TestAWitnessBreaksTheSameRuleByItself(t *testing.T) {
 		r, _ := way.decide(t, seed, s)
 		for _, f := range r.Findings {
 			rules[f.Rule]++
-			again, err := way.decider(s.header, formats.Events(f.Witness)).decide()
+			again, err := way.decider(s.header, formats.Events(f.Witness)).decide(t.Context())
 			if err != nil || !slices.ContainsFunc(again.Findings, func(g result.Finding) bool { return g.Rule == f.Rule }) {
 				t.Fatalf("seed %d: the witness of %+v gives %+v, %v\n%v", seed, f, again.Findings, err, s)
 			}
@@ -199,7 +199,7 @@ func TestAWitnessBreaksTheSameRuleByItself(t *testing.T) {
 			}
 		}
 	}
-	for _, rule := range []string{ruleLost, ruleStale, ruleTorn, ruleCorrupt, ruleUnstable, ruleNotDurable} {
+	for _, rule := range []string{"lost", "stale", "torn", "corrupt", "unstable", "not-durable"} {
 		if rules[rule] == 0 {
 			t.Errorf("no finding was %s: %v", rule, rules)
 		}
@@ -225,8 +225,8 @@ func TestOneHotBlockOfAMillionOperations(t *testing.T) {
 	t.Parallel()
 	const ops = 1_000_000 / share
 	s := simulate(1, shape{ops: ops, clients: 64, blocks: 1, unknown: 1})
-	if r, _ := asInstalled.decide(t, 1, s); len(r.Findings)+len(r.Reasons) > 0 {
-		t.Fatalf("want a pass: %+v", r)
+	if r, _ := asInstalled.decide(t, 1, s); len(r.Findings) > 0 {
+		t.Fatalf("want no finding: %+v", r)
 	}
 	late := func(from int) *action {
 		return s.actions[from+slices.IndexFunc(s.actions[from:], func(a *action) bool { return len(a.saw) > 0 })]

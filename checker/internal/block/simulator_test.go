@@ -2,7 +2,6 @@ package block
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stampede/stampede/checker/internal/block/order"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
@@ -311,21 +311,21 @@ func (s story) spoil(rng *rand.Rand) {
 type settings struct {
 	contract formats.Contract
 	engine   result.Engine
-	tuning   tuning
+	tuning   order.Tuning
 	jobs     int
 }
 
 var (
 	// stampOrder never takes the short cut for small logs, and looks back only a few operations for a witness.
-	stampOrder   = settings{contract: formats.Linearizable, engine: result.Auto, tuning: tuning{excerptOps: 2}}
-	searchAll    = settings{contract: formats.Linearizable, engine: result.Porcupine, tuning: tuning{excerptOps: 2}}
-	regularRules = settings{contract: formats.Regular, engine: result.Auto, tuning: tuning{excerptOps: 2}}
+	stampOrder   = settings{contract: formats.Linearizable, engine: result.Auto, tuning: order.Tuning{ExcerptOps: 2}}
+	searchAll    = settings{contract: formats.Linearizable, engine: result.Porcupine, tuning: order.Tuning{ExcerptOps: 2}}
+	regularRules = settings{contract: formats.Regular, engine: result.Auto, tuning: order.Tuning{ExcerptOps: 2}}
 	asInstalled  = settings{contract: formats.Linearizable, engine: result.Auto, tuning: installed, jobs: 2}
 )
 
 func (s settings) decider(h formats.Header, events []formats.Event) *decider {
 	reopen := func() (formats.Reader, error) { return formats.NewEventReader(h, events, true), nil }
-	return &decider{ctx: context.Background(), tuning: s.tuning, job: result.Job{
+	return &decider{tuning: s.tuning, job: result.Job{
 		Log: formats.NewEventReader(h, events, true), Reopen: reopen, Contract: s.contract, Engine: s.engine,
 		Timeout: 5 * time.Minute, MemoryBytes: 1 << 30, Jobs: max(s.jobs, 1), OnViolation: func() {},
 	}}
@@ -339,11 +339,11 @@ func (s settings) decide(t *testing.T, seed uint64, st story) (result.Result, *d
 	if s.jobs <= 1 {
 		d.job.OnViolation = func() { alarmed = true }
 	}
-	r, err := d.decide()
+	r, err := d.decide(t.Context())
 	switch {
 	case err != nil:
 		t.Fatalf("seed %d: %v\n%v", seed, err, st)
-	case d.unconfirmed > 0:
+	case d.Unconfirmed > 0:
 		t.Fatalf("seed %d: an order failed its replay\n%v", seed, st)
 	case alarmed && len(r.Findings) == 0:
 		t.Fatalf("seed %d: a violation was announced, but not found\n%v", seed, st)

@@ -1,34 +1,32 @@
-package block
+package contract
 
-import (
-	"slices"
+import "slices"
 
-	"github.com/stampede/stampede/checker/internal/linearize"
-)
-
-// source sums up a cell's writes of one value, or its discards.
-type source struct {
+// Source sums up a block's writes of one value, or its discards.
+type Source struct {
 	value uint64
-	// call is that of the last write, and until the latest time at which one is known to have been over.
-	call, until int64
-	// group is where the Orderer has the last write, or 0 if it has not been told of it.
-	group linearize.Ref
-	// flying counts the writes in flight, and open those that ended unknown and may still take effect.
-	flying, open int32
+	// Call is that of the last write, and until the latest time at which one is known to have been over.
+	Call, until int64
+	// heldSince is when a snapshot could first have held it, or 0 if none could now.
+	heldSince int64
+	// Tag is for the Block's user. Two blocks are alike if the same sources have one.
+	Tag int64
+	// InFlight counts the writes in flight, and open those that ended unknown and may still take effect.
+	InFlight, open int32
 	// replied says that the last write had an error reply, and proven that a read saw it and could have seen no other.
 	replied, proven bool
-	// unread is set in the cell of a write's first block, until a read sees it there.
+	// unread is set in a write's first block, until a read sees it there.
 	unread bool
 }
 
 // valid reports whether a read may see the source, given the latest call of a write that was over before it began.
-func (s *source) valid(floor int64) bool {
-	return s != nil && (s.until > floor || s.flying > 0 || s.open > 0)
+func (s *Source) valid(floor int64) bool {
+	return s != nil && (s.until > floor || s.InFlight > 0 || s.open > 0)
 }
 
 // table holds the sources that some read may still see.
 type table struct {
-	sources []source
+	sources []Source
 	// index exists while there are more than scanSources.
 	index map[uint64]int32
 	// kept is the length after the last pruning.
@@ -37,7 +35,7 @@ type table struct {
 
 const scanSources = 16
 
-func (t *table) find(value uint64) *source {
+func (t *table) find(value uint64) *Source {
 	if t.index != nil {
 		if i, found := t.index[value]; found {
 			return &t.sources[i]
@@ -52,8 +50,8 @@ func (t *table) find(value uint64) *source {
 	return nil
 }
 
-func (t *table) add(value uint64) *source {
-	t.sources = append(t.sources, source{})
+func (t *table) add(value uint64) *Source {
+	t.sources = append(t.sources, Source{})
 	last := len(t.sources) - 1
 	if t.sources[last].value = value; t.index != nil {
 		t.index[value] = int32(last)
@@ -83,10 +81,12 @@ func (t *table) prune(floor int64) {
 	}
 	kept := 0
 	for i := range t.sources {
-		if t.sources[i].valid(floor) {
+		if !t.sources[i].valid(floor) {
+			continue
+		} else if kept != i {
 			t.sources[kept] = t.sources[i]
-			kept++
 		}
+		kept++
 	}
 	if t.sources, t.kept = t.sources[:kept], kept; t.index != nil {
 		t.reindex()
@@ -102,11 +102,10 @@ func (t *table) copyFrom(other *table) {
 	t.reindex()
 }
 
-// alike reports whether t is what copyFrom would make of the table before it. Neither
-// cell has an Orderer, so only the presence of a group matters.
+// alike reports whether t is what copyFrom would make of the table before it.
 func (t *table) alike(before *table) bool {
-	return slices.EqualFunc(t.sources, before.sources, func(a, b source) bool {
-		a.group, b.group, b.unread = min(a.group, 1), min(b.group, 1), false
+	return slices.EqualFunc(t.sources, before.sources, func(a, b Source) bool {
+		a.Tag, b.Tag, b.unread = min(a.Tag, 1), min(b.Tag, 1), false
 		return a == b
 	})
 }
