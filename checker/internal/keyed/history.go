@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -124,6 +125,7 @@ const (
 	operationBytes = int64(unsafe.Sizeof(entry{}) + unsafe.Sizeof(linearize.Op{}))
 	// What a key and a text take besides their own bytes, rounded up.
 	keyBytes, textBytes = 320, 64
+	collectAboveBytes   = 32 << 20
 )
 
 // gather reads the log to its end, and keeps as much as fits in limitBytes, where 0 means all.
@@ -237,7 +239,10 @@ func (h *history) distribute() error {
 		}
 		k.History = k.WithoutSpares()
 	}
-	h.entries, h.texts, h.byName = nil, nil, nil
+	// The collector last saw the history twice over, and would let garbage grow to as much again.
+	if h.entries, h.texts, h.byName = nil, nil, nil; h.heldBytes > collectAboveBytes {
+		runtime.GC()
+	}
 	return nil
 }
 
