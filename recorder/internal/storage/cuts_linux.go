@@ -15,10 +15,14 @@ var styles = []volatile.Style{
 	volatile.LoseOneFile, volatile.LoseNewest, volatile.LoseNone,
 }
 
-// A cut without an ending comes at the very moment that the workload chose.
+// The workload aims a crash just after a promise, and a sync that passes makes up for a false one. So few let any pass.
 var (
-	stallEndings = []fusefs.Ending{{}, {}, {Stall: true}, {Stall: true}, {Stall: true, PassSyncs: 1}, {Stall: true, PassSyncs: 2}, {Stall: true, PassSyncs: 3}}
-	failEndings  = []fusefs.Ending{{Fail: true}, {Fail: true}, {Fail: true}, {Fail: true, PassSyncs: 1}}
+	stallEndings = []fusefs.Ending{
+		{}, {Stall: true}, {Stall: true},
+		{Stall: true, PassSmall: true}, {Stall: true, PassSmall: true}, {Stall: true, PassSmall: true}, {Stall: true, PassSmall: true},
+		{Stall: true, PassSyncs: 1},
+	}
+	failEndings = []fusefs.Ending{{Fail: true}, {Fail: true}, {Fail: true}, {Fail: true, PassSmall: true}}
 )
 
 // cuts varies the cuts of a run. Each round has every style and ending, so that a short run lacks none.

@@ -7,27 +7,44 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
+	"github.com/stampede/stampede/recorder/internal/storage/volatile"
 )
 
-// deal runs a call with the faults that it is dealt.
-func (fs *FS) deal(cancel <-chan struct{}, r inject.Request, call func(inject.Fate) error) fuse.Status {
-	if r.Call == inject.Sync && !fs.admitSync() {
-		return fuse.EIO
-	}
-	return fs.dealUntil(powerFenced, cancel, r, call)
+// call is a request that may be dealt a fault.
+type call struct {
+	inject.Request
+	// syncs is what it makes durable, if anything.
+	syncs *node
+	// passesFence lets it through for as long as the server is dying.
+	passesFence bool
 }
 
-func (fs *FS) dealUntil(limit power, cancel <-chan struct{}, r inject.Request, call func(inject.Fate) error) fuse.Status {
-	fate := fs.dealer.Deal(r)
-	time.Sleep(fate.Before)
+// deal runs a call with the faults that it is dealt.
+func (fs *FS) deal(cancel <-chan struct{}, c call, effect func(inject.Fate) error) fuse.Status {
+	fate, limit := fs.dealer.Deal(c.Request), powerFenced
+	if c.passesFence {
+		limit = powerOff
+	}
+	if time.Sleep(fate.Before); c.syncs != nil && fate.Errno == 0 && !fs.admitSync(c.syncs.inode) {
+		return fuse.EIO
+	}
 	status := fs.doUntil(limit, cancel, func() error {
 		if fate.Errno != 0 {
 			return fate.Errno
 		}
-		return call(fate)
+		return effect(fate)
 	})
 	time.Sleep(fate.After)
 	return status
+}
+
+func (fs *FS) sync(cancel <-chan struct{}, id uint64, sync func(volatile.Inode)) fuse.Status {
+	n := fs.node(id)
+	request := inject.Request{Call: inject.Sync, Bytes: int(fs.folder.UnsyncedBytes(n.inode))}
+	return fs.deal(cancel, call{Request: request, syncs: n}, func(inject.Fate) error {
+		sync(n.inode)
+		return nil
+	})
 }
 
 func (fs *FS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
@@ -70,11 +87,9 @@ func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse
 		h.node.paged.Store(true)
 	}
 	// If a later part of a long read failed, the read would be short, which means the end of the file.
-	later, limit := h.continuesRead(in), powerFenced
-	if later {
-		limit = powerOff
-	}
-	status := fs.dealUntil(limit, cancel, inject.Request{Call: inject.Read, MustSucceed: paging || later}, func(inject.Fate) (err error) {
+	later := h.continuesRead(in)
+	c := call{Request: inject.Request{Call: inject.Read, MustSucceed: paging || later}, passesFence: later}
+	status := fs.deal(cancel, c, func(inject.Fate) (err error) {
 		n, err = unix.Pread(h.fd, buffer[:in.Size], int64(in.Offset))
 		return err
 	})
@@ -101,16 +116,13 @@ func (h *handle) continuesRead(in *fuse.ReadIn) bool {
 
 func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	h, offset, n := fs.handle(in.Fh), int64(in.Offset), 0
-	paging, write, limit := in.WriteFlags&fuse.WRITE_CACHE != 0, h.file.WriteAt, powerFenced
-	if paging {
-		limit = powerOff
-	} else if in.Flags&unix.O_DSYNC != 0 {
-		if write = h.file.WriteDurably; !fs.admitSync() {
-			return 0, fuse.EIO
-		}
+	paging, write := in.WriteFlags&fuse.WRITE_CACHE != 0, h.file.WriteAt
+	// The pages that the kernel writes back as the server dies were changed while it lived.
+	c := call{Request: inject.Request{Call: inject.Write, Offset: offset, Bytes: len(data), MustSucceed: paging}, passesFence: paging}
+	if !paging && in.Flags&unix.O_DSYNC != 0 {
+		write, c.syncs = h.file.WriteDurably, h.node
 	}
-	request := inject.Request{Call: inject.Write, Offset: offset, Bytes: len(data), MustSucceed: paging}
-	status := fs.dealUntil(limit, cancel, request, func(fate inject.Fate) (err error) {
+	status := fs.deal(cancel, c, func(fate inject.Fate) (err error) {
 		if fate.ShortBytes > 0 {
 			data = data[:fate.ShortBytes]
 		}
@@ -130,18 +142,15 @@ func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint
 }
 
 func (fs *FS) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return fs.deal(cancel, inject.Request{Call: inject.Sync}, func(inject.Fate) error {
-		fs.folder.SyncFile(fs.handle(in.Fh).node.inode)
-		return nil
-	})
+	return fs.sync(cancel, in.NodeId, fs.folder.SyncFile)
 }
 
 func (fs *FS) Fallocate(cancel <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	call := inject.Allocate
+	kind := inject.Allocate
 	if in.Mode&unix.FALLOC_FL_PUNCH_HOLE != 0 {
-		call = inject.Punch
+		kind = inject.Punch
 	}
-	return fs.deal(cancel, inject.Request{Call: call}, func(inject.Fate) error {
+	return fs.deal(cancel, call{Request: inject.Request{Call: kind}}, func(inject.Fate) error {
 		return fs.handle(in.Fh).file.Allocate(in.Mode, int64(in.Offset), int64(in.Length))
 	})
 }

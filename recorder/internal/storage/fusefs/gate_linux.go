@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/stampede/stampede/recorder/internal/storage/volatile"
 )
 
 const (
@@ -21,6 +23,8 @@ type Ending struct {
 	// After PassSyncs more syncs, all others hang if Stall is set, and fail if Fail is.
 	Stall, Fail bool
 	PassSyncs   int64
+	// PassSmall lets the sync of a file pass if another has more to lose, as a map's would before that of its data.
+	PassSmall bool
 }
 
 type ending struct {
@@ -34,7 +38,7 @@ type power int
 
 const (
 	powerOn power = iota
-	// powerFenced admits only the pages that the kernel writes back as the server dies. They were changed while it lived.
+	// powerFenced is the time in which the server dies.
 	powerFenced
 	powerOff
 )
@@ -98,9 +102,9 @@ func (g *gate) Fence() { g.set(powerFenced) }
 func (g *gate) Stop() { g.set(powerOff) }
 
 // admitSync holds a sync that an Ending stalls, and reports false for one that it fails.
-func (fs *FS) admitSync() bool {
+func (fs *FS) admitSync(inode volatile.Inode) bool {
 	e := fs.ending.Load()
-	if e == nil {
+	if e == nil || e.PassSmall && fs.folder.OthersHaveMore(inode) {
 		return true
 	}
 	switch n := e.syncs.Add(1) - e.PassSyncs; {

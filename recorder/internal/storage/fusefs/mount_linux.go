@@ -39,7 +39,12 @@ type FS struct {
 
 // Mount covers the folder at path. Uncached sends every read here, where the kernel can do so and still offer mmap.
 func Mount(path string, folder *volatile.Folder, dealer *inject.Dealer, uncached bool) (*FS, error) {
-	fs := &FS{RawFileSystem: fuse.NewDefaultRawFileSystem(), folder: folder, dealer: dealer, table: newTable(folder.Root())}
+	var st unix.Stat_t
+	if err := unix.Fstat(folder.Root(), &st); err != nil {
+		return nil, err
+	}
+	root := &node{fd: folder.Root(), inode: volatile.Inode(st.Ino)}
+	fs := &FS{RawFileSystem: fuse.NewDefaultRawFileSystem(), folder: folder, dealer: dealer, table: newTable(root)}
 	options := &fuse.MountOptions{
 		Name: subtype, FsName: subtype, DirectMount: true, Options: []string{"default_permissions"},
 		// Only root could give the files of another user to that user.

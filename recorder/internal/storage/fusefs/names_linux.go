@@ -45,8 +45,8 @@ func (fs *FS) entry(out *fuse.EntryOut, open func() (int, error)) error {
 func (fs *FS) Forget(id, lookups uint64) { fs.forget(id, lookups) }
 
 // add runs a call that makes a file or a name.
-func (fs *FS) add(cancel <-chan struct{}, call func() error) fuse.Status {
-	return fs.deal(cancel, inject.Request{Call: inject.Create}, func(inject.Fate) error { return call() })
+func (fs *FS) add(cancel <-chan struct{}, effect func() error) fuse.Status {
+	return fs.deal(cancel, call{Request: inject.Request{Call: inject.Create}}, func(inject.Fate) error { return effect() })
 }
 
 // create has the given function make a file, which then becomes the caller's.
@@ -190,12 +190,5 @@ func (fs *FS) ReadDir(cancel <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntr
 func (fs *FS) ReleaseDir(in *fuse.ReleaseIn) { fs.release(in.Fh, fs.folder) }
 
 func (fs *FS) FsyncDir(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return fs.deal(cancel, inject.Request{Call: inject.Sync}, func(inject.Fate) error {
-		var st unix.Stat_t
-		err := unix.Fstat(fs.handle(in.Fh).fd, &st)
-		if err == nil {
-			fs.folder.SyncFolder(volatile.Inode(st.Ino))
-		}
-		return err
-	})
+	return fs.sync(cancel, in.NodeId, fs.folder.SyncFolder)
 }

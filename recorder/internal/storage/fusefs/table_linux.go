@@ -40,9 +40,9 @@ type table struct {
 	handles map[uint64]*handle
 }
 
-func newTable(root int) table {
+func newTable(root *node) table {
 	return table{
-		last: fuse.FUSE_ROOT_ID, nodes: map[uint64]*node{fuse.FUSE_ROOT_ID: {fd: root}},
+		last: fuse.FUSE_ROOT_ID, nodes: map[uint64]*node{fuse.FUSE_ROOT_ID: root},
 		ids: map[volatile.Inode]uint64{}, handles: map[uint64]*handle{},
 	}
 }

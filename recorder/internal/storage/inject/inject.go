@@ -49,6 +49,10 @@ const (
 	maxDelay = 2 * time.Millisecond
 	// One delay in longOneIn is ten times as long.
 	longOneIn = 32
+	// A sync of at least minWritebackBytes takes as long as on a disk, so that a cut can fall within it.
+	minWritebackBytes = 256 << 10
+	writebackPerByte  = 2 * time.Nanosecond
+	maxWriteback      = 20 * time.Millisecond
 
 	// calmAfterStart lets a server that exits on every error get some work done.
 	calmAfterStart = 100 * time.Millisecond
@@ -75,7 +79,7 @@ type Fate struct {
 // Request describes a call.
 type Request struct {
 	Call Call
-	// Offset and Bytes are the range of a write.
+	// Offset and Bytes are the range of a write. For a sync, Bytes is what it has to write back.
 	Offset int64
 	Bytes  int
 	// MustSucceed is for the kernel's own paging, whose errors no caller would be handed.
@@ -156,6 +160,11 @@ func (d *Dealer) Deal(r Request) (f Fate) {
 		if f.Before = wait; dice.IntN(2) == 0 {
 			f.Before, f.After = 0, wait
 		}
+	}
+	if d.options.Delay && r.Call == Sync && r.Bytes >= minWritebackBytes {
+		f.Before += min(time.Duration(r.Bytes)*writebackPerByte, maxWriteback)
+	}
+	if f.Before+f.After > 0 {
 		d.tally.Faults[KindDelay]++
 	}
 	if d.spared {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,6 +18,7 @@ type flatDisk struct {
 	flushes atomic.Int64
 	dirty   atomic.Bool
 	syncing sync.Mutex
+	synced  time.Time
 }
 
 func openFlat(folder string, v variant) *flatDisk {
@@ -78,18 +80,18 @@ func (d *flatDisk) Flush() error {
 		if d.flushes.Add(1)%8 == 0 {
 			return nil
 		}
-	case joinSync:
+	case busySync:
 		if !d.syncing.TryLock() {
-			d.syncing.Lock()
-			defer d.syncing.Unlock()
 			return nil
 		}
 		defer d.syncing.Unlock()
-	case cleanLate:
-		if !d.dirty.Load() {
+	case recentSync:
+		d.syncing.Lock()
+		defer d.syncing.Unlock()
+		if time.Since(d.synced) < 2*time.Millisecond {
 			return nil
 		}
-		defer d.dirty.Store(false)
+		defer func() { d.synced = time.Now() }()
 	case cleanZeroes:
 		d.syncing.Lock()
 		defer d.syncing.Unlock()

@@ -31,11 +31,10 @@ const (
 	// syncFileRange flushes with sync_file_range, and msyncAsync with MS_ASYNC.
 	syncFileRange variant = "sync-file-range"
 	msyncAsync    variant = "msync-async"
-	// skipSync skips every eighth sync, and joinSync waits for one that is running in place of its own.
-	skipSync variant = "skip-sync"
-	joinSync variant = "join-sync"
-	// Of those that sync only after a change, cleanLate forgets the changes made during a sync, and cleanZeroes those that are zeros.
-	cleanLate   variant = "clean-late"
+	// These skip a sync: every eighth, any while another runs, any just after another, and any after nothing but zeros.
+	skipSync    variant = "skip-sync"
+	busySync    variant = "busy-sync"
+	recentSync  variant = "recent-sync"
 	cleanZeroes variant = "clean-zeroes"
 	ignoreFUA   variant = "ignore-fua"
 	// These report success after an error.
@@ -60,7 +59,7 @@ func open(folder string, v variant) (ublk.Backend, error) {
 		return openLogged(folder, v)
 	case mapped, msyncAsync:
 		return openMapped(folder, v)
-	case flat, exitOnError, syncFileRange, skipSync, joinSync, cleanLate, cleanZeroes, ignoreFUA, swallowRead, swallowWrite, swallowSync, swallowENOSPC, shortWrite:
+	case flat, exitOnError, syncFileRange, skipSync, busySync, recentSync, cleanZeroes, ignoreFUA, swallowRead, swallowWrite, swallowSync, swallowENOSPC, shortWrite:
 		return openFlat(folder, v), nil
 	}
 	return nil, fmt.Errorf("there is no variant %q", v)

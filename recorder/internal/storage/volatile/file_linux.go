@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,6 +24,8 @@ type File struct {
 	fd     int
 	// users is guarded by the folder's lock.
 	users int
+	// unsyncedBytes counts what has been written since the last sync.
+	unsyncedBytes atomic.Int64
 
 	mu  sync.Mutex
 	log undoLog
@@ -39,6 +42,7 @@ func (f *File) deleted() bool {
 func (f *File) forget() {
 	f.log.reset()
 	f.resized = false
+	f.unsyncedBytes.Store(0)
 }
 
 // WriteAt is pwrite.
@@ -47,6 +51,7 @@ func (f *File) WriteAt(p []byte, offset int64) (int, error) {
 	defer f.mu.Unlock()
 	end := offset + int64(len(p))
 	f.remember(change{from: offset, to: end, writes: true, atLeast: end})
+	f.unsyncedBytes.Add(int64(len(p)))
 	return unix.Pwrite(f.fd, p, offset)
 }
 

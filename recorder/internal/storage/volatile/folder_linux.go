@@ -118,6 +118,29 @@ func (f *Folder) tidy(inode Inode) {
 	}
 }
 
+// UnsyncedBytes is how much has been written to a file since its last sync.
+func (f *Folder) UnsyncedBytes(inode Inode) int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if file := f.files[inode]; file != nil {
+		return file.unsyncedBytes.Load()
+	}
+	return 0
+}
+
+// OthersHaveMore reports whether another file has more UnsyncedBytes than this one.
+func (f *Folder) OthersHaveMore(inode Inode) bool {
+	own := f.UnsyncedBytes(inode)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for other, file := range f.files {
+		if other != inode && file.unsyncedBytes.Load() > own {
+			return true
+		}
+	}
+	return false
+}
+
 // SyncFile makes a file's content and size durable.
 func (f *Folder) SyncFile(inode Inode) {
 	f.mu.Lock()
