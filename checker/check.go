@@ -105,10 +105,10 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 		res.Findings = []Finding{}
 	}
 	if len(res.Findings) == 0 {
-		res.Notes = append(res.Notes, log.notes...)
+		res.Notes = log.notes
 	}
 	if conclude(&res, log, err); res.Verdict == Pass {
-		res.NotTested = notTested(res)
+		res.NotTested = append(res.NotTested, notTested(res)...)
 	}
 	res.Notes = append(log.ignoredKeys(), res.Notes...)
 	return res

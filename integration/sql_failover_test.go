@@ -59,6 +59,11 @@ func (c sqlCluster) psql(query string) string {
 	return fmt.Sprintf(`timeout 5 '%s' tool psql -XAt '%s' -c "%s"`, postgresScript(), c.dsn(), query)
 }
 
+// sqlUntil is a shell line that waits, though not for ever, until a query is true.
+func sqlUntil(psql string) string {
+	return "for i in $(seq 100); do " + psql + " | grep -q t && break; sleep 0.1; done"
+}
+
 // failOver has the run itself kill the primary, once the shell line before has ended, and promote the standby.
 func (p sqlPair) failOver(t *testing.T, before string, args ...string) ran {
 	t.Helper()
@@ -67,6 +72,7 @@ func (p sqlPair) failOver(t *testing.T, before string, args ...string) ran {
 }
 
 func TestSQLFailover(t *testing.T) {
+	t.Parallel()
 	wantPass := func(t *testing.T, p sqlPair, r ran) report {
 		t.Helper()
 		got := p.standby.wantPass(t, r.want(t, exitPass, "It also used "+p.primary.dir, "DROP TABLE IF EXISTS stampede_"))
@@ -85,8 +91,8 @@ func TestSQLFailover(t *testing.T) {
 	sqlSeries(t, "pass-failover-after-timeouts", func(t *testing.T) {
 		p := newSQLPair(t, true)
 		// Those that have timed out are still there, beside their successors.
-		timedOut := p.primary.psql("SELECT count(*) > 16 FROM pg_stat_activity WHERE application_name = 'stampede'")
-		r := p.failOver(t, p.stall(t)+"; for i in $(seq 50); do "+timedOut+" | grep -q t && break; sleep 0.1; done", "--ops", "4000", "--io-timeout", "1s")
+		timedOut := p.primary.psql("SELECT count(*) > 12 FROM pg_stat_activity WHERE application_name = 'stampede'")
+		r := p.failOver(t, p.stall(t)+"; "+sqlUntil(timedOut), "--duration", "500ms", "--io-timeout", "2s")
 		if got := wantPass(t, p, r); got.figure(t, "unknown") == 0 || !strings.Contains(sqlLogText(t, got.Log), "i/o timeout") {
 			t.Errorf("no attempt timed out: %+v", got.Evidence)
 		}
@@ -94,7 +100,8 @@ func TestSQLFailover(t *testing.T) {
 
 	sqlSeries(t, "asynchronous-failover", func(t *testing.T) {
 		p := newSQLPair(t, false)
-		r := p.failOver(t, p.stall(t)+"; sleep 0.3", "--duration", "1s")
+		lags := p.primary.psql("SELECT pg_current_wal_flush_lsn() - sent_lsn > 20000 FROM pg_stat_replication")
+		r := p.failOver(t, p.stall(t)+"; "+sqlUntil(lags), "--duration", "500ms")
 		got := wantSQLFinding(t, r, "lost-write", "lost-update", "went-backwards", "lost-insert", "stale-read")
 		if notes := strings.Join(got.Findings[0].Notes, " "); !strings.Contains(notes, "went to "+p.standby.dir) {
 			t.Errorf("the finding does not name the standby: %s", notes)
@@ -103,6 +110,7 @@ func TestSQLFailover(t *testing.T) {
 }
 
 func TestSQLLeavesAStandbyAlone(t *testing.T) {
+	t.Parallel()
 	p := newSQLPair(t, false)
 	p.standby.set(t, "recovery_min_apply_delay", "300ms")
 

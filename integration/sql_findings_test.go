@@ -53,6 +53,7 @@ func wantSQLFinding(t *testing.T, r ran, rule string, consequences ...string) re
 }
 
 func TestSQLFindings(t *testing.T) {
+	t.Parallel()
 	cluster := newSQLCluster(t)
 	record := func(t *testing.T, c sqlCluster, flags string) ran {
 		return c.run(t, append(strings.Fields(flags), "--json", "--keep-going", "--ops", "300", "-o", sqlLogPath(t))...)

@@ -30,6 +30,7 @@ func (c sqlCluster) plain(t *testing.T, code string, meddle sqlMeddler) sqlClust
 }
 
 func TestSQLPlain(t *testing.T) {
+	t.Parallel()
 	c := newSQLCluster(t)
 	for _, code := range []string{"0A000", "XX000"} {
 		t.Run("each refusal with "+code+" names its flag", func(t *testing.T) {
@@ -46,7 +47,7 @@ func TestSQLPlain(t *testing.T) {
 
 	sqlSeries(t, "pass-plain", func(t *testing.T) {
 		r := c.plain(t, "0A000", sqlExchange.pass).run(t, append(sqlPlainFlags, "--json", "--ops", "1000", "-o", sqlLogPath(t))...)
-		got := r.want(t, exitPass, "no increment returned its total: lost-update", "changed-insert").report(t)
+		got := r.want(t, exitPass, "lost-update, since no increment returned its total", "changed-insert").report(t)
 		if got.figure(t, "committed") != 1000 || got.figure(t, "inserts_verified") != got.figure(t, "committed_insert_select") {
 			t.Errorf("want 1000 commits, all verified: %+v", got.Evidence)
 		}
@@ -110,6 +111,7 @@ func (c sqlCluster) pool(t *testing.T, mode string) sqlCluster {
 }
 
 func TestSQLBehindPgBouncer(t *testing.T) {
+	t.Parallel()
 	c := newSQLCluster(t)
 	sqlSeries(t, "pass-transaction-pool", func(t *testing.T) {
 		c.wantPass(t, c.pool(t, "transaction").run(t, "--json", "--ops", "600", "-o", sqlLogPath(t)))

@@ -12,6 +12,7 @@ import (
 )
 
 func TestSQLSetUp(t *testing.T) {
+	t.Parallel()
 	// A leak of any part shows, however it is quoted or encoded.
 	const password = "kumquat@zebra/walrus' ocelot"
 	parts := []string{"kumquat", "zebra", "walrus", "ocelot"}
@@ -157,5 +158,6 @@ func TestSQLSetUp(t *testing.T) {
 }
 
 func TestSQLDemo(t *testing.T) {
+	t.Parallel()
 	run(t, repoDir, filepath.Join(repoDir, "scripts", "postgres-demo.sh"), filepath.Join(binDir, "stampede")).want(t, 0, ": pass", "lost-update")
 }

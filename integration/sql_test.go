@@ -12,6 +12,7 @@ import (
 )
 
 func TestSQLPassesOnAHealthyServer(t *testing.T) {
+	t.Parallel()
 	c := newSQLCluster(t)
 	for _, flags := range []string{"", "--isolation serializable", "--isolation repeatable-read", "--no-returning"} {
 		t.Run("mixed "+flags, func(t *testing.T) {
@@ -49,6 +50,7 @@ func TestSQLPassesOnAHealthyServer(t *testing.T) {
 }
 
 func TestSQLPassesThroughServerFaults(t *testing.T) {
+	t.Parallel()
 	c := newSQLCluster(t)
 	for _, level := range []string{"serializable", "repeatable-read"} {
 		t.Run("terminated backends at "+level, func(t *testing.T) {
@@ -106,6 +108,7 @@ func sqlLogText(t *testing.T, log string) string {
 }
 
 func TestSQLPassesThroughNetworkFaults(t *testing.T) {
+	t.Parallel()
 	c := newSQLCluster(t)
 	for _, level := range []string{"serializable", "repeatable-read"} {
 		t.Run("cuts around COMMIT at "+level, func(t *testing.T) {

@@ -42,11 +42,11 @@ func (r *run) drive(ctx context.Context, plan action.Plan, j *journal.Journal) (
 	defer progress.Show(r.Progress, r.Ops, r.Duration, w.attempts.Load)()
 	blocked := w.play(running, plan)
 
-	defer l.runner.Spare()()
+	l.runner.Spare()
 	l.runner.Wait()
-	// A command may only have signalled the run's server, which must then be started again.
-	for r.Server != "" && l.runner.Excused() && pause(acting, retryEvery) {
-		continue
+	// The run's server may yet exit, on a command's signal or an error of its storage, and must then be started again.
+	if r.Server != "" && l.runner.Excused() {
+		pause(acting, afterEffects)
 	}
 	l.runner.Close()
 	if err = context.Cause(acting); err == nil && blocked == nil {

@@ -100,6 +100,9 @@ func (r *run) record(ctx context.Context, w io.Writer) error {
 	if r.hasFaults() {
 		tables.makeDurable(ctx)
 	}
+	if err := r.service.Sync(); err != nil {
+		return err
+	}
 	header.Started = time.Now()
 	log, err := formats.NewLogWriter(w, header)
 	if err != nil {

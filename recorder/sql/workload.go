@@ -14,7 +14,7 @@ const (
 	readEvery = 20
 	// stretchAttempts is the length of one stretch of the mix, for each worker.
 	stretchAttempts = 8
-	// afterEffects is how long after a fault the checker excuses internal errors.
+	// afterEffects is how long after a fault the server may be out of order, as the checker has it too.
 	afterEffects = 2 * time.Second
 )
 

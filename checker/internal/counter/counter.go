@@ -33,7 +33,7 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 	}
 	p.bounds.finish()
 
-	r := result.Result{Engine: "bounds", Evidence: p.evidence(), Reasons: p.gaps(header), Notes: p.leftOut(header)}
+	r := result.Result{Engine: "bounds", Evidence: p.evidence(), Reasons: p.gaps(header), NotTested: p.leftOut(header)}
 	for _, b := range found.list {
 		finding, err := rereader{ctx, job.Reopen, header}.explain(b)
 		if err != nil {
@@ -43,7 +43,7 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 		r.Findings = append(r.Findings, finding)
 	}
 	if len(r.Findings) > 0 {
-		r.Reasons, r.Notes = nil, nil
+		r.Reasons, r.NotTested = nil, nil
 	}
 	return r, nil
 }
@@ -105,19 +105,19 @@ func (p pass) gaps(h formats.Header) []string {
 }
 
 // leftOut names the rules that a run of the SQL recorder gave nothing to work on.
-func (p pass) leftOut(h formats.Header) (notes []string) {
+func (p pass) leftOut(h formats.Header) (gaps []string) {
 	if len(chosenActions(h)) == 0 {
 		return nil
 	}
 	if p.tallies.ok[formats.Increment] > 0 && p.bounds.returnedTotals == 0 {
-		notes = append(notes, "not checked, since no increment returned its total: "+string(lostUpdate)+"; such a loss still shows as "+string(lostWrite))
+		gaps = append(gaps, "the rule "+string(lostUpdate)+", since no increment returned its total (such a loss still breaks "+string(lostWrite)+")")
 	}
 	if p.tallies.ok[formats.Insert] > 0 && p.inserts.returnedNumbers == 0 {
 		rules := string(changedInsert) + " and " + string(staleRead)
 		if p.inserts.serializable {
-			rules += ", apart from equal numbers"
+			rules += " (but for equal numbers)"
 		}
-		notes = append(notes, "not checked, since no insert returned its number: "+rules)
+		gaps = append(gaps, "the rules "+rules+", since no insert returned its number")
 	}
-	return notes
+	return gaps
 }

@@ -113,10 +113,10 @@ func TestEachChosenActionMustHaveCommitted(t *testing.T) {
 func TestRulesWithoutReturnedValuesAreNamed(t *testing.T) {
 	h := formats.Header{Model: formats.ModelCounter, Workload: "update,insert-select"}
 	const history = "1-2 increment action:update %[1]s\n3-4 insert action:insert-select #1 %[1]s\n5-6 read =1\n7-8 scan 1:1"
-	if r := decide(t, h, parse(t, fmt.Sprintf(history, "=1"))); len(r.Notes) > 0 {
-		t.Errorf("with values, the notes are %q", r.Notes)
+	if r := decide(t, h, parse(t, fmt.Sprintf(history, "=1"))); len(r.NotTested) > 0 {
+		t.Errorf("with values, the notes are %q", r.NotTested)
 	}
-	notes := strings.Join(decide(t, h, parse(t, fmt.Sprintf(history, ""))).Notes, "\n")
+	notes := strings.Join(decide(t, h, parse(t, fmt.Sprintf(history, ""))).NotTested, "\n")
 	for _, want := range []rule{lostUpdate, changedInsert, staleRead} {
 		if !strings.Contains(notes, string(want)) {
 			t.Errorf("%s is not in %q", want, notes)
