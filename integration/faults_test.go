@@ -3,6 +3,8 @@
 package integration
 
 import (
+	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,6 +19,8 @@ import (
 const (
 	faultOldData    = "lost stale"
 	faultNotDurable = "not-durable"
+	// A change that came before a snapshot's first read shows as data lost.
+	faultSnapshotChanged = "snapshot-changed snapshot-lost"
 )
 
 // faultRules gives the rules of which each fault must break at least one.
@@ -51,9 +55,31 @@ var faultRules = map[string]string{
 	"dirty-race":      faultNotDurable,
 	"map-before-data": "misdirected " + faultNotDurable,
 	"stale-replay":    faultNotDurable,
+
+	"mirror-start":    faultOldData,
+	"mirror-redirty":  faultOldData,
+	"mirror-switch":   faultOldData,
+	"mirror-zero":     faultOldData,
+	"mirror-straddle": faultOldData,
+
+	"snapshot-lag":       "snapshot-lost",
+	"snapshot-skew":      "snapshot-torn",
+	"snapshot-unmap":     faultSnapshotChanged,
+	"snapshot-copy-race": faultSnapshotChanged,
+	"snapshot-chain":     faultSnapshotChanged,
+
+	"fetch-short":  "wrong-base",
+	"fetch-ready":  "wrong-base",
+	"fetch-mixup":  "wrong-base " + faultOldData,
+	"fetch-ahead":  faultOldData,
+	"zero-uncover": faultOldData,
+
+	"collect-live":  "unreadable",
+	"checksum-race": "unreadable",
 }
 
 func TestEveryFaultFiresAndIsCaught(t *testing.T) {
+	base := faultBase(t)
 	for line := range strings.Lines(recorder.FaultHelp()) {
 		name := strings.Fields(line)[0]
 		t.Run(name, func(t *testing.T) {
@@ -66,6 +92,15 @@ func TestEveryFaultFiresAndIsCaught(t *testing.T) {
 				flags = []string{"--fault", name + ":idle=200ms", "--ops", "2000", "--idle", "300ms"}
 			case strings.Contains(faultRules[name], faultNotDurable):
 				flags = append(flags, "--crashes", "400")
+			case strings.Contains(line, "needs --migrate"):
+				flags = append(flags, "--migrate", "--size", "64MiB")
+			case strings.Contains(line, "needs --snapshots"):
+				flags = append(flags, "--snapshots", "400", "--size", "64MiB")
+			case strings.Contains(line, "needs --base"):
+				flags = append(flags, "--base", base)
+			case faultRules[name] == "unreadable":
+				// This shows only once the run is over.
+				flags = []string{"--fault", name + ":rate=1,window=1ms", "--ops", "2000", "--size", "64MiB"}
 			}
 			dir := t.TempDir()
 			log := filepath.Join(dir, "log.arrows.zst")
@@ -79,6 +114,29 @@ func TestEveryFaultFiresAndIsCaught(t *testing.T) {
 			}
 		})
 	}
+}
+
+// faultBase returns an image of 64 MiB in which no two sectors are alike.
+func faultBase(t *testing.T) string {
+	t.Helper()
+	path, data := filepath.Join(t.TempDir(), "base.img"), make([]byte, 64<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // It never fails.
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestTheCorrectDiskPassesEveryActionAtOnce(t *testing.T) {
+	flags := []string{"--base", faultBase(t), "--migrate", "--snapshots", "3", "--crashes", "2", "--ops", "20000"}
+	dir := t.TempDir()
+	runWith(t, dir, flags, "--target", "mem", "-o", filepath.Join(dir, "log.arrows.zst")).want(t, exitPass)
+}
+
+func TestTheDeepestQueuePasses(t *testing.T) {
+	dir := t.TempDir()
+	flags := []string{"--workload", "mixed", "--workers", "1024", "--ops", "20000", "--size", "64MiB"}
+	runWith(t, dir, flags, "--target", "mem", "-o", filepath.Join(dir, "log.arrows.zst")).want(t, exitPass)
 }
 
 var faultFiredNote = regexp.MustCompile(`^the fault fired [1-9]`)

@@ -106,3 +106,15 @@ func TestAPauseLeavesTheTargetIdleAndEndsInABurst(t *testing.T) {
 		}
 	}
 }
+
+func TestMixedVisitsDeepQueuesUnlessWorkersAreGiven(t *testing.T) {
+	t.Parallel()
+	for workers, wantDeep := range map[int]bool{0: true, 16: false} {
+		const ops = 8000
+		h := recorded(t, Options{Target: "mem", Workload: "mixed", SizeBytes: 1 << 20, Ops: ops, Workers: workers})
+		deep := h.count(func(op formats.Operation) bool { return op.Call.Client >= 16 })
+		if deep > 0 != wantDeep || deep > ops/10 {
+			t.Errorf("with %d workers, %d operations were sent by a client beyond the first 16", workers, deep)
+		}
+	}
+}

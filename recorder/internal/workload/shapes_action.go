@@ -100,6 +100,9 @@ func (p *planner) changeOnce() bool {
 	default:
 		// Later writes find the chunk marked, and may meet its copy under way.
 		together := p.chance(0.25)
+		if p.chance(0.5) {
+			s = p.part(s, s.Count).Widened(1).Within(s)
+		}
 		for _, piece := range p.cut(s, p.between(2, 6)) {
 			if p.store(piece); !together {
 				p.then()
