@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -40,7 +41,7 @@ func crashWantGone(t *testing.T, path string, count int) {
 	}
 }
 
-func TestCrashKillsTheWholeProcessGroup(t *testing.T) {
+func TestCrashKillsAllThatTheServerStarted(t *testing.T) {
 	dir := t.TempDir()
 	r := crashRun(t, dir, "--json", "--crashes", "3", "--server", crashServer+" & echo $! >>pids; sleep 3600 & echo $! >>pids; wait").want(t, exitPass).report(t)
 	if r.figure(t, "crashes") != 3 || r.figure(t, "durable_writes_verified") == 0 {
@@ -95,16 +96,32 @@ func TestCrashOfAServerThatAPathDoesNotNeedIsNoPass(t *testing.T) {
 	run(t, dir, "stampede", append(args, "exit 127")...).want(t, exitInvalid, "127")
 }
 
-// Otherwise the run would pass without having crashed anything.
-func TestCrashThatMissesTheServerIsNoPass(t *testing.T) {
+// nbdkit waits for its clients after SIGTERM, and the command waits for nbdkit.
+func TestCrashCommandThatStopsTheServerGracefully(t *testing.T) {
 	dir := t.TempDir()
-	server := command(t, dir, "stampede-record", strings.Fields(crashServer)[1:]...)
-	wait := start(t, server)
-	crashRun(t, dir, "--crashes", "1", "--server", "sleep 3600").want(t, exitInconclusive, "still answers after SIGKILL")
-	if err := server.Process.Signal(os.Interrupt); err != nil {
+	sparseFile(t, dir, 8<<20)
+	r := crashRun(t, dir, "--json", "--crashes", "2", "--start-timeout", "1m", "--server", "nbdkit -f -P pid -U d.sock file disk",
+		"--crash-cmd", "pid=$(cat pid); kill $pid; while kill -0 $pid 2>/dev/null; do sleep 0.01; done").want(t, exitPass).report(t)
+	if r.figure(t, "crashes") != 2 {
+		t.Errorf("%+v", r.Evidence)
+	}
+}
+
+// A target that stays switched off is the worst that a closed terminal could leave.
+func TestHangUpDuringACrashStillRecovers(t *testing.T) {
+	dir := t.TempDir()
+	cmd := command(t, dir, "stampede", "run", "--target", sparseFile(t, dir, 8<<20), "--overwrite", "--duration", "1h", "--crashes", "100000",
+		"--crash-cmd", "touch off; until test -e hung-up; do sleep 0.01; done", "--recover-cmd", "rm off")
+	wait := start(t, cmd)
+	awaitFile(t, filepath.Join(dir, "off"))
+	if err := cmd.Process.Signal(syscall.SIGHUP); err != nil {
 		t.Fatal(err)
 	}
-	wait().want(t, 0)
+	writeFile(t, filepath.Join(dir, "hung-up"), "")
+	ended := wait()
+	if _, err := os.Stat(filepath.Join(dir, "off")); err == nil || ended.Exit < 0 || strings.Contains(ended.Stdout, "run longer") {
+		t.Errorf("the target is still off, or the advice is wrong:\n%s", ended)
+	}
 }
 
 func TestCrashThatNobodyAskedFor(t *testing.T) {

@@ -45,19 +45,25 @@ func wantNoAlarm(t *testing.T, prepare func(t *testing.T, dir string) (flags []s
 			dir := socketDir(t)
 			flags := prepare(t, dir)
 			for range min(2, *seriesRuns-first) {
-				seed := fmt.Sprint(1 + rand.Uint32N(1<<30))
-				log := filepath.Join(dir, seed+".arrows.zst")
-				args := append([]string{"-o", log, "--workload", "mixed", "--ops", seriesOps, "--seed", seed}, flags...)
-				recorded := run(t, dir, "stampede-record", args...).want(t, exitPass)
-				if result := checker.Check(t.Context(), log, checker.Options{}); result.Verdict != checker.Pass {
-					kept := filepath.Join(os.TempDir(), "stampede-false-alarm-"+filepath.Base(log))
-					t.Errorf("%s: %q\n%s\nthe log is kept as %s (error: %v)", result.Verdict, result.Reasons, recorded, kept, os.Rename(log, kept))
-					for _, finding := range result.Findings {
-						t.Error(finding.Summary)
-					}
-				}
+				wantPassOrKeep(t, dir, flags)
 			}
 		})
+	}
+}
+
+// wantPassOrKeep records and checks one run with a new seed, and keeps the log of a false alarm.
+func wantPassOrKeep(t *testing.T, dir string, flags []string) {
+	t.Helper()
+	seed := fmt.Sprint(1 + rand.Uint32N(1<<30))
+	log := filepath.Join(dir, seed+".arrows.zst")
+	args := append([]string{"-o", log, "--workload", "mixed", "--ops", seriesOps, "--seed", seed}, flags...)
+	recorded := run(t, dir, "stampede-record", args...).want(t, exitPass)
+	if result := checker.Check(t.Context(), log, checker.Options{}); result.Verdict != checker.Pass {
+		kept := filepath.Join(os.TempDir(), "stampede-false-alarm-"+filepath.Base(log))
+		t.Errorf("%s: %q\n%s\nthe log is kept as %s (error: %v)", result.Verdict, result.Reasons, recorded, kept, os.Rename(log, kept))
+		for _, finding := range result.Findings {
+			t.Error(finding.Summary)
+		}
 	}
 }
 

@@ -93,6 +93,18 @@ func readFile(t *testing.T, path string) string {
 	return string(content)
 }
 
+// awaitFile waits until a program has made the file.
+func awaitFile(t *testing.T, path string) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
+		if _, err := os.Stat(path); err == nil {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+	}
+}
+
 // command prepares a program to run in dir. It is killed when the test ends.
 func command(t *testing.T, dir, program string, args ...string) *exec.Cmd {
 	t.Helper()

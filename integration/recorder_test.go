@@ -5,6 +5,7 @@ package integration
 import (
 	"bytes"
 	"debug/elf"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -78,7 +79,7 @@ func TestRecorderIsStaticAndExplainsItself(t *testing.T) {
 		t.Error("it needs a dynamic linker")
 	}
 	dir := t.TempDir()
-	run(t, dir, "stampede-record", "--version").want(t, 0, "stampede-record ", "log format 1")
+	run(t, dir, "stampede-record", "--version").want(t, 0, "stampede-record ", "log format 2")
 	run(t, dir, "stampede-record", "--help").want(t, 0, "Examples:", "--overwrite")
 	run(t, dir, "stampede-record").want(t, exitInvalid, "name the log with -o")
 	run(t, dir, "stampede-record", "--fault", "list").want(t, 0, "lost-write")
@@ -122,6 +123,28 @@ func TestRecorderNamesAHungRequest(t *testing.T) {
 		"--server", "nbdkit -f -U d.sock --filter=delay memory 1M delay-write=3600").
 		want(t, recorderAborted, "write of 4096 bytes at offset", "got no answer in 300ms")
 	run(t, dir, "stampede", "check", "hung.arrows.zst").want(t, exitInconclusive, "got no answer")
+}
+
+func TestStoppingARunWhoseTargetHangsIsNoPass(t *testing.T) {
+	disk, _ := safetyDisk(t, 1<<20)
+	server := standingServer(t, disk)
+	r := recorderStart(t, "--target", "nbd+unix:///?socket="+filepath.Join(server.Dir, "d.sock"), "--overwrite", "--workload", "basic", "--duration", "1h")
+	if err := server.Process.Signal(syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	// It is stopped once it is in the state T, and a run is sure to have sent it more a moment later.
+	for !strings.Contains(readFile(t, fmt.Sprintf("/proc/%d/stat", server.Process.Pid)), ") T ") {
+		time.Sleep(time.Millisecond)
+	}
+	time.Sleep(300 * time.Millisecond)
+	r.signal(t, syscall.SIGTERM).want(t, recorderAborted, "unanswered")
+	stampede(t, "check", r.log).want(t, exitInconclusive, "unanswered")
+}
+
+func TestRecorderSaysHowATargetChangedInACrash(t *testing.T) {
+	dir := t.TempDir()
+	run(t, dir, "stampede", "run", "--target", sparseFile(t, dir, 4<<20), "--overwrite", "--ops", "300", "--crashes", "1",
+		"--crash-cmd", "true", "--recover-cmd", "truncate -s 8M disk").want(t, exitInconclusive, "its size changed from 4194304 to 8388608 bytes")
 }
 
 func TestRecorderPutsABackendBehindUblk(t *testing.T) {

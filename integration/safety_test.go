@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -41,6 +42,8 @@ func TestSafetyRefusesAFile(t *testing.T) {
 	safetyWantRefusal(t, dir, "missing.img", "no such file", "--overwrite")
 	safetyWantRefusal(t, dir, "refused.arrows.zst", "it holds the log", "--overwrite")
 	safetyWantRefusal(t, dir, disk, "leaves no room", "--overwrite", "--offset", "1MiB")
+	safetyWantRefusal(t, dir, disk, "more than 0 bytes", "--overwrite", "--offset", "4KiB", "--length", "0")
+	safetyWantRefusal(t, dir, disk, "give --base a copy", "--overwrite", "--base", "disk.img")
 
 	held, err := os.OpenFile(disk, os.O_RDWR, 0)
 	if err != nil {
@@ -59,6 +62,26 @@ func TestSafetyRefusesAFile(t *testing.T) {
 	if readFile(t, disk) != content {
 		t.Error("the file was written")
 	}
+}
+
+// standingServer has nbdkit serve a file at crashTarget until the test ends.
+func standingServer(t *testing.T, disk string) *exec.Cmd {
+	t.Helper()
+	server := command(t, filepath.Dir(disk), "nbdkit", "-f", "-P", "standing.pid", "-U", "d.sock", "file", disk)
+	wait := start(t, server)
+	t.Cleanup(func() { wait() })
+	awaitFile(t, filepath.Join(server.Dir, "standing.pid"))
+	return server
+}
+
+func TestSafetyRefusesAnOlderServer(t *testing.T) {
+	disk, content := safetyDisk(t, 1<<20)
+	dir := standingServer(t, disk).Dir
+	safetyWantRefusal(t, dir, crashTarget, "--allow-served", "--overwrite", "--server", "touch started; nbdkit -f -U d.sock memory 1M")
+	if _, err := os.Stat(filepath.Join(dir, "started")); err == nil || readFile(t, disk) != content {
+		t.Error("the server was started, or the older one's disk was written")
+	}
+	crashRun(t, dir, "--allow-served", "--server", "sleep 3600").want(t, exitPass)
 }
 
 func TestSafetyKeepsASecondRunOut(t *testing.T) {

@@ -6,32 +6,53 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stampede/stampede/formats"
 )
 
 func TestBadOptionsAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 	const path = "no-such-disk.img"
 	backend := &ram{data: make([]byte, 1<<20)}
 	for want, o := range map[string]Options{
-		"add --overwrite":             {Target: path},
-		"no workload":                 {Target: "mem", Workload: "fast"},
-		"no contract":                 {Target: "mem", Contract: "strict"},
-		"no fault":                    {Target: "mem", Fault: "gremlin"},
-		"add --crashes":               {Target: "mem", Fault: "flush-ignored"},
-		"not both":                    {Target: "mem", Ops: 1, Duration: time.Second},
-		"negative":                    {Target: "mem", Crashes: -1},
-		"--workers must be":           {Target: "mem", Workers: 5000},
-		"multiples of 4096":           {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 512},
-		"leaves no room":              {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 1 << 19, LengthBytes: 1 << 20},
-		"--blocks 1000 needs":         {Target: "mem", SizeBytes: 1 << 20, Blocks: 1000},
-		"apply to the built-in disk":  {Target: path, Overwrite: true, Fault: "lost-write"},
-		"give --offset and --length":  {Target: path, Overwrite: true, SizeBytes: 4096},
-		"give --server or":            {Target: path, Overwrite: true, Crashes: 1},
-		"need --crashes":              {Target: path, Overwrite: true, CrashCommand: "true"},
-		"need --target":               {Server: "true"},
-		"needs SizeBytes":             {Backend: backend},
-		"must be a Crasher":           {Backend: backend, SizeBytes: 1 << 20, Crashes: 1},
-		"Target is mem or ublk":       {Backend: backend, SizeBytes: 1 << 20, Target: path},
-		"target with sectors of 1000": {Backend: backend, SizeBytes: 1 << 20, SectorBytes: 1000},
+		"add --overwrite":               {Target: path},
+		"no workload":                   {Target: "mem", Workload: "fast"},
+		"no contract":                   {Target: "mem", Contract: "strict"},
+		"no fault":                      {Target: "mem", Fault: "gremlin"},
+		"add --crashes":                 {Target: "mem", Fault: "flush-ignored"},
+		"not both":                      {Target: "mem", Ops: 1, Duration: time.Second},
+		"negative":                      {Target: "mem", Crashes: -1},
+		"--workers must be":             {Target: "mem", Workers: 5000},
+		"multiples of 4096":             {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 512},
+		"leaves no room":                {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 1 << 19, LengthBytes: 1 << 20},
+		"--blocks 1000 needs":           {Target: "mem", SizeBytes: 1 << 20, Blocks: 1000},
+		"apply to the built-in disk":    {Target: path, Overwrite: true, Fault: "lost-write"},
+		"give --offset and --length":    {Target: path, Overwrite: true, SizeBytes: 4096},
+		"give --server or":              {Target: path, Overwrite: true, Crashes: 1},
+		"need --crashes":                {Target: path, Overwrite: true, CrashCommand: "true"},
+		"need --target":                 {Server: "true"},
+		"needs SizeBytes":               {Backend: backend},
+		"must be a Crasher":             {Backend: backend, SizeBytes: 1 << 20, Crashes: 1},
+		"Target is mem or ublk":         {Backend: backend, SizeBytes: 1 << 20, Target: path},
+		"must be an Actor":              {Backend: backend, SizeBytes: 1 << 20, Act: true},
+		"must be a Snapshotter":         {Backend: backend, SizeBytes: 1 << 20, Snapshots: 1},
+		`and not "trim"`:                {Target: "mem", Skip: []string{"Zero", "trim"}},
+		"add --migrate":                 {Target: "mem", Fault: firstFaultNeeding(t, "--migrate")},
+		"add --base":                    {Target: "mem", Fault: firstFaultNeeding(t, "--base"), Base: "zeros"},
+		"--restarts needs the --server": {Target: "mem", Restarts: 1},
+		"--during needs a command":      {Target: "mem", During: []string{" "}},
+		"--snapshot-cmd needs --target": {Target: "mem", SnapshotCommand: "true"},
+		"--snapshot-holds needs":        {Target: "mem", SnapshotHolds: "flushed"},
+		"flushed or acknowledged":       {Target: "mem", Snapshots: 1, SnapshotHolds: "all"},
+		"--snapshots must be at most":   {Target: "mem", Snapshots: 1 << 16},
+		"need the --snapshot-cmd":       {Target: path, Overwrite: true, Snapshots: 1},
+		"give the command to --during":  {Target: path, Overwrite: true, Act: true},
+		"--via and --also need":         {Target: "mem", Also: []string{path}},
+		"--also needs a path":           {Target: path, Overwrite: true, Also: []string{"mem"}},
+		"one for each path":             {Target: path, Overwrite: true, Also: []string{path, path}, Workers: 2},
+		"a run takes at most":           {Target: path, Overwrite: true, Also: make([]string, 1000)},
+		"--storage needs the --server":  {Target: path, Overwrite: true, Storage: "data"},
+		"a raw image or the word zeros": {Target: "mem", Base: path},
+		"target with sectors of 1000":   {Backend: backend, SizeBytes: 1 << 20, SectorBytes: 1000},
 	} {
 		var log bytes.Buffer
 		err := Record(t.Context(), &log, o)
@@ -61,6 +82,35 @@ func TestPasswordsStayOutOfTheLog(t *testing.T) {
 	} {
 		if got := recorded(t, Options{Target: "mem", Ops: 1, Blocks: 1, Command: []string{text}}).header.Command[0]; got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func firstFaultNeeding(t *testing.T, flag string) string {
+	t.Helper()
+	for line := range strings.Lines(FaultHelp()) {
+		if strings.Contains(line, "needs "+flag) {
+			return strings.Fields(line)[0]
+		}
+	}
+	t.Fatal("no fault needs", flag)
+	return ""
+}
+
+func TestSkippedCommandsAreNotSent(t *testing.T) {
+	sent := map[string]func(formats.Operation) bool{
+		"zero": is(formats.Zero), "discard": is(formats.Discard), "flush": is(formats.Flush),
+		"fua": func(op formats.Operation) bool { return op.Call.Flags&formats.FUA != 0 },
+	}
+	for skipped := range sent {
+		h := recorded(t, Options{Target: "mem", SizeBytes: 1 << 20, Ops: 1500, Crashes: 2, Skip: []string{strings.ToUpper(skipped)}})
+		for name, match := range sent {
+			if n := h.count(match); (n == 0) != (name == skipped) {
+				t.Errorf("without %s, %d of %s were sent", skipped, n, name)
+			}
+		}
+		if !h.header.Device.WriteCache || h.header.Settings["skip"] != skipped {
+			t.Errorf("%+v", h.header)
 		}
 	}
 }

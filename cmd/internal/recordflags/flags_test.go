@@ -31,10 +31,15 @@ func TestArgsCarryEveryOptionToAnotherRecorder(t *testing.T) {
 		Server: "serve 'a b'", CrashCommand: "off", RecoverCommand: "on", IOTimeout: time.Second, StartTimeout: time.Minute,
 		Workload: "mixed", Ops: 5, Duration: time.Hour, Workers: 7, Blocks: 9, Idle: time.Millisecond, Crashes: 3,
 		Seed: 11, Fault: "rmw-race:chunk=1MiB,rate=2", SizeBytes: 2 << 40, SectorBytes: 4096, WriteCache: true,
+		Base: "base.img", Skip: []string{"zero", "fua", "extents"}, Also: []string{"a,b", "c"}, Via: []string{"sudo"}, SimpleReplies: true,
+		AllowServed: true, Restarts: 2, During: []string{"x,y", "z"}, Act: true, SnapshotCommand: "snap", Snapshots: 4, SnapshotHolds: "acknowledged",
+		Storage: "data", StorageFaults: []string{"power", "full"},
 	}
 	got, args, err := parse(append(strings.Fields(`-o - --target disk.img --overwrite --offset 1GiB --length 64m --contract regular --connections 2
 		--crash-cmd off --recover-cmd on --io-timeout 1S --start-timeout 1m --workload mixed --ops 5 --duration 1h --blocks 9 --idle 1ms
-		--crashes 3 --seed 11 --fault rmw-race:chunk=1MiB,rate=2 --size 2T --sector 4096 --write-cache`), "--server", want.Server)...)
+		--crashes 3 --seed 11 --fault rmw-race:chunk=1MiB,rate=2 --size 2T --sector 4096 --write-cache
+		--base base.img --skip Zero,fua --skip extents --also a,b --also c --via sudo --simple-replies --allow-served --restarts 2 --during x,y --during z
+		--migrate --snapshot-cmd snap --snapshots 4 --snapshot-holds acknowledged --storage data --storage-faults power,full`), "--server", want.Server)...)
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("%+v, %v", got, err)
 	}
@@ -62,6 +67,17 @@ func TestDoubtfulValuesAreRefused(t *testing.T) {
 		if _, _, err := parse(arg); err == nil || !strings.Contains(err.Error(), "give ") {
 			t.Errorf("%s: %v", arg, err)
 		}
+	}
+}
+
+func TestATypedZeroOrBlankNeverWidensOrWeakensARun(t *testing.T) {
+	for _, arg := range []string{"--length=0", "--length=0M", "--size=0", "--blocks=0", "--snapshots=0", "--base=", "--storage=", "--snapshot-cmd= ", "--skip=,"} {
+		if _, _, err := parse(arg); err == nil {
+			t.Errorf("%s is taken", arg)
+		}
+	}
+	if o, _, err := parse("--crashes=0", "--restarts=0", "--offset=0", "--seed=0"); err != nil || !reflect.DeepEqual(o, recorder.Options{}) {
+		t.Errorf("%+v, %v", o, err)
 	}
 }
 
