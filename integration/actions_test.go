@@ -83,7 +83,7 @@ func TestACopyOfABusyImageIsNoSnapshot(t *testing.T) {
 
 func TestMemoryDoesNotSurviveARestart(t *testing.T) {
 	dir := socketDir(t)
-	wantRule(t, runWith(t, dir, nbdkitFlags(dir, "memory 64M"), "--ops", "2000", "--restarts", "1"), "lost")
+	wantRule(t, runWith(t, dir, nbdkitFlags(dir, "memory 64M"), "--ops", "2000", "--restarts", "1"), "lost", "stale")
 }
 
 func TestAnOverlayOnAnotherBaseIsCaught(t *testing.T) {

@@ -36,12 +36,17 @@ def add_image(driver, **options):
     qmp("blockdev-add", {"driver": driver, "node-name": new, "file": file, "discard": "unmap", **options})
 
 
+def await_job(*statuses):
+    while (state := qmp("query-jobs")[0])["status"] not in statuses:
+        time.sleep(0.005)
+    return state
+
+
 def run_job(command, arguments):
     qmp(command, {"job-id": job, "auto-dismiss": False, **arguments})
-    while (state := qmp("query-jobs")[0])["status"] != "concluded":
-        if state["status"] == "ready":
-            qmp("job-complete", {"id": job})
-        time.sleep(0.005)
+    if await_job("ready", "concluded")["status"] == "ready":
+        qmp("job-complete", {"id": job})
+    state = await_job("concluded")
     qmp("job-dismiss", {"id": job})
     if "error" in state:
         sys.exit(f"{command}: {state['error']}")
