@@ -176,7 +176,7 @@ func (r *Runner) runUnderLoad(a *Action, number int, id uint64) error {
 	r.underLoad.Store(false)
 	r.outcome(id, false, err)
 	if err != nil {
-		return fmt.Errorf("the %s %.200q failed: %w", a.Kind, a.Text, err)
+		return fmt.Errorf("running %.200q: %w", a.Text, err)
 	}
 	return nil
 }
