@@ -51,15 +51,15 @@ func TestALongLogIsKeptOnceAsItsWitness(t *testing.T) {
 	r := checker.Check(t.Context(), log, checker.Options{})
 	for range 2 {
 		kept, err := checker.Keep(t.Context(), dir, log, r, checker.Options{})
-		if err != nil || len(kept) != 1 {
+		if err != nil || len(kept) != 2 || filepath.Dir(kept[1]) != filepath.Join(dir, "runs") {
 			t.Fatalf("kept %q: %v", kept, err)
 		}
 		if witness := checker.Check(t.Context(), kept[0], checker.Options{}); witness.Verdict != checker.Violation || witness.Ops > 6 {
 			t.Errorf("the kept log has %d operations and the verdict %s", witness.Ops, witness.Verdict)
 		}
 	}
-	if files, err := os.ReadDir(dir); err != nil || len(files) != 2 {
-		t.Errorf("want a log and its verdict, got %v: %v", files, err)
+	if files, err := os.ReadDir(dir); err != nil || len(files) != 3 {
+		t.Errorf("want a witness, its verdict and the folder of whole runs, got %v: %v", files, err)
 	}
 	Dir(t, dir)
 }

@@ -4,113 +4,115 @@ import (
 	"math"
 	"slices"
 
-	"github.com/anishathalye/porcupine"
-
 	"github.com/stampede/stampede/formats"
 )
 
-// plainPorcupine says whether a story without crashes is linearizable, sharing no code with the checker.
-func plainPorcupine(s story) bool {
-	const anything = math.MaxUint64
-	type input struct {
-		read  bool
-		value uint64
-	}
-	model := porcupine.Model{
-		Init: func() any { return uint64(0) },
-		Step: func(state, in, _ any) (bool, any) {
-			op := in.(input)
-			if op.read {
-				return state == uint64(anything) || state == op.value, state
-			}
-			return true, op.value
-		},
-	}
-	for _, block := range s.blocks {
-		var ops []porcupine.Operation
-		for _, a := range s.actions {
-			if !a.covers(block) || a.outcome == formats.Fail || a.op == formats.Read && a.outcome != formats.OK {
-				continue
-			}
-			op := porcupine.Operation{Input: input{value: a.value}, Call: int64(a.call), Return: int64(a.ret)}
-			switch a.op {
-			case formats.Read:
-				op.Input = input{true, a.saw[block-a.block][0]}
-			case formats.Discard:
-				op.Input = input{value: anything}
-			default:
-			}
-			if a.outcome != formats.OK {
-				op.Return = math.MaxInt32
-			}
-			ops = append(ops, op)
-		}
-		if !porcupine.CheckOperations(model, ops) {
-			return false
-		}
-	}
-	return true
-}
-
 const never = math.MaxInt32
 
-// bruteForce is the regular contract for one block of a fresh device, put as
-// docs/contracts.md puts it and with no thought of speed. The story has no ties.
+// bruteForce is the rules for one block, put as docs/contracts.md puts them and
+// with no thought of speed. It does not look for an order. The story has no ties.
 type bruteForce struct {
 	story
+	settings
+	atomic        bool
 	block         uint64
 	writes, reads []*action
-	outages       [][2]*action
-	// over is when each write is known to have been over.
-	over map[*action]int
-	// ruledOut holds the survivors of a crash that a read did not see.
-	ruledOut map[*action]bool
+	// initial is the write of the first content. On a used device it has no op, and known is what it is, once that is known.
+	initial *action
+	known   content
+	outages [][2]*action
+	// over is when each write is known to have been over, and fenced when its server was known to be dead.
+	over, fenced map[*action]int
+	// ruledOut says when a read did not see a survivor of a crash.
+	ruledOut map[*action]int
 }
 
-func regularByBruteForce(s story) bool {
+// verdict is the first read at fault, and the names that its finding may have. It has none if the story is legal.
+type verdict struct {
+	read  *action
+	names []string
+}
+
+func (v verdict) or(other verdict) verdict {
+	if v.read == nil || other.read != nil && other.read.ret < v.read.ret {
+		return other
+	}
+	return v
+}
+
+func (way settings) byBruteForce(s story) (first verdict) {
+	var blocks []*bruteForce
 	for _, block := range s.blocks {
-		if !newBruteForce(s, block).holds() {
-			return false
+		b := way.newBruteForce(s, block)
+		blocks, first = append(blocks, b), first.or(b.judge())
+	}
+	for _, a := range s.actions {
+		if a.op == formats.Action && a.snapshot != 0 && first.read == nil {
+			first = judgeSnapshot(blocks, a)
 		}
 	}
-	return true
+	for _, b := range blocks {
+		if first.read == nil {
+			first = b.judgeRetries()
+		}
+	}
+	return first
 }
 
-func newBruteForce(s story, block uint64) *bruteForce {
-	initial := &action{op: formats.Zero, call: -2, ret: -1, outcome: formats.OK}
-	b := &bruteForce{story: s, block: block, writes: []*action{initial}, over: map[*action]int{}, ruledOut: map[*action]bool{}}
+func (way settings) newBruteForce(s story, block uint64) *bruteForce {
+	b := &bruteForce{
+		story: s, settings: way, atomic: way.contract == formats.Linearizable, block: block,
+		initial: &action{op: formats.Zero, call: -2, ret: -1, outcome: formats.OK},
+		over:    map[*action]int{}, fenced: map[*action]int{}, ruledOut: map[*action]int{},
+	}
+	if b.writes = []*action{b.initial}; s.header.Device.Used || way.unzeroed {
+		b.initial.op = 0
+	}
+	if s.header.Has(formats.FeatureBase) {
+		b.known = content{s.first[block]}
+	}
 	for _, a := range s.actions {
 		switch {
 		case a.op == formats.Crash:
 			b.outages = append(b.outages, [2]*action{a})
 		case a.op == formats.Recover:
 			b.outages[len(b.outages)-1][1] = a
-		case !a.covers(block) || a.outcome == formats.Fail:
+		case !a.covers(block) || a.outcome == formats.Fail || a.snapshot != 0:
 		case a.changes():
 			b.writes = append(b.writes, a)
-		case a.outcome == formats.OK:
+		case a.outcome == formats.OK && a.saw[block-a.block][0].Content != formats.Unstated:
 			b.reads = append(b.reads, a)
 		}
 	}
 	slices.SortFunc(b.reads, func(x, y *action) int { return x.ret - y.ret })
 	for _, w := range b.writes {
-		b.over[w] = never
-		if w.outcome == formats.OK || w.op == formats.Discard && w.flags&formats.Replied != 0 {
+		b.fenced[w] = b.fenceOf(w)
+		if b.over[w] = b.fenced[w]; w.outcome == formats.OK || w.op == formats.Discard && w.flags&formats.Replied != 0 && !b.atomic {
 			b.over[w] = w.ret
-		}
-		for _, o := range b.outages {
-			if w.outcome == formats.Unknown && b.fencedBy(w, o[1].ret) && w.ret < o[1].ret {
-				b.over[w] = min(b.over[w], o[1].ret)
-			}
 		}
 	}
 	return b
 }
 
-func (b *bruteForce) fencedBy(w *action, t int) bool {
-	return slices.ContainsFunc(b.outages, func(o [2]*action) bool {
-		return o[0].flags&formats.Fenced != 0 && w.call < o[0].ret && o[0].ret < t
-	})
+// fenceOf is the end of the first outage or restart by which an unknown write had ended, and its server too.
+func (b *bruteForce) fenceOf(w *action) int {
+	var deadSince int
+	for i, a := range b.actions {
+		before := deadSince
+		switch {
+		case a.op == formats.Crash && a.flags&formats.Fenced != 0:
+			deadSince = a.ret
+			continue
+		case a.kind == formats.ActionRestart:
+			before = b.actions[i+slices.IndexFunc(b.actions[i:], func(r *action) bool { return r.op == formats.Reopen })].call
+		case a.op != formats.Recover:
+			continue
+		}
+		if w.outcome == formats.Unknown && w.call < before && w.ret < a.ret {
+			return a.ret
+		}
+	}
+	return never
 }
 
 // outageIn reports whether an outage touches the time from from to to.
@@ -118,87 +120,198 @@ func (b *bruteForce) outageIn(from, to int) bool {
 	return slices.ContainsFunc(b.outages, func(o [2]*action) bool { return o[0].call < to && from < o[1].ret })
 }
 
-func (b *bruteForce) durableBy(w *action, t int) bool {
-	return len(b.outages) == 0 || !b.header.Device.WriteCache || w.flags&formats.FUA != 0 ||
-		slices.ContainsFunc(b.actions, func(f *action) bool {
-			return f.op == formats.Flush && f.outcome == formats.OK && w.ret < f.call && f.ret < t && !b.outageIn(w.call, f.ret)
-		})
+func (b *bruteForce) acknowledged(w *action) bool {
+	return w.outcome == formats.OK && !b.outageIn(w.call, w.ret)
 }
 
-func (b *bruteForce) candidates(r *action) (all []*action) {
+func (b *bruteForce) durableBy(w *action, t int) bool {
+	return !b.header.Device.WriteCache || w.flags&formats.FUA != 0 || slices.ContainsFunc(b.actions, func(f *action) bool {
+		return f.op == formats.Flush && f.outcome == formats.OK && f.path == w.path && w.ret < f.call && f.ret < t && !b.outageIn(w.call, f.ret) &&
+			!slices.ContainsFunc(b.actions, func(r *action) bool {
+				return r.op == formats.Reopen && r.path == w.path && r.call < f.ret && w.call < r.ret
+			})
+	})
+}
+
+// candidates are the writes that a read from call to ret may see, or else that a crash at that time may leave.
+func (b *bruteForce) candidates(call, ret int, crash bool) (all []*action) {
 	for _, w := range b.writes {
 		superseded := slices.ContainsFunc(b.writes, func(later *action) bool {
-			return later.outcome == formats.OK && !b.outageIn(later.call, later.ret) && b.over[w] < later.call && later.ret < r.call &&
-				(!b.outageIn(later.call, r.ret) || b.durableBy(later, r.call))
+			return b.acknowledged(later) && b.over[w] < later.call && later.ret < call && (!crash && !b.outageIn(later.call, ret) || b.durableBy(later, call))
 		})
-		if w.call < r.ret && !superseded && !b.ruledOut[w] {
+		if at, out := b.ruledOut[w]; w.call < ret && !superseded && (!out || at > ret) {
 			all = append(all, w)
 		}
 	}
 	return all
 }
 
-func (b *bruteForce) holds() bool {
+func anyDiscard(writes []*action) bool {
+	return slices.ContainsFunc(writes, func(w *action) bool { return w.op == formats.Discard })
+}
+
+func wrote(w *action, piece formats.Run) bool {
+	return w.op != 0 && w.op != formats.Discard && piece == formats.Run{Value: w.value}
+}
+
+// mayBeFirst reports whether a piece can be of the first content, of which known is known.
+// If blurred, a write may have torn that too slightly to be recognised.
+func (b *bruteForce) mayBeFirst(known, saw content, piece formats.Run, blurred bool) bool {
+	hasBase := b.header.Has(formats.FeatureBase)
+	switch {
+	case b.unzeroed:
+		return b.mayPredate(piece) || piece.Content == formats.Misplaced
+	case !b.mayPredate(piece):
+		return false
+	case known == nil || known.head().Content == saw.head().Content && known.head().Value == saw.head().Value:
+		return true
+	case known[0].Content == formats.Stamped:
+		return piece == known[0]
+	case len(saw) > 1:
+		return piece.Content != formats.Stamped || piece.Value == 0
+	}
+	return piece.Content != formats.Stamped && blurred && (hasBase || known[0].Content != formats.Stamped)
+}
+
+// sources returns the candidates that a piece can be from.
+func (b *bruteForce) sources(r *action, candidates []*action, piece formats.Run) []*action {
+	return slices.DeleteFunc(slices.Clone(candidates), func(w *action) bool {
+		return !wrote(w, piece) && (w.op != 0 || !b.mayBeFirst(b.known, r.saw[b.block-r.block], piece, !b.atomic && b.writtenBy(r.ret)))
+	})
+}
+
+func (b *bruteForce) writtenBy(t int) bool { return len(b.writes) > 1 && b.writes[1].call < t }
+
+func isStray(piece formats.Run) bool { return piece.Content == formats.Garbage && piece.Other != 0 }
+
+// hasSliver reports whether some candidate does not otherwise show, so that stray bytes may be of it.
+func (b *bruteForce) hasSliver(saw content, candidates []*action) bool {
+	zeros := slices.ContainsFunc(candidates, func(w *action) bool {
+		return wrote(w, formats.Run{}) || w.op == 0 && slices.Equal(b.known, stamped(0))
+	})
+	hidden := slices.ContainsFunc(candidates, func(w *action) bool { return w.value != 0 && !slices.Contains(saw, formats.Run{Value: w.value}) })
+	if len(saw) == 1 {
+		return !b.atomic && zeros && hidden
+	}
+	return !b.atomic && (hidden || zeros && !slices.Contains(saw, formats.Run{}))
+}
+
+// splitByCrash reports whether the sectors of a mix may have survived apart.
+func (b *bruteForce) splitByCrash(r *action, seen []*action) bool {
+	recovered := b.lastOutage(r.call)[1].ret
+	return b.header.Device.BlockBytes > b.header.Device.SectorBytes && b.outageIn(b.newest(r).call, r.ret) &&
+		(b.outageIn(r.call, r.ret) || !slices.ContainsFunc(seen, func(w *action) bool { return w.value != 0 && w.call > recovered }))
+}
+
+// newest is the write that a read is held to: of those that it must not miss, the one that was called last.
+func (b *bruteForce) newest(r *action) (last *action) {
+	for _, w := range b.writes {
+		if w == b.initial || b.acknowledged(w) && w.ret < r.call && (!b.outageIn(r.call, r.ret) || b.durableBy(w, r.call)) {
+			last = w
+		}
+	}
+	return last
+}
+
+func (b *bruteForce) judge() verdict {
 	var rested []*action
 	for _, r := range b.reads {
-		candidates, saw := b.candidates(r), r.saw[b.block-r.block]
-		if slices.ContainsFunc(candidates, func(w *action) bool { return w.op == formats.Discard }) {
+		candidates, saw := b.candidates(r.call, r.ret, false), r.saw[b.block-r.block].plain()
+		if anyDiscard(candidates) {
 			continue
 		}
 		var seen []*action
-		for _, value := range saw {
-			from := slices.DeleteFunc(slices.Clone(candidates), func(w *action) bool { return w.value != value })
-			if seen = append(seen, from...); len(from) == 0 {
-				return false
+		var wrong content
+		allFirst := true
+		for _, piece := range saw {
+			from := b.sources(r, candidates, piece)
+			if seen = append(seen, from...); len(from) == 0 && (!isStray(piece) || !b.hasSliver(saw, candidates)) {
+				wrong = append(wrong, piece)
 			}
-			if w := from[0]; len(from) == 1 && w.flags&formats.Replied != 0 && b.over[w] == never {
-				b.over[w] = max(w.ret, r.ret)
-			}
+			allFirst = allFirst && slices.Contains(from, b.initial)
 		}
-		if b.outageIn(r.call, r.ret) {
-			continue
-		}
-		if b.atRest(r, candidates) {
+		switch {
+		case len(wrong) > 0:
+			return verdict{r, b.names(r, candidates, wrong)}
+		case b.atomic && len(saw) > 1 && !b.splitByCrash(r, seen) && (!b.unzeroed || !allFirst):
+			return verdict{r, []string{"torn"}}
+		case b.atRest(r, candidates):
 			for _, earlier := range rested {
-				if !b.changedIn(earlier.call, r.ret) && !slices.Equal(earlier.saw[b.block-earlier.block], saw) {
-					return false
+				if !b.changedIn(earlier.call, r.ret) && !slices.Equal(earlier.saw[b.block-earlier.block].plain(), saw) {
+					return verdict{r, []string{"unstable"}}
 				}
 			}
 			rested = append(rested, r)
 		}
+		b.learn(r, candidates, seen)
+	}
+	return verdict{}
+}
+
+func (b *bruteForce) learn(r *action, candidates, seen []*action) {
+	saw := r.saw[b.block-r.block].plain()
+	if len(saw) == 1 && b.known == nil && b.initial.op == 0 && slices.Equal(seen, []*action{b.initial}) && !b.unstable &&
+		(saw[0].Content == formats.Stamped || b.atomic || !b.writtenBy(r.ret)) {
+		b.known = saw
+	}
+	if b.outageIn(r.call, r.ret) {
+		return
+	}
+	for _, piece := range saw {
+		// An unknown write that was seen has taken effect, and cannot do so again once it has been answered.
+		if from := b.sources(r, candidates, piece); len(from) == 1 && from[0].outcome == formats.Unknown && (from[0].flags&formats.Replied != 0 || b.atomic) {
+			b.over[from[0]] = min(b.over[from[0]], max(from[0].ret, r.ret))
+		}
+	}
+	if !b.unstable && !slices.ContainsFunc(saw, isStray) {
 		b.fixSurvivors(r, candidates, seen)
 	}
-	return true
 }
 
 func (b *bruteForce) changedIn(from, to int) bool {
-	return b.outageIn(from, to) || slices.ContainsFunc(b.writes, func(w *action) bool { return w.call < to && (from < w.ret || w.outcome == 0) })
+	return b.outageIn(from, to) || slices.ContainsFunc(b.writes, func(w *action) bool {
+		return w.call < to && (from < w.ret || w.outcome == 0 || from < b.fenced[w] && b.fenced[w] < to)
+	})
+}
+
+// unsettled reports whether an unknown write may yet land, or have reached only some replicas.
+func (b *bruteForce) unsettled(r *action, w *action) bool {
+	return w.outcome != formats.OK && b.fenced[w] > r.call
 }
 
 func (b *bruteForce) atRest(r *action, candidates []*action) bool {
-	return !b.changedIn(r.call, r.ret) && !slices.ContainsFunc(candidates, func(w *action) bool {
-		return w.outcome != formats.OK && (b.over[w] > r.call || !b.fencedBy(w, r.call))
+	return !b.unstable && !b.changedIn(r.call, r.ret) && !slices.ContainsFunc(candidates, func(w *action) bool {
+		return b.unsettled(r, w) || b.unzeroed && w == b.initial
 	})
 }
 
-func (b *bruteForce) fixSurvivors(r *action, candidates, seen []*action) {
-	var crashed, recovered int
+func (b *bruteForce) lastOutage(before int) [2]*action {
+	last := [2]*action{{}, {}}
 	for _, o := range b.outages {
-		if o[1].ret < r.call {
-			crashed, recovered = o[0].call, o[1].ret
+		if o[1].ret < before {
+			last = o
 		}
 	}
-	unsettled := slices.ContainsFunc(b.actions, func(a *action) bool {
-		if !a.covers(b.block) || a.outcome == formats.Fail {
+	return last
+}
+
+func (b *bruteForce) fixSurvivors(r *action, candidates, seen []*action) {
+	outage := b.lastOutage(r.call)
+	recovered := outage[1].ret
+	doubtful := slices.ContainsFunc(b.actions, func(a *action) bool {
+		if !a.covers(b.block) || a.outcome == formats.Fail && a.changes() || a.snapshot != 0 {
 			return false
 		}
-		acknowledgedInOutage := a.changes() && a.outcome == formats.OK && crashed < a.ret && a.ret < recovered
+		acknowledgedInOutage := a.changes() && a.outcome == formats.OK && outage[0].call < a.ret && a.ret < recovered
 		return acknowledgedInOutage || a.call < recovered && (a.ret > r.ret || a.outcome == 0)
 	})
-	if recovered == 0 || unsettled || slices.ContainsFunc(seen, func(w *action) bool { return b.over[w] > recovered }) {
+	if recovered == 0 || doubtful || slices.ContainsFunc(seen, func(w *action) bool { return b.over[w] > recovered }) ||
+		slices.ContainsFunc(candidates, func(w *action) bool { return b.unsettled(r, w) && b.over[w] <= r.ret }) {
 		return
 	}
 	for _, w := range candidates {
-		b.ruledOut[w] = b.over[w] <= recovered && !slices.Contains(seen, w)
+		if b.over[w] <= recovered && !slices.Contains(seen, w) {
+			b.ruledOut[w] = r.ret
+		}
 	}
 }

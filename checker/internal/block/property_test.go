@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/stampede/stampede/checker/internal/result"
-	"github.com/stampede/stampede/formats"
 )
 
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -27,10 +26,11 @@ func eachStory(t *testing.T, n int, newShape func(*rand.Rand) shape, check func(
 	n, illegal := n/share, 0
 	for seed := range uint64(n) {
 		rng := rand.New(rand.NewPCG(seed, 1))
-		s := simulate(seed, newShape(rng))
+		sh := newShape(rng)
+		s := simulate(seed, sh)
 		spoils := pick(rng, 0, 1, 1, 2)
 		for range spoils {
-			s.spoil(rng)
+			s.spoil(rng, sh.exotic)
 		}
 		if !check(seed, s) {
 			if illegal++; spoils == 0 {
@@ -47,14 +47,16 @@ func TestEnginesAgreeWithPlainPorcupine(t *testing.T) {
 	t.Parallel()
 	withTies := func(rng *rand.Rand) shape {
 		sh := smallShape(rng)
-		sh.ties = true
+		sh.ties, sh.exotic, sh.used, sh.base, sh.extents = true, rng.IntN(3) == 0, rng.IntN(2) == 0, rng.IntN(4) == 0 && sh.values == 0, pick(rng, 0, 0, 10)
 		return sh
 	}
 	eachStory(t, 100_000, withTies, func(seed uint64, s story) bool {
 		want := plainPorcupine(s)
+		// The search takes first content for anything old. The rules hold it constant, but only where no write explains a read.
+		lenient := s.header.Device.Used && slices.ContainsFunc(s.actions, func(a *action) bool { return a.changes() && (a.value == 0 || s.header.RunID == "") })
 		for _, way := range []settings{stampOrder, searchAll} {
-			if r, _ := way.decide(t, seed, s); (len(r.Findings) == 0) != want {
-				t.Fatalf("seed %d: engine %s found %+v, but porcupine says legal is %v\n%v", seed, way.engine, r.Findings, want, s)
+			if r, _ := way.decide(t, seed, s); (len(r.Findings) == 0) != want && (want || !lenient) {
+				t.Fatalf("seed %d: engine %s found %v, but porcupine says legal is %v\n%v", seed, way.engine, summaries(r.Findings), want, s)
 			}
 		}
 		return want
@@ -68,10 +70,10 @@ func TestStampOrderIsExactWithoutASearch(t *testing.T) {
 	for seed := range uint64(6000 / share) {
 		rng := rand.New(rand.NewPCG(seed, 2))
 		s := simulate(seed, shape{ops: 40, clients: 3 + rng.IntN(5), blocks: 1, zeros: pick(rng, 0, 20, 50), unknown: pick(rng, 0, 4), ties: seed%2 == 0})
-		s.spoil(rng)
+		s.spoil(rng, false)
 		r, d := stampOrder.decide(t, seed, s)
 		if want := plainPorcupine(s); (len(r.Findings) == 0) != want || r.Engine != "stamp-order" || want && len(d.Unordered) > 0 {
-			t.Fatalf("seed %d: %s found %+v, but porcupine says legal is %v\n%v", seed, r.Engine, r.Findings, want, s)
+			t.Fatalf("seed %d: %s found %v, but porcupine says legal is %v\n%v", seed, r.Engine, summaries(r.Findings), want, s)
 		}
 		if len(r.Findings) > 0 && !d.Violated() {
 			disordered++
@@ -82,29 +84,12 @@ func TestStampOrderIsExactWithoutASearch(t *testing.T) {
 	}
 }
 
-func TestRegularAgreesWithBruteForce(t *testing.T) {
-	t.Parallel()
-	newShape := func(rng *rand.Rand) shape {
-		sh := smallShape(rng)
-		// Which of two writes of one value had the error reply is more than the checker remembers.
-		sh.tears, sh.replied = pick(rng, false, true), sh.values == 0 && sh.zeros == 0
-		return sh
-	}
-	eachStory(t, 20_000, newShape, func(seed uint64, s story) bool {
-		want := regularByBruteForce(s)
-		if r, _ := regularRules.decide(t, seed, s); (len(r.Findings) == 0) != want {
-			t.Fatalf("seed %d: found %+v, but brute force says legal is %v\n%v", seed, r.Findings, want, s)
-		}
-		return want
-	})
-}
-
 func TestRegularAcceptsWhatIsLinearizableAndSaysWhich(t *testing.T) {
 	t.Parallel()
 	eachStory(t, 10_000, smallShape, func(seed uint64, s story) bool {
 		want := plainPorcupine(s)
 		if r, _ := regularRules.decide(t, seed, s); want && len(r.Findings) > 0 || (r.Linearizable == "yes") != want {
-			t.Fatalf("seed %d: found %+v and linearizable %q, but porcupine says %v\n%v", seed, r.Findings, r.Linearizable, want, s)
+			t.Fatalf("seed %d: found %v and linearizable %q, but porcupine says %v\n%v", seed, summaries(r.Findings), r.Linearizable, want, s)
 		}
 		return want
 	})
@@ -117,31 +102,12 @@ func crashShape(rng *rand.Rand) shape {
 	}
 }
 
-func TestDurabilityAgreesWithBruteForce(t *testing.T) {
-	t.Parallel()
-	notDurable := 0
-	eachStory(t, 20_000, crashShape, func(seed uint64, s story) bool {
-		want := regularByBruteForce(s)
-		r, _ := regularRules.decide(t, seed, s)
-		if (len(r.Findings) == 0) != want {
-			t.Fatalf("seed %d: found %+v, but brute force says legal is %v\n%v", seed, r.Findings, want, s)
-		}
-		if !want && r.Findings[0].Rule == "not-durable" {
-			notDurable++
-		}
-		return want
-	})
-	if notDurable < 200/share {
-		t.Errorf("only %d histories broke the rule of durability", notDurable)
-	}
-}
-
 func anyShape(rng *rand.Rand) shape {
 	sh := smallShape(rng)
 	if rng.IntN(2) == 0 {
-		sh = crashShape(rng)
+		sh = pick(rng, crashShape, lifeShape, snapshotShape)(rng)
 	}
-	sh.zeros, sh.used, sh.replied, sh.ties = pick(rng, 0, 25), pick(rng, false, true), true, pick(rng, false, true)
+	sh.zeros, sh.used, sh.replied, sh.ties = pick(rng, 0, 25), pick(rng, false, true), true, sh.snapshots+sh.commands+sh.restarts == 0 && rng.IntN(2) == 0
 	return sh
 }
 
@@ -155,7 +121,7 @@ func TestACorrectDeviceIsNeverAccused(t *testing.T) {
 		sh.tears = way == regularRules
 		s := simulate(seed, sh)
 		if r, _ := way.decide(t, seed, s); len(r.Findings) > 0 {
-			t.Fatalf("seed %d: %+v\n%v", seed, r.Findings, s)
+			t.Fatalf("seed %d: %v\n%v", seed, summaries(r.Findings), s)
 		}
 	}
 }
@@ -170,7 +136,7 @@ func TestBusyRangesNeedNoSearch(t *testing.T) {
 			unknown: pick(rng, 0, 1), replied: true, crashes: pick(rng, 0, 3), cache: true, used: pick(rng, false, true),
 		})
 		if r, d := asInstalled.decide(t, seed, s); len(r.Findings) > 0 || len(d.Unordered) > 0 {
-			t.Fatalf("seed %d: found %+v, and left %v to a search", seed, r.Findings, d.Unordered)
+			t.Fatalf("seed %d: found %v, and left %v to a search", seed, summaries(r.Findings), d.Unordered)
 		}
 	}
 }
@@ -183,18 +149,15 @@ func TestAWitnessBreaksTheSameRuleByItself(t *testing.T) {
 		sh, way := anyShape(rng), pick(rng, stampOrder, searchAll, regularRules)
 		sh.tears = rng.IntN(4) == 0
 		s := simulate(seed, sh)
-		s.spoil(rng)
+		s.spoil(rng, false)
 		r, _ := way.decide(t, seed, s)
 		for _, f := range r.Findings {
 			rules[f.Rule]++
-			again, err := way.decider(s.header, formats.Events(f.Witness)).decide(t.Context())
-			if err != nil || !slices.ContainsFunc(again.Findings, func(g result.Finding) bool { return g.Rule == f.Rule }) {
-				t.Fatalf("seed %d: the witness of %+v gives %+v, %v\n%v", seed, f, again.Findings, err, s)
-			}
-			if simple := sh.values == 0 && sh.zeros == 0 && sh.discards == 0 && sh.crashes == 0; simple && len(f.Witness) > 6 {
+			way.wantWitness(t, seed, s, f)
+			if simple := sh.values == 0 && sh.zeros == 0 && sh.discards == 0 && sh.crashes+sh.restarts+sh.snapshots == 0; simple && len(f.Witness) > 6 {
 				t.Fatalf("seed %d: a witness of %d operations: %+v", seed, len(f.Witness), f)
 			}
-			if way != regularRules && sh.crashes == 0 && !sh.used && !sh.tears && plainPorcupine(storyOf(f)) {
+			if way != regularRules && sh.crashes == 0 && len(s.header.Features) == 0 && !sh.used && !sh.tears && plainPorcupine(storyOf(f)) {
 				t.Fatalf("seed %d: porcupine accepts the witness of %+v", seed, f)
 			}
 		}
@@ -214,7 +177,7 @@ func storyOf(f result.Finding) story {
 			call: int(op.CallRow), ret: int(op.OutcomeRow), outcome: op.Outcome.Phase,
 		}
 		for _, run := range op.Outcome.Seen {
-			a.saw = append(a.saw, []uint64{run.Value})
+			a.saw = append(a.saw, stamped(run.Value))
 		}
 		s.actions = append(s.actions, a)
 	}

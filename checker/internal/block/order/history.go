@@ -92,7 +92,7 @@ func (h *History) markFresh(s *contract.Settings, outages contract.Outages) {
 			if n := outages.EndedBy(op.Call); n > 0 {
 				recovered = outages[n-1].End
 			}
-			op.Fresh = min(firstWrite[op.Value], firstDiscard) > recovered
+			op.Fresh = min(cmp.Or(firstWrite[op.Value], firstDiscard), firstDiscard) > recovered
 		}
 	}
 }

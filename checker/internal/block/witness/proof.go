@@ -1,7 +1,9 @@
 package witness
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/stampede/stampede/checker/internal/block/contract"
@@ -24,6 +26,9 @@ type proof struct {
 	origins map[uint64]*op
 	// readers saw the same value as bad, and may have proved that an unknown write took effect.
 	readers []*op
+	// slivers are the last writes before the read, if any of the reads saw something unnamed, which a sliver of one of them may explain.
+	slivers []*op
+	unnamed bool
 	// interruptions holds the operations of each outage or restart that may matter.
 	interruptions [][]*op
 	cited         []*op
@@ -96,7 +101,7 @@ func (p *proof) take(known map[uint64]*op) {
 	p.origins = map[uint64]*op{}
 	for _, read := range operation.InCallOrder(p.bad, p.fixedBy, p.restedAt) {
 		for _, piece := range read.Saw(p.Block).Pieces() {
-			if read.OK() && (piece.Content == formats.Stamped || piece.Content == formats.Misplaced) {
+			if p.unnamed = p.unnamed || piece.Content == formats.Garbage || piece.Content == formats.OtherRun; read.OK() && (piece.Content == formats.Stamped || piece.Content == formats.Misplaced) {
 				p.origins[piece.Value] = nil
 			}
 		}
@@ -109,6 +114,7 @@ func (p *proof) consider(o *op, d formats.Device) (more bool) {
 	case o.Call.Op == formats.Write || o.Call.Op == formats.Zero:
 		p.considerWrite(o, d.BlockBytes)
 		p.considerNeighbour(o, d.BlockBytes)
+		p.considerSliver(o)
 	case contract.Observes(o.Call.Op) && o.Call.Snapshot == 0 && o.OK() && o.Covers(p.Block) && o.ID() != p.Read:
 		p.considerRead(o)
 	case o.Call.Op == formats.Flush && o.OK() && p.flush == nil && p.promised != nil:
@@ -161,6 +167,16 @@ func (p *proof) explains(write *op) bool {
 		}
 	}
 	return write.Covers(p.Block) && write.Outcome.Phase != formats.Fail && write.Called() < deadline
+}
+
+func (p *proof) considerSliver(o *op) {
+	const maxSlivers = 16
+	if !p.unnamed || !p.explains(o) {
+		return
+	}
+	p.slivers = append(p.slivers, o.Narrow(p.Block))
+	slices.SortStableFunc(p.slivers, func(a, b *op) int { return cmp.Compare(b.Returned(), a.Returned()) })
+	p.slivers = p.slivers[:min(len(p.slivers), maxSlivers)]
 }
 
 func (p *proof) considerRead(o *op) {
@@ -226,7 +242,7 @@ func (p *proof) interruptionsOfNote(scanned *scan.Result) (groups [][]uint64) {
 		n := outages.EndedBy(read.Called())
 		near = append(near, n-1, n)
 	}
-	for _, write := range p.origins {
+	for _, write := range append(slices.Collect(maps.Values(p.origins)), p.slivers...) {
 		if write == nil {
 			continue
 		}

@@ -16,9 +16,17 @@ import (
 // whatever the read at fault breaks its rule without. The read is known to be at
 // fault in the whole log, and keeps the writes that it saw, so no move invents a violation.
 func (b *Builder) reduce(ctx context.Context, p *proof) {
-	p.witness = b.minimize(ctx, p.pinned(), p.optional(), func(ops []*op, s *scan.Result) bool {
+	accuses := func(ops []*op, s *scan.Result) bool {
 		return s.Found(p.Breach).Reads.Has(uint64(slices.IndexFunc(ops, func(o *op) bool { return o.ID() == p.Read })))
-	})
+	}
+	if p.witness = b.minimize(ctx, p.pinned(), p.optional(), accuses); p.sighting == nil {
+		return
+	}
+	// A read of the newer write lets the rules forget what the first content was, which would make the witness corrupt.
+	if alone, err := b.alone(ctx, p.witness); err == nil && !accuses(p.witness, alone.Scanned) {
+		p.sighting = nil
+		p.witness = b.minimize(ctx, p.pinned(), p.optional(), accuses)
+	}
 }
 
 func (b *Builder) minimize(ctx context.Context, pinned []*op, optional [][]*op, accuses func([]*op, *scan.Result) bool) []*op {
@@ -28,9 +36,19 @@ func (b *Builder) minimize(ctx context.Context, pinned []*op, optional [][]*op, 
 	needed, _ := reduce.Minimize(ctx, optional, reduce.Test[[]*op]{OneByOne: true, Fails: func(groups [][]*op) bool {
 		ops := with(groups)
 		alone, err := b.alone(ctx, ops)
-		return err == nil && accuses(ops, alone.Scanned)
+		return err == nil && accuses(ops, alone.Scanned) && !b.overstates(ops)
 	}})
 	return with(needed)
+}
+
+// overstates reports whether some operations leave out an outage that made one of their writes no promise.
+func (b *Builder) overstates(ops []*op) bool {
+	outages := b.Scanned.Outages
+	return slices.ContainsFunc(ops, func(w *op) bool {
+		n := outages.EndedBy(w.Called())
+		return contract.Changes(w.Call.Op) && w.OK() && n < len(outages) && outages[n].Start < w.Returned() &&
+			!slices.ContainsFunc(ops, func(o *op) bool { return o.ID() == outages[n].IDs[0] })
+	})
 }
 
 // pinned are the operations that the witness keeps in any case.
@@ -65,6 +83,7 @@ func (p *proof) optional() [][]*op {
 		}
 	}
 	each(p.fixedBy)
+	each(p.slivers...)
 	each(p.readers...)
 	each(p.firstSeen, p.restedAt)
 	each(operation.InCallOrder(slices.Collect(maps.Values(p.origins))...)...)
