@@ -10,13 +10,8 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/replaylog"
 	"github.com/stampede/stampede/recorder/internal/journal"
-)
-
-// The settings that give the range of a run, which a replay must have room for.
-const (
-	settingOffset = "offset_bytes"
-	settingLength = "length_bytes"
 )
 
 func newHeader(o Options, s *subject, g geometry) formats.Header {
@@ -36,7 +31,7 @@ func newHeader(o Options, s *subject, g geometry) formats.Header {
 	}
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	for name, value := range map[string]string{
-		settingOffset: number(g.blocks.Block * g.blockBytes), settingLength: number(g.blocks.Count * g.blockBytes),
+		replaylog.SettingOffset: number(g.blocks.Block * g.blockBytes), replaylog.SettingLength: number(g.blocks.Count * g.blockBytes),
 		"ops": number(o.Ops), "duration": o.Duration.String(), "idle": o.Idle.String(),
 		"max_io_bytes": number(info.MaxIOBytes), "max_zero_bytes": number(info.MaxZeroBytes), "max_discard_bytes": number(info.MaxDiscardBytes),
 		"skip": strings.Join(o.Skip, ","), "base": o.Base, "snapshot_cmd": journal.Redact(o.SnapshotCommand), "reset_cmd": journal.Redact(o.ResetCommand),

@@ -3,28 +3,35 @@ package recorder
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/bits"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/replaylog"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	replayer "github.com/stampede/stampede/recorder/internal/replay"
 	"github.com/stampede/stampede/recorder/internal/stamp"
+	"github.com/stampede/stampede/recorder/internal/storage"
 )
 
 // replayWorkers serves a log that does not say how many it had.
 const replayWorkers = 64
 
 // Replay sends the operations of a block log to a target again, and writes the
-// new log to w as Record does. It keeps the old log's real-time order, and its
-// overlaps as nearly as it can: no interleaving can be forced.
+// new log to w as Record does. It keeps the old log's real-time order, each
+// request's path, and its overlaps as nearly as it can: no interleaving can be
+// forced. A reduced run is sent as many times over as it says. A witness is refused.
 //
-// The target, its fault and its commands come from o alone. The options that
-// shape a workload are ignored. A log with crashes needs a target that can crash.
+// The target, its fault and its commands come from o alone, and a log that needs
+// one which o lacks is refused. The log says when to crash and to act. The options
+// that shape a workload are ignored, as are commands that the log has no use for.
 func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) error {
 	old := log.Header()
 	blockBytes := cmp.Or(old.Device.BlockBytes, basicBlockBytes)
@@ -34,23 +41,21 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 	case blockBytes < stamp.SectorBytes || blockBytes > maxBlockBytes || bits.OnesCount64(uint64(blockBytes)) != 1:
 		return fmt.Errorf("cannot replay blocks of %d bytes: they must be a power of two from %d to %d", blockBytes, stamp.SectorBytes, maxBlockBytes)
 	}
-	o.Workload, o.Crashes, o.Ops, o.Duration, o.Blocks, o.Idle = replay, old.Crashes, 0, 0, 0, 0
-	o.Workers = min(cmp.Or(max(old.Workers, 0), replayWorkers), maxWorkers)
-	o.Seed = cmp.Or(o.Seed, old.Seed)
-	if !old.Has(formats.FeatureExtents) {
-		o.unused = []string{skipExtents}
+	recipe, err := replaylog.RecipeOf(old)
+	if err != nil {
+		return err
 	}
-	if o = o.withTargetDefaults(); o.builtIn() {
-		o.SizeBytes = cmp.Or(o.SizeBytes, old.Device.SizeBytes/blockBytes*blockBytes)
-		o.WriteCache = o.WriteCache || old.Device.WriteCache
-	} else if old.Fault == "" && old.Device.Used {
-		// One user's target stands for another, so the contract carries over.
-		o.Contract = cmp.Or(o.Contract, old.Contract)
+	if log, err = replaylog.RefuseWitness(log); err != nil {
+		return err
+	}
+	o = o.replaying(old, blockBytes).withActionsOf(old, recipe.Rounds)
+	if err := o.checkStandsFor(old); err != nil {
+		return err
 	}
 
 	// A log that does not state its range is held to the target's as it is sent.
-	offset, _ := strconv.ParseInt(old.Settings[settingOffset], 10, 64)
-	length, _ := strconv.ParseInt(old.Settings[settingLength], 10, 64)
+	offset, _ := strconv.ParseInt(old.Settings[replaylog.SettingOffset], 10, 64)
+	length, _ := strconv.ParseInt(old.Settings[replaylog.SettingLength], 10, 64)
 	fits := func(g geometry) error {
 		if length >= blockBytes && !g.blocks.Holds(drive.Span{Block: offset / blockBytes, Count: length / blockBytes}) {
 			return fmt.Errorf("the log needs %d bytes from offset %d, but the target gives %d from offset %d",
@@ -59,10 +64,80 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 		return nil
 	}
 	return run(ctx, w, o, blockBytes, fits, func(e *drive.Engine, plan action.Plan, j *journal.Journal) error {
-		skipped, err := replayer.Run(e, plan, log)
-		if skipped > 0 {
-			j.Note(fmt.Sprintf("%d operations were left out, because the target does not offer them", skipped), 0)
-		}
-		return err
+		return replayer.Run(e, plan, j, log, recipe)
 	})
+}
+
+// replaying puts a log in the place of the workload.
+func (o Options) replaying(old formats.Header, blockBytes int64) Options {
+	o.Workload, o.Ops, o.Duration, o.Blocks, o.Idle = replay, 0, 0, 0, 0
+	o.Seed = cmp.Or(o.Seed, old.Seed)
+	o = o.withTargetDefaults()
+	o.Workers = min(max(cmp.Or(max(old.Workers, 0), replayWorkers), len(o.routes())), maxWorkers)
+	if !old.Has(formats.FeatureExtents) {
+		o.unused = []string{skipExtents}
+	}
+	if o.builtIn() {
+		o.SizeBytes = cmp.Or(o.SizeBytes, old.Device.SizeBytes/blockBytes*blockBytes)
+		o.WriteCache = o.WriteCache || old.Device.WriteCache
+	} else if old.Fault == "" && old.Device.Used && (o.Backend != nil || old.Target != targetMem && old.Target != targetUblk) {
+		// One user's target stands for another, so the contract carries over.
+		o.Contract = cmp.Or(o.Contract, old.Contract)
+	}
+	return o
+}
+
+// withActionsOf plans what the log planned, and drops the commands for all else, so that one set of flags serves many logs.
+func (o Options) withActionsOf(old formats.Header, rounds int) Options {
+	times := func(planned int) int { return min(planned, action.MaxCount+1) * rounds }
+	o.Crashes, o.Restarts, o.Snapshots = times(old.Crashes), times(old.Actions[formats.ActionRestart]), times(old.Actions[formats.ActionSnapshot])
+	if o.Crashes == 0 {
+		o.CrashCommand, o.RecoverCommand = "", ""
+		given := len(o.StorageFaults)
+		o.StorageFaults = slices.DeleteFunc(slices.Clone(o.StorageFaults), func(name string) bool {
+			return storage.Faults{storage.Fault(strings.ToLower(strings.TrimSpace(name)))}.Cut()
+		})
+		if given > 0 && len(o.StorageFaults) == 0 {
+			o.Storage = ""
+		}
+	}
+	if o.SnapshotHolds = cmp.Or(o.SnapshotHolds, old.SnapshotHolds); o.Snapshots == 0 {
+		o.SnapshotCommand, o.SnapshotHolds = "", ""
+	}
+	// A disk's own action comes after the user's commands, and has no text among the settings.
+	commands := old.Actions[formats.ActionCommand]
+	own := commands > 0 && old.Settings[fmt.Sprint("during_", commands)] == ""
+	o.During = o.During[:min(len(o.During), commands)]
+	o.Act = len(o.During) < commands && !o.external() && (own || o.Act)
+	return o
+}
+
+// checkStandsFor refuses flags that lack something of the log's run. A pass without it would mean nothing.
+func (o Options) checkStandsFor(old formats.Header) error {
+	commands, offered := old.Actions[formats.ActionCommand], len(o.During)
+	if o.Act {
+		offered++
+	}
+	var lacks []string
+	for _, rule := range []struct {
+		broken  bool
+		message string
+	}{
+		{o.Crashes > 0 && o.external() && o.Server+o.CrashCommand == "", "it has crashes, so give --server or --crash-cmd"},
+		{o.Restarts > 0 && o.Server == "", "it has restarts, so give the --server to restart"},
+		{o.Snapshots > 0 && o.external() && o.SnapshotCommand == "", "it has snapshots, so give --snapshot-cmd"},
+		{offered < commands, fmt.Sprintf("it has commands under load, so give %d --during, in the same order", commands)},
+		{old.Has(formats.FeatureBase) && o.Base == "", "its volume started as a base, so give --base"},
+		{len(o.routes()) < len(old.Paths), fmt.Sprintf("it has %d paths, so give as many with --also or --via", len(old.Paths))},
+		{o.Storage == "" && (old.Has(formats.FeatureStorage) || old.Settings["storage"] != "" && o.Crashes > 0), "its server's storage had faults, so give --storage"},
+		{o.Storage != "" && old.Has(formats.FeatureStorage) && len(o.StorageFaults) == 0, "its server's storage had errors, so give --storage-faults"},
+	} {
+		if rule.broken {
+			lacks = append(lacks, rule.message)
+		}
+	}
+	if len(lacks) > 0 {
+		return errors.New("a replay takes its target and commands from the flags, never from the log, and this log needs more: " + strings.Join(lacks, "; "))
+	}
+	return nil
 }

@@ -1,14 +1,16 @@
-// Package replay sends the operations of a block log to a target again.
 package replay
 
 import (
 	"errors"
-	"fmt"
 	"io"
+	"math/rand/v2"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/replaylog"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
@@ -17,48 +19,68 @@ const (
 	// Gaps shorter than minGap are not worth a sleep, and none lasts over maxGap.
 	minGap = time.Millisecond
 	maxGap = time.Minute
+	// The delays that vary a race go up to 2 to this power, in microseconds.
+	maxDelayLog2 = 9
 )
 
-// Run sends the operations of a block log again. Each waits for all that
-// had returned before its call, and for nothing else: the log's real-time
-// order is kept, and what overlapped may overlap again. Idle gaps are kept too.
-// It returns the number of operations that the target does not offer.
-func Run(e *drive.Engine, plan action.Plan, log formats.Reader) (skipped int64, err error) {
-	r := &replay{engine: e, plan: plan, log: log, timed: !log.Header().Started.IsZero(), sending: map[uint64]bool{}, busy: make([]bool, e.Workers())}
-	r.returned.L = &r.mu
-	for !r.ended {
-		r.halted = false
-		if err := e.Each(func(int) { r.work() }); err != nil {
-			return 0, err
-		}
-	}
-	return r.skipped, nil
-}
-
-type replay struct {
+// session is what the rounds of a replay share.
+type session struct {
 	engine *drive.Engine
 	plan   action.Plan
+	header formats.Header
+	paced  bool
+	// leftOut counts the calls that the target does not offer, and weakened those that lost a flag.
+	leftOut, weakened atomic.Int64
 
-	// turn is held by the worker that reads the log, and guards what follows.
-	turn   sync.Mutex
-	log    formats.Reader
+	// turn is held by the worker that reads the log. It guards what follows, and a round's place in the log.
+	turn sync.Mutex
+	// snapshots gives today's number for each of the log's.
+	snapshots map[uint16]int
+	cut       bool
+}
+
+// round is one pass over the log.
+type round struct {
+	*session
+	// shift is added to every block, and varied delays some of the calls that race.
+	shift  int64
+	varied bool
+
+	read   func() ([]formats.Event, error)
 	events []formats.Event
 	ended  bool
-	timed  bool
 	// origin is when the log's time 0 would have been, had the replay never lagged.
 	origin time.Time
-	// down says that the log is between a Crash and its Recover.
-	down bool
+	// down says that the log is in a crash or a restart, and outageOver that today's has ended.
+	down, outageOver bool
+	// retrying says that the last call was the recorder's own, and retryNow that its retries are due.
+	retrying, retryNow bool
 
 	mu       sync.Mutex
 	returned sync.Cond
 	sending  map[uint64]bool
 	busy     []bool
 	halted   bool
-	skipped  int64
 }
 
-func (r *replay) work() {
+func (s *session) play(read func() ([]formats.Event, error), shift int64, varied bool) error {
+	e := s.engine
+	r := &round{session: s, read: read, shift: shift, varied: varied, sending: map[uint64]bool{}, busy: make([]bool, e.Workers())}
+	r.returned.L = &r.mu
+	for !r.ended {
+		r.halted, r.outageOver, r.retryNow = false, r.down, false
+		err := e.Each(func(int) { r.work() })
+		if err == nil && r.retryNow {
+			err = e.ReadBack(nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *round) work() {
 	for {
 		call, client, ok := r.next()
 		if !ok {
@@ -74,44 +96,56 @@ func (r *replay) work() {
 }
 
 // next advances to the next call that may be sent.
-func (r *replay) next() (call formats.Event, client int, ok bool) {
+func (r *round) next() (call formats.Event, client int, ok bool) {
 	r.turn.Lock()
 	defer r.turn.Unlock()
-	for r.peek() {
+	for r.peek() && r.await(&r.events[0]) {
 		event := r.events[0]
-		if !r.await(event) {
-			break
-		}
 		r.events = r.events[1:]
 		switch {
-		case event.Op == formats.Recover && event.Phase == formats.OK:
-			r.down = false
-		case event.Phase != formats.Call || r.down || event.Op == formats.Recover:
-		case event.Op == formats.Crash:
-			r.down = true
-			r.engine.Begin(r.plan.Find(action.Crash, 0))
-			r.halt()
-		case r.keepPace(event):
+		case event.Phase == formats.Note:
+		case event.Phase != formats.Call:
+			r.passOutcome(event)
+		case r.down && r.outageOver:
+			// The outage cut this call off.
+		case replaylog.FromRecorder(r.header, &event):
+			if event.Flags&formats.Retry != 0 && !r.retrying {
+				r.retrying, r.retryNow = true, true
+				r.halt()
+			}
+		case r.keepPace(event) && r.prepare(&event):
+			r.retrying = false
 			return event, r.claim(event), true
 		}
 	}
 	return call, 0, false
 }
 
+// passOutcome waits for the end of an action that runs under load, and notes the end of one that does not.
+func (r *round) passOutcome(event formats.Event) {
+	const pollEvery = 200 * time.Microsecond
+	if event.Op == formats.Recover || event.Op == formats.Action {
+		r.down, r.outageOver = false, false
+	}
+	for event.Op == formats.Action && r.engine.Acting() && r.engine.Pause(pollEvery) == nil { //nolint:revive // The condition does the waiting.
+	}
+}
+
 // peek makes sure that there is an event, unless the log has ended.
-func (r *replay) peek() bool {
+func (r *round) peek() bool {
 	for len(r.events) == 0 && !r.ended {
 		var err error
-		r.events, err = r.log.Next()
-		if r.ended = err != nil; r.ended && !errors.Is(err, io.EOF) && !errors.Is(err, formats.ErrCut) {
-			r.engine.Abort(fmt.Errorf("the log being replayed is damaged: %w", err))
+		r.events, err = r.read()
+		r.ended, r.cut = err != nil, errors.Is(err, formats.ErrCut)
+		if r.ended && !r.cut && !errors.Is(err, io.EOF) {
+			r.engine.Abort(damaged(err))
 		}
 	}
 	return !r.ended
 }
 
 // await waits, if event is an outcome, for its operation to return. It reports whether to go on.
-func (r *replay) await(event formats.Event) bool {
+func (r *round) await(event *formats.Event) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for !r.halted && event.Phase != formats.Call && event.Phase != formats.Note && r.sending[event.ID] {
@@ -120,15 +154,15 @@ func (r *replay) await(event formats.Event) bool {
 	return !r.halted
 }
 
-func (r *replay) halt() {
+func (r *round) halt() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.halted = true
 }
 
 // keepPace sleeps where the replay would get ahead of the log. It reports whether to go on.
-func (r *replay) keepPace(call formats.Event) bool {
-	if !r.timed {
+func (r *round) keepPace(call formats.Event) bool {
+	if !r.paced {
 		return true
 	}
 	since := time.Duration(call.TimeNs)
@@ -144,35 +178,20 @@ func (r *replay) keepPace(call formats.Event) bool {
 }
 
 // claim picks the call's own client if it is idle, or else the next that is. The caller is an idle worker, so there is one.
-func (r *replay) claim(call formats.Event) int {
+func (r *round) claim(call formats.Event) int {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	client := int(call.Client % uint32(len(r.busy)))
 	for r.busy[client] {
 		client = (client + 1) % len(r.busy)
 	}
+	races := len(r.sending) > 0
 	r.busy[client], r.sending[call.ID] = true, true
-	return client
-}
-
-// send sends a call, in pieces if the target takes less at once than the log's did.
-func (r *replay) send(client int, call formats.Event) bool {
-	e := r.engine
-	op := drive.Op{Kind: call.Op, Flags: e.OfferedFlags(call.Op, call.Flags), Blank: call.Value == 0}
-	if call.Op == formats.Flush && e.Info().Flush {
-		return e.Do(client, op)
-	}
-	limit := e.MaxBlocks(call.Op)
-	if call.Op == formats.Flush || limit == 0 {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.skipped++
-		return true
-	}
-	for block, left := int64(call.Block), int64(call.Count); left > 0; block, left = block+limit, left-limit {
-		if op.Block, op.Count = block, min(left, limit); !e.Do(client, op) {
-			return false
+	r.mu.Unlock()
+	if r.varied && races && rand.IntN(2) == 0 {
+		// A sleep of microseconds may last a millisecond.
+		for end := time.Now().Add(rand.N(time.Microsecond << rand.IntN(maxDelayLog2+1))); time.Now().Before(end); {
+			runtime.Gosched()
 		}
 	}
-	return true
+	return client
 }

@@ -1,0 +1,121 @@
+// Package replaylog is what the recorder and the commands agree on about a log
+// that is to be replayed, and about the log of a replay.
+//
+// A reduced run is a few requests, and a race among so few seldom goes wrong
+// at the first try. So its header has a Recipe, which has them sent many times
+// over. A Recipe is only numbers, and never leads outside the range that the flags give.
+package replaylog
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+
+	"github.com/stampede/stampede/formats"
+)
+
+// The subjects of the notes in a replay's log.
+const (
+	// NoteRound comes before each round but the first.
+	NoteRound = "round"
+	// NoteInFull ends a replay that sent all of a complete log, and left out no command and no flag.
+	NoteInFull = "replayed-in-full"
+)
+
+// The settings that give the range of a run, which a replay must have room for.
+const (
+	SettingOffset = "offset_bytes"
+	SettingLength = "length_bytes"
+)
+
+const (
+	settingFrom    = "reduced_from"
+	settingRounds  = "rounds"
+	settingStride  = "round_stride_bytes"
+	settingUnpaced = "unpaced"
+)
+
+// MaxRounds bounds Recipe.Rounds.
+const MaxRounds = 1 << 14
+
+// Recipe says how a reduced run is replayed. Any other log has one round, and nothing else.
+type Recipe struct {
+	// From is the ID of the run that was reduced.
+	From string
+	// Rounds is how often the requests are sent. Each round is StrideBytes above
+	// the one before, and starts again from below when the range has no more room.
+	Rounds      int
+	StrideBytes int64
+	// Unpaced says that the gaps between the requests do not matter.
+	Unpaced bool
+}
+
+// RecipeOf reads the Recipe in a header.
+func RecipeOf(h formats.Header) (Recipe, error) {
+	r := Recipe{From: h.Settings[settingFrom], Rounds: 1, Unpaced: h.Settings[settingUnpaced] == "true"}
+	var err error
+	if text, set := h.Settings[settingRounds]; set {
+		if r.Rounds, err = strconv.Atoi(text); err != nil || r.Rounds < 1 || r.Rounds > MaxRounds {
+			return r, fmt.Errorf("the log's setting %s must be from 1 to %d, and is %.40q", settingRounds, MaxRounds, text)
+		}
+	}
+	if text, set := h.Settings[settingStride]; set {
+		if r.StrideBytes, err = strconv.ParseInt(text, 10, 64); err != nil || r.StrideBytes < 0 || r.StrideBytes%max(h.Device.BlockBytes, 1) != 0 {
+			return r, fmt.Errorf("the log's setting %s must be a whole number of blocks, in bytes, and is %.40q", settingStride, text)
+		}
+	}
+	return r, nil
+}
+
+// Into returns h with r in place of any other Recipe.
+func (r Recipe) Into(h formats.Header) formats.Header {
+	settings := map[string]string{}
+	maps.Copy(settings, h.Settings)
+	settings[settingFrom], settings[settingRounds] = r.From, strconv.Itoa(r.Rounds)
+	settings[settingStride], settings[settingUnpaced] = strconv.FormatInt(r.StrideBytes, 10), strconv.FormatBool(r.Unpaced)
+	h.Settings = settings
+	return h
+}
+
+// FromRecorder reports whether a call is one that the recorder makes by itself, and so makes afresh in a replay.
+func FromRecorder(h formats.Header, call *formats.Event) bool {
+	return call.Op == formats.Recover || call.Op == formats.Reopen || call.Flags&formats.Retry != 0 ||
+		h.RunID != "" && h.Workers > 0 && int(call.Client) == h.Workers+1
+}
+
+// Planned counts the crashes and actions that a log holds. A run that was stopped early has planned more.
+type Planned struct {
+	crashes int
+	actions map[formats.ActionKind]int
+}
+
+// Add counts an event.
+func (c *Planned) Add(e *formats.Event) {
+	if e.Phase == formats.Call && e.Op == formats.Crash {
+		c.crashes++
+	} else if e.Phase == formats.Call && e.Op == formats.Action {
+		if c.actions == nil {
+			c.actions = map[formats.ActionKind]int{}
+		}
+		if kind := KindOf(e); kind == formats.ActionCommand {
+			c.actions[kind] = max(c.actions[kind], int(min(e.Value, MaxRounds))+1)
+		} else {
+			c.actions[kind]++
+		}
+	}
+}
+
+// Into returns h with a plan of just what was counted.
+func (c *Planned) Into(h formats.Header) formats.Header {
+	// Where none was planned, the server ended by itself.
+	h.Crashes, h.Actions = min(h.Crashes, c.crashes), c.actions
+	return h
+}
+
+// KindOf gives the kind of an Action's call.
+func KindOf(call *formats.Event) formats.ActionKind {
+	if call.Detail == nil {
+		return ""
+	}
+	return formats.ActionKind(call.Detail.Key)
+}
