@@ -125,7 +125,11 @@ func (s *subject) finish(ctx context.Context, o Options, log *journal.Journal, e
 	case err == nil:
 		return nil
 	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
-		log.Note("the run was stopped before its end, so its final reads were not all made", 0)
+		if o.Workload == replay {
+			log.Note("the replay was stopped before the end of its log", formats.Aborted)
+		} else {
+			log.Note("the run was stopped before its end, so its final reads were not all made", 0)
+		}
 		return nil
 	}
 	if other, ok := errors.AsType[*drive.OtherVolumeError](err); ok {

@@ -45,7 +45,7 @@ Exit codes: 0 pass, 1 violation, 2 invalid input or set-up, 3 inconclusive.`,
 	root.SetVersionTemplate("stampede {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
 	root.AddGroup(&cobra.Group{ID: groupTest, Title: "Test a system:"}, &cobra.Group{ID: groupLogs, Title: "Work with logs:"})
-	root.AddCommand(runCommand(), sqlCommand(), replayCommand(), serveCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
+	root.AddCommand(runCommand(), sqlCommand(), replayCommand(), reduceCommand(), serveCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
 	groupFlags(root)
 	refuseUnknownTopics(root)
 	return root

@@ -1,9 +1,8 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"io"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -11,60 +10,35 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stampede/stampede/checker"
-	"github.com/stampede/stampede/cmd/internal/recordflags"
-	"github.com/stampede/stampede/formats"
-	"github.com/stampede/stampede/recorder"
 )
-
-// guestLog is where the log to replay is put in a guest.
-const guestLog = "/replayed-log"
 
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "replay LOG",
+		Use:     "replay LOG|FOLDER",
 		GroupID: groupTest,
 		Short:   "Issue a block log's operations again, and check what happens",
 		Long: `Issue a block log's operations again, keeping their real-time order and their overlaps as
-nearly as possible, and check the new log.
+nearly as possible, and check the new log. With a folder, each log in it gets one verdict.
 
 An interleaving cannot be forced, so one pass proves little: --repeat says how often the failure
 comes back. The target, the fault and the server come from the flags, never from the log.`,
 		Example: `  stampede replay failure.arrows.zst --target nbd://localhost/scratch --overwrite --repeat 20
-  stampede replay failure.arrows.zst --target mem --fault lost-write`,
-		Args: arguments(1, 1, "one log"),
+  stampede replay failure.arrows.zst --target mem --fault lost-write
+  stampede replay testdata/ --target disk.img --overwrite --reset-cmd 'cp new.img disk.img' --junit gate.xml`,
+		Args: arguments(1, 1, "one log or one folder"),
 	}
-	var (
-		live   liveFlags
-		vm     vmFlags
-		repeat = 1
-	)
+	repeat := 1
 	cmd.Flags().Var(positive[int]{&repeat, strconv.Atoi}, "repeat", "replay `N` times, and count the failures")
-	recording := recordflags.BindTarget(cmd)
-	live.bindBlock(cmd)
-	vm.bind(cmd)
+	p := bindReplayer(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		o, err := recording.Options()
-		if err != nil {
+		if err := p.prepare(); err != nil {
 			return err
+		} else if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+			return p.gate(args[0], repeat)
+		} else if repeat == 1 {
+			return p.live.recordAndCheck(cmd, p.file(args[0]))
 		}
-		live.output = recording.Output
-		o.Outputs = live.outputs()
-		record := func(ctx context.Context, w io.Writer) error {
-			log, err := formats.Open(args[0], formats.ReadOptions{})
-			if err != nil {
-				return fmt.Errorf("the log to replay: %w", err)
-			}
-			defer log.Close()
-			return recorder.Replay(ctx, w, log, o)
-		}
-		if vm.wanted(cmd) {
-			vm.options.Files = append(vm.options.Files, args[0]+":"+guestLog)
-			record = vm.recorder(cmd, append(recording.Args(), "--replay", guestLog))
-		}
-		if repeat == 1 {
-			return live.recordAndCheck(cmd, record)
-		}
-		return live.repeat(cmd, repeat, record)
+		return p.live.repeat(cmd, repeat, p.file(args[0]))
 	}
 	return cmd
 }
@@ -90,11 +64,7 @@ func (l *liveFlags) repeat(cmd *cobra.Command, times int, record recordFunc) err
 		}
 	}
 	err = r.finish()
-	out := cmd.OutOrStdout()
-	if r.json {
-		out = cmd.ErrOrStderr()
-	}
-	fmt.Fprintf(out, "The failure came back in %d of %d replays.\n", failures, len(r.results))
+	r.conclude("The failure came back in %d of %d replays.", failures, len(r.results))
 	return err
 }
 

@@ -19,6 +19,8 @@ type checked struct {
 	checker.Result
 	// Shard is set under --shard.
 	Shard *shardMark `json:"shard,omitempty"`
+	// Replays is set where one result stands for several replays.
+	Replays *replayCount `json:"replays,omitempty"`
 	// Commands take a violation further.
 	Commands []checker.Command `json:"commands,omitempty"`
 	// path is empty if the log is not at hand. It is never taken from a result.
@@ -49,6 +51,15 @@ type reporter struct {
 // note tells the user something that is not a result.
 func (r *reporter) note(format string, values ...any) {
 	fmt.Fprintf(r.cmd.ErrOrStderr(), format+"\n", values...)
+}
+
+// conclude prints a last line, beside the results unless those are JSON.
+func (r *reporter) conclude(format string, values ...any) {
+	if r.json {
+		r.note(format, values...)
+	} else {
+		fmt.Fprintf(r.cmd.OutOrStdout(), format+"\n", values...)
+	}
 }
 
 // try reports trouble and carries on, since the verdicts are worth more than any one report.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/replaylog"
 )
 
 // A givenFlag is one flag of a command line, under its long name.
@@ -64,7 +65,6 @@ func rerunCommands(root *cobra.Command, c checked, log string) (commands []check
 	for _, cmd := range root.Commands() {
 		flags[cmd.Name()] = cmd.Flags()
 	}
-	flags["reduce"] = flags["replay"] // Its own say only what becomes of the result.
 	given := recordingFlags(c, flags["run"], flags["replay"])
 	add := func(purpose, command string, log []string, more ...string) {
 		words := slices.Concat([]string{"stampede", command}, log, flagsFor(flags[command], given))
@@ -82,7 +82,9 @@ func rerunCommands(root *cobra.Command, c checked, log string) (commands []check
 		} else {
 			// A race need not come back at the first try.
 			add("Send the same requests again, and count the failures", "replay", []string{log}, "--repeat", "5")
-			add("Cut the run down to a few requests that still fail", "reduce", []string{log}, "-o", "small"+arrowSuffix)
+			if recipe, _ := replaylog.RecipeOf(h); recipe.From == "" {
+				add("Cut the run down to a few requests that still fail", "reduce", []string{log}, "-o", "small"+arrowSuffix)
+			}
 		}
 	}
 	replayed := slices.Contains(h.Command, "--replay") || len(h.Command) > 1 && (h.Command[1] == "replay" || h.Command[1] == "reduce")

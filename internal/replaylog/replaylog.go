@@ -14,13 +14,8 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// The subjects of the notes in a replay's log.
-const (
-	// NoteRound comes before each round but the first.
-	NoteRound = "round"
-	// NoteInFull ends a replay that sent all of a complete log, and left out no command and no flag.
-	NoteInFull = "replayed-in-full"
-)
+// NoteRound is the subject of the note that ends each round in a replay's log.
+const NoteRound = "round"
 
 // The settings that give the range of a run, which a replay must have room for.
 const (
@@ -42,8 +37,8 @@ const MaxRounds = 1 << 14
 type Recipe struct {
 	// From is the ID of the run that was reduced.
 	From string
-	// Rounds is how often the requests are sent. Each round is StrideBytes above
-	// the one before, and starts again from below when the range has no more room.
+	// Rounds is how often the requests are sent. Every other round is at the log's own
+	// offsets. The rest move up by StrideBytes each, and start again from below when the range has no more room.
 	Rounds      int
 	StrideBytes int64
 	// Unpaced says that the gaps between the requests do not matter.

@@ -22,7 +22,7 @@ import (
 // maxRoundEvents bounds a log that is held in memory to be sent many times.
 const maxRoundEvents = 1 << 18
 
-// Run replays a log, and notes in j what it had to leave out, or else that it left out nothing.
+// Run replays a log. If it could not send all of it, it says so in j, which is then never a pass.
 func Run(e *drive.Engine, plan action.Plan, j *journal.Journal, log formats.Reader, recipe replaylog.Recipe) error {
 	s := &session{engine: e, plan: plan, header: log.Header(), snapshots: map[uint16]int{}}
 	s.paced = !s.header.Started.IsZero() && !recipe.Unpaced
@@ -35,20 +35,37 @@ func Run(e *drive.Engine, plan action.Plan, j *journal.Journal, log formats.Read
 	if err == nil {
 		err = e.ReadBack(nil)
 	}
-	whole := err == nil
-	note := func(happened bool, text string) {
-		if happened {
-			whole = false
-			j.Note(text, 0)
-		}
+	if err == nil && recipe.From != "" {
+		endRound(j)
+		err = s.showThatItStores()
 	}
-	note(s.leftOut.Load() > 0, fmt.Sprintf("%d operations were left out, because the target does not offer them", s.leftOut.Load()))
-	note(s.weakened.Load() > 0, fmt.Sprintf("%d operations were sent without their FUA or no-unmap flag, because the target does not take it", s.weakened.Load()))
-	note(s.cut, "the log that was replayed is cut off")
-	if whole {
-		j.NoteEvent(formats.Event{Detail: &formats.Detail{Key: replaylog.NoteInFull}})
+	if n := s.weakened.Load(); n > 0 {
+		j.Note(fmt.Sprintf("%d operations were sent without their FUA or no-unmap flag, because the target does not take it", n), 0)
+	}
+	if n := s.leftOut.Load(); n > 0 {
+		j.Note(fmt.Sprintf("%d operations were left out of the replay, because the target does not offer them or --skip names them", n), formats.Aborted)
+	}
+	if s.cut {
+		j.Note("the log that was replayed is cut off", formats.Aborted)
 	}
 	return err
+}
+
+func endRound(j *journal.Journal) {
+	j.NoteEvent(formats.Event{Detail: &formats.Detail{Key: replaylog.NoteRound}})
+}
+
+// showThatItStores ends a reduced run, whose own few reads may never see a write, and so could not pass.
+func (s *session) showThatItStores() error {
+	e := s.engine
+	block := drive.Span{Block: e.Range().Block, Count: 1}
+	return e.ReadBack(func() error {
+		return e.Some(1, func(client int) {
+			if e.Do(client, drive.Op{Kind: formats.Write, Span: block}) {
+				e.Do(client, drive.Op{Kind: formats.Read, Span: block})
+			}
+		})
+	})
 }
 
 func (s *session) playRounds(j *journal.Journal, log formats.Reader, recipe replaylog.Recipe) error {
@@ -65,7 +82,7 @@ func (s *session) playRounds(j *journal.Journal, log formats.Reader, recipe repl
 	shift := shifts(all, s.engine.Range(), recipe.StrideBytes/s.engine.BlockBytes())
 	for round := range recipe.Rounds {
 		if round > 0 {
-			j.NoteEvent(formats.Event{Detail: &formats.Detail{Key: replaylog.NoteRound}})
+			endRound(j)
 		}
 		left := all
 		next := func() (events []formats.Event, err error) {
@@ -74,15 +91,16 @@ func (s *session) playRounds(j *journal.Journal, log formats.Reader, recipe repl
 			}
 			return events, nil
 		}
-		if err := s.play(next, shift(int64(round)), round%2 == 1); err != nil {
+		// Some bugs need blocks that were never written, and some their own place.
+		if err := s.play(next, shift(int64(round/2*(1-round%2))), round%4 >= 2); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// shifts returns how far each round is from the log's own blocks. All stay in room, if the log does.
-func shifts(events []formats.Event, room drive.Span, stride int64) func(round int64) int64 {
+// shifts returns how far each place is from the log's own blocks. All stay in room, if the log does.
+func shifts(events []formats.Event, room drive.Span, stride int64) func(place int64) int64 {
 	low, high := int64(math.MaxInt64), int64(0)
 	for _, e := range events {
 		if e.Count > 0 {
@@ -93,7 +111,7 @@ func shifts(events []formats.Event, room drive.Span, stride int64) func(round in
 		return func(int64) int64 { return 0 }
 	}
 	below, above := (low-room.Block)/stride, (room.End()-high)/stride
-	return func(round int64) int64 { return ((below+round)%(below+1+above) - below) * stride }
+	return func(place int64) int64 { return ((below+place)%(below+1+above) - below) * stride }
 }
 
 func damaged(err error) error { return fmt.Errorf("the log being replayed is damaged: %w", err) }
