@@ -87,7 +87,7 @@ func nbdCommands(t *testing.T, path string) (formats.Device, string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var sent [formats.Flush + 1]bool
+	sent := map[formats.Op]bool{}
 	for _, op := range ops {
 		if sent[op.Call.Op] = true; op.Outcome.Phase != formats.OK {
 			t.Fatalf("a request failed: %+v: %+v", op, op.Outcome.Detail)
@@ -95,7 +95,7 @@ func nbdCommands(t *testing.T, path string) (formats.Device, string) {
 	}
 	var names []string
 	for i, name := range strings.Fields("Read Write Zero Discard Flush") {
-		if sent[int(formats.Read)+i] {
+		if sent[formats.Read+formats.Op(i)] {
 			names = append(names, name)
 		}
 	}
@@ -128,7 +128,7 @@ func TestNBDCacheFilter(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			dir := socketDir(t)
 			flags := nbdkitFlags(dir, fmt.Sprintf("--filter cache file %s cache=%s", sparseFile(t, dir, 64<<20), mode))
-			rules := runWith(t, dir, flags, "--crashes", "3", "--ops", "3000").want(t, exit).report(t).rules()
+			rules := runWith(t, dir, flags, "--skip", "extents", "--crashes", "3", "--ops", "3000").want(t, exit).report(t).rules()
 			if exit == exitViolation && !slices.Equal(rules, []string{"not-durable"}) {
 				t.Errorf("got the rules %q", rules)
 			}

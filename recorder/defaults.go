@@ -76,7 +76,12 @@ func (o Options) withTargetDefaults() Options {
 	o.Contract = formats.Contract(strings.ToLower(string(o.Contract)))
 	o.Connections = cmp.Or(o.Connections, 4)
 	o.IOTimeout = cmp.Or(o.IOTimeout, 30*time.Second)
-	o.patient, o.StartTimeout = o.StartTimeout != 0, cmp.Or(o.StartTimeout, 30*time.Second)
+	startTimeout := 30 * time.Second
+	if slices.ContainsFunc(o.routes(), target.Route.NeedsGuest) {
+		// The first guest may have to download its kernel.
+		startTimeout = 5 * time.Minute
+	}
+	o.patient, o.StartTimeout = o.StartTimeout != 0, cmp.Or(o.StartTimeout, startTimeout)
 	o.SnapshotHolds = formats.Holds(strings.ToLower(string(o.SnapshotHolds)))
 	o.Skip = slices.Clone(o.Skip)
 	for i, name := range o.Skip {

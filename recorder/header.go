@@ -35,6 +35,8 @@ func newHeader(o Options, s *subject, g geometry) formats.Header {
 		"ops": number(o.Ops), "duration": o.Duration.String(), "idle": o.Idle.String(),
 		"max_io_bytes": number(info.MaxIOBytes), "max_zero_bytes": number(info.MaxZeroBytes), "max_discard_bytes": number(info.MaxDiscardBytes),
 		"skip": strings.Join(o.Skip, ","), "base": o.Base, "snapshot_cmd": journal.Redact(o.SnapshotCommand), "reset_cmd": journal.Redact(o.ResetCommand),
+		// A guest's init sets it. The target's name then means nothing on the host.
+		"guest": os.Getenv("STAMPEDE_GUEST"),
 	} {
 		if value != "" && value != "0" && value != "0s" {
 			h.Settings[name] = value

@@ -15,7 +15,7 @@ import (
 type Options struct {
 	// Target is "ublk" or "mem" for the built-in disk or Backend, behind a ublk
 	// device or in process. Otherwise it is the path of a block device or file,
-	// or an NBD URI. The default is "ublk", and with a Backend "mem".
+	// an NBD URI or vhost-user:SOCKET. The default is "ublk", and with a Backend "mem".
 	Target string
 	// Backend is tested in place of the built-in disk, and needs SizeBytes. For
 	// Crashes it must be a Crasher.
@@ -40,6 +40,8 @@ type Options struct {
 	// Via has one command for each host from which to reach Target and Also, such as "ssh host1".
 	// It is run with "stampede-record --agent" appended.
 	Via []string
+	// Guest is needed for a Target or an Also of the form vhost-user:SOCKET. It is guest.Attach, with the guest's options.
+	Guest func(ctx context.Context, socket string) (io.ReadWriteCloser, error)
 	// Base is the raw image that the volume starts as, or "zeros". It is only read. The built-in disk starts as it.
 	Base string
 

@@ -13,7 +13,9 @@ import (
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/action"
+	"github.com/stampede/stampede/recorder/internal/agent"
 	"github.com/stampede/stampede/recorder/internal/device"
+	"github.com/stampede/stampede/recorder/internal/device/address"
 	"github.com/stampede/stampede/recorder/internal/disk"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/server"
@@ -66,19 +68,16 @@ func (s *subject) openBase(o Options) (err error) {
 		return err
 	}
 	s.closers = append(s.closers, s.base)
-	for _, r := range o.routes() {
-		if file := r.File(); o.external() && file != nil && s.base.Is(file) {
-			return fmt.Errorf("--base %s is the target, which the run overwrites: give --base a copy", o.Base)
-		}
-	}
 	return nil
 }
 
 func (s *subject) prepareExternal(o Options, log io.Writer) {
 	x := &target.External{
 		Routes: o.routes(), Stamps: s.stamps, Timeout: o.StartTimeout,
-		Options: device.Options{Connections: min(o.Connections, o.Workers), Log: logFile(o, log), SimpleReplies: o.SimpleReplies},
+		Options: device.Options{Connections: min(o.Connections, o.Workers), Spared: spared(o, log), SimpleReplies: o.SimpleReplies},
+		Link:    agent.Config{Patience: o.IOTimeout, Clients: cmp.Or(o.usualDepth, o.Workers)}, Boot: o.Guest,
 	}
+	s.closers = append(s.closers, x)
 	if len(x.Routes) > 1 {
 		x.Options.ShareKey = s.stamps.RunID()
 	}
@@ -152,13 +151,17 @@ func newDisk(o Options, c disk.Config) (d *disk.Disk, err error) {
 	return disk.New(c)
 }
 
-// logFile identifies the file that the log goes to, if it does.
-func logFile(o Options, log io.Writer) fs.FileInfo {
+// spared identifies the log, if it goes to a file, and the base.
+func spared(o Options, log io.Writer) []device.Spared {
 	info, _ := os.Stat(o.LogPath)
 	if f, ok := log.(*os.File); ok {
 		info, _ = f.Stat()
 	}
-	return info
+	files := []device.Spared{{ID: device.Identify(info), Reason: "it holds the log; write the log elsewhere"}}
+	if base, err := os.Stat(o.Base); err == nil && o.Base != baseZeros {
+		files = append(files, device.Spared{ID: device.Identify(base), Reason: "--base " + o.Base + " is the target, or lies in it: give --base a copy"})
+	}
+	return files
 }
 
 // start brings the target up, and opens every path to it.
@@ -168,11 +171,17 @@ func (s *subject) start(ctx context.Context, o Options) (paths []volume.Path, er
 			return nil, fmt.Errorf("--reset-cmd: %w", err)
 		}
 	}
+	// The agents come first, since it is they who see whether an older server is in the way.
+	if x, external := s.Target.(*target.External); external {
+		if err := x.Connect(ctx); err != nil {
+			return nil, err
+		}
+	}
 	connect := func(ctx context.Context) (err error) {
 		paths, err = s.Open(ctx)
 		return err
 	}
-	isPath := o.routes()[0].IsPath()
+	isPath := address.IsPath(o.Target)
 	if o.Server == "" {
 		// Without a server of ours, a device that is there and refuses is in another's use, and is not waited for.
 		if err := connect(ctx); err == nil || !o.patient || isPath && !errors.Is(err, fs.ErrNotExist) {

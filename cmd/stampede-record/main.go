@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/stampede/stampede/cmd/internal/interrupt"
 	"github.com/stampede/stampede/cmd/internal/recordflags"
@@ -66,6 +67,7 @@ run ended early, and its log can still be checked.`,
 	flags := recordflags.Bind(cmd)
 	replay := cmd.Flags().String("replay", "", "send the operations of this `LOG` again, in place of a workload; - is standard input")
 	serve := cmd.Flags().Bool("serve", false, "record nothing: serve the built-in disk on --target, ublk or an NBD URI, until stopped")
+	agent := cmd.Flags().Bool("agent", false, "be the far end of --via: send what the recorder on standard input and output asks for")
 	flags.BindReset()
 	flags.BindFile()
 	// Any template of cobra's, even that of the version, keeps the linker from dropping unused methods: 2 MB.
@@ -81,6 +83,10 @@ run ended early, and its log can still be checked.`,
 		case *showVersion:
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), "stampede-record", version.String())
 			return err
+		case *agent && term.IsTerminal(int(os.Stdin.Fd())):
+			return errors.New("--agent speaks to a recorder, and not through a terminal: give --via to `stampede run`, without ssh's -t")
+		case *agent:
+			return recorder.Agent(cmd.Context(), os.Stdin, os.Stdout)
 		case *serve:
 			return flags.Serve(cmd.Context(), cmd.OutOrStdout())
 		}

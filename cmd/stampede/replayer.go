@@ -39,6 +39,7 @@ func (p *replayer) prepare() (err error) {
 	p.options, err = p.recording.Options()
 	p.live.output = p.recording.Output
 	p.options.Outputs = p.live.outputs()
+	p.vm.prepare(p.cmd, &p.options)
 	return err
 }
 
@@ -55,7 +56,7 @@ func (p *replayer) replay(ctx context.Context, log formats.Reader, w io.Writer) 
 		return err
 	}
 	if p.guest == nil {
-		if p.guest, err = p.vm.boot(ctx, p.cmd); err != nil {
+		if p.guest, err = guest.Boot(ctx, p.vm.options); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,7 @@ ublk driver, or --vm. Any other target is overwritten, and needs --overwrite to 
 		}
 		live.output = recording.Output
 		o.Outputs = live.outputs()
-		if vm.wanted(cmd) {
+		if vm.prepare(cmd, &o); vm.wanted(cmd) {
 			return live.recordAndCheck(cmd, vm.recorder(cmd, recording.Args()))
 		}
 		return live.recordAndCheck(cmd, func(ctx context.Context, log io.Writer) error { return recorder.Record(ctx, log, o) })

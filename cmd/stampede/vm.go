@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,8 +18,8 @@ import (
 
 // vmFlags move a recording into a throwaway guest.
 type vmFlags struct {
-	enabled bool
-	options guest.Options
+	enabled, forDisk bool
+	options          guest.Options
 }
 
 func (v *vmFlags) bind(cmd *cobra.Command) {
@@ -29,22 +31,31 @@ func (v *vmFlags) bind(cmd *cobra.Command) {
 	bindChoice(cmd, &v.options.Accel, "accel", "how the guest runs", "auto", "kvm", "tcg")
 }
 
+// prepare fits the guest to a run. A vhost-user target leaves the recorder on the host, and only sends its requests from a guest.
+func (v *vmFlags) prepare(cmd *cobra.Command, o *recorder.Options) {
+	v.forDisk = slices.ContainsFunc(append([]string{o.Target}, o.Also...), func(address string) bool {
+		return strings.HasPrefix(strings.ToLower(address), "vhost-user:")
+	})
+	v.options.Notices = cmd.ErrOrStderr()
+	options := v.options
+	o.Guest = func(ctx context.Context, socket string) (io.ReadWriteCloser, error) {
+		return guest.Attach(ctx, options, socket)
+	}
+	if info, err := os.Stat(o.Base); err == nil && info.Mode().IsRegular() && !slices.Contains(v.options.Files, o.Base) {
+		v.options.Files = append(slices.Clip(v.options.Files), o.Base)
+	}
+}
+
 // wanted takes any of the guest's flags for --vm. Ignoring them would aim at
 // the host a run that was meant for a guest's device of the same name.
 func (v *vmFlags) wanted(cmd *cobra.Command) bool {
-	return v.enabled || slices.ContainsFunc([]string{"kernel", "copy", "accel"}, cmd.Flags().Changed)
-}
-
-func (v *vmFlags) boot(ctx context.Context, cmd *cobra.Command) (*guest.Guest, error) {
-	o := v.options
-	o.Notices = cmd.ErrOrStderr()
-	return guest.Boot(ctx, o)
+	return !v.forDisk && (v.enabled || slices.ContainsFunc([]string{"kernel", "copy", "accel"}, cmd.Flags().Changed))
 }
 
 // recorder boots a guest for each log, so that no run inherits a stuck device.
 func (v *vmFlags) recorder(cmd *cobra.Command, args []string) recordFunc {
 	return func(ctx context.Context, log io.Writer) error {
-		g, err := v.boot(ctx, cmd)
+		g, err := guest.Boot(ctx, v.options)
 		if err != nil {
 			return err
 		}

@@ -75,7 +75,9 @@ type Guest struct {
 
 // Boot starts a guest and waits until it is ready. Cancelling ctx afterwards
 // has no effect. The guest ends with Close, or with this process.
-func Boot(ctx context.Context, o Options) (*Guest, error) {
+func Boot(ctx context.Context, o Options) (*Guest, error) { return boot(ctx, o, nil) }
+
+func boot(ctx context.Context, o Options, d *disk) (*Guest, error) {
 	if o.Notices == nil {
 		o.Notices = io.Discard
 	}
@@ -107,7 +109,7 @@ func Boot(ctx context.Context, o Options) (*Guest, error) {
 	}
 	// QEMU has read the initramfs by the time the guest answers.
 	defer func() { _ = os.RemoveAll(scratch) }()
-	spec := machineSpec{qemu: qemu, arch: arch, kernel: k.image, initramfs: filepath.Join(scratch, "initramfs")}
+	spec := machineSpec{disk: d, qemu: qemu, arch: arch, kernel: k.image, initramfs: filepath.Join(scratch, "initramfs")}
 	if spec.initramfsBytes, err = root.write(spec.initramfs); err != nil {
 		return nil, fmt.Errorf("build the guest's initramfs: %w", err)
 	}
@@ -128,7 +130,12 @@ func (g *Guest) Run(ctx context.Context, c Command) (exitCode int, err error) {
 	if len(c.Args) == 0 {
 		return 0, errors.New("no program was named to run in the guest")
 	}
-	request, err := json.Marshal(wire.Command{Args: c.Args, Env: c.Env})
+	return g.run(ctx, c, wire.Command{Args: c.Args, Env: c.Env})
+}
+
+func (g *Guest) run(ctx context.Context, c Command, program wire.Command) (exitCode int, err error) {
+	c.Args = program.Args
+	request, err := json.Marshal(program)
 	if err != nil {
 		return 0, err
 	}

@@ -28,26 +28,36 @@ type machineSpec struct {
 	arch              architecture
 	kernel, initramfs string
 	initramfsBytes    int64
+	// disk is nil for most guests.
+	disk *disk
 }
+
+// processors is two even if the host has one, since races need them.
+func processors() int { return min(max(runtime.NumCPU(), 2), 8) }
+
+func optionValue(text string) string { return strings.ReplaceAll(text, ",", ",,") }
 
 func (s machineSpec) args(accel accelerator, consolePath string) []string {
 	accelArg, cpu := "kvm", "host"
 	if accel == accelTCG {
 		accelArg, cpu = "tcg,thread=multi", s.arch.emulatedCPU
 	}
-	return []string{
+	// The archive and its unpacked files are in memory together.
+	memoryMiB := freeMemoryMiB + 3*(s.initramfsBytes>>20)
+	args := []string{
 		"-machine", s.arch.board, "-accel", accelArg, "-cpu", cpu,
-		// Races need two processors, even if the host has one.
-		"-smp", strconv.Itoa(min(max(runtime.NumCPU(), 2), 8)),
-		// The archive and its unpacked files are in memory together.
-		"-m", strconv.FormatInt(freeMemoryMiB+3*(s.initramfsBytes>>20), 10),
+		"-smp", strconv.Itoa(processors()), "-m", strconv.FormatInt(memoryMiB, 10),
 		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
 		"-kernel", s.kernel, "-initrd", s.initramfs,
 		"-append", s.arch.bootArgs + " quiet oops=panic panic=-1 mitigations=off cryptomgr.notests",
-		"-chardev", "file,id=console,path=" + strings.ReplaceAll(consolePath, ",", ",,"), "-serial", "chardev:console",
+		"-chardev", "file,id=console,path=" + optionValue(consolePath), "-serial", "chardev:console",
 		"-chardev", "stdio,id=port,signal=off",
-		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=port,name=" + wire.PortName,
+		"-device", "virtio-serial-pci,max_ports=3", "-device", "virtserialport,chardev=port,name=" + wire.PortName,
 	}
+	if s.disk != nil {
+		args = append(args, s.disk.args(memoryMiB)...)
+	}
+	return args
 }
 
 // machine is one QEMU process, whose standard input and output are the guest's port.
@@ -72,6 +82,13 @@ func (s machineSpec) boot(ctx context.Context, accel accelerator, timeout time.D
 	case _, ok := <-m.frames:
 		if ok {
 			return m, nil
+		}
+		if m.kill(); s.disk != nil {
+			if again, err := s.disk.refusal(string(m.console.messages)); again {
+				return s.boot(ctx, accel, timeout)
+			} else if err != nil {
+				return nil, m.fail(err)
+			}
 		}
 		return nil, m.fail(fmt.Errorf("%w %s with %s", errStoppedBooting, s.kernel, accel))
 	case <-time.After(timeout):

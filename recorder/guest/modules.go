@@ -21,7 +21,7 @@ const (
 // modules.dep.
 var wantedModules = []string{
 	"virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_console",
-	ublkModule, "loop",
+	ublkModule, "loop", "virtio_blk", "fuse",
 }
 
 // neededModules lists the files to load from a kernel's module folder, in order.

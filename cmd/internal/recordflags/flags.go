@@ -93,7 +93,7 @@ func (f *Flags) output() {
 
 func (f *Flags) target() {
 	o := &f.options
-	f.set.StringVar(&o.Target, "target", "", "what to test: ublk (the default) or mem for the built-in disk, a block device, a file or an NBD URI")
+	f.set.StringVar(&o.Target, "target", "", "what to test: ublk (the default) or mem for the built-in disk, a block device, a file, an NBD URI or vhost-user:SOCKET")
 	f.set.BoolVar(&o.Overwrite, "overwrite", false, "allow the data on your target to be destroyed")
 	f.set.Var((*Size)(&o.OffsetBytes), "offset", "touch nothing before this offset, such as 1GiB")
 	f.set.Var((*extent)(&o.LengthBytes), "length", "touch no more than this from the offset (default: all the rest)")

@@ -32,7 +32,7 @@ const (
 
 // serveHost runs commands until the host goes away.
 func serveHost() error {
-	port, err := openPort()
+	port, err := openPort(wire.PortName)
 	if err != nil {
 		return err
 	}
@@ -109,6 +109,15 @@ func startCommand(host *wire.Sender, request, input []byte) (*command, error) {
 		defer w.Close()
 		*stream = w
 		c.relays.Go(func() { c.relay(kind, r) })
+	}
+	if spec.OnLink {
+		link, err := openPort(wire.LinkName)
+		if err != nil {
+			return nil, err
+		}
+		defer link.Close()
+		// Writing waits for the host to connect, so a program that speaks first never finds the end too soon.
+		cmd.Stdin, cmd.Stdout = link, link
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, err

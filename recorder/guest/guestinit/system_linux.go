@@ -49,7 +49,7 @@ func prepare() error {
 		// Only servers that listen on localhost miss it.
 		fmt.Fprintln(os.Stderr, "guest init: bring up the loopback interface:", err)
 	}
-	return errors.Join(os.Chdir(wire.WorkDir), os.Setenv("PATH", wire.Path), os.Setenv("HOME", wire.WorkDir))
+	return errors.Join(os.Chdir(wire.WorkDir), os.Setenv("PATH", wire.Path), os.Setenv("HOME", wire.WorkDir), os.Setenv("STAMPEDE_GUEST", "true"))
 }
 
 func loadModule(path string) error {
@@ -79,11 +79,11 @@ func raiseLoopback() error {
 }
 
 // openPort waits for the port, which the host announces a little after the driver starts.
-func openPort() (*os.File, error) {
+func openPort(wanted string) (*os.File, error) {
 	for deadline := time.Now().Add(portTimeout); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		names, _ := filepath.Glob("/sys/class/virtio-ports/*/name")
 		for _, path := range names {
-			if name, _ := os.ReadFile(path); strings.TrimSpace(string(name)) == wire.PortName {
+			if name, _ := os.ReadFile(path); strings.TrimSpace(string(name)) == wanted {
 				return os.OpenFile("/dev/"+filepath.Base(filepath.Dir(path)), os.O_RDWR, 0)
 			}
 		}

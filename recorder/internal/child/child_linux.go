@@ -50,7 +50,7 @@ type Process struct {
 }
 
 // Start starts the part that gave this name to Main. It gets a process group of its own, out of reach of Ctrl-C.
-func Start(name string, stdout, stderr io.Writer) (*Process, error) {
+func Start(name string, stdin io.Reader, stdout, stderr io.Writer) (*Process, error) {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
@@ -59,7 +59,7 @@ func Start(name string, stdout, stderr io.Writer) (*Process, error) {
 	defer theirs.Close()
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{name},
-		Stdout: stdout, Stderr: stderr, ExtraFiles: []*os.File{theirs},
+		Stdin: stdin, Stdout: stdout, Stderr: stderr, ExtraFiles: []*os.File{theirs},
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 	if err := cmd.Start(); err != nil {

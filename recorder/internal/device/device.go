@@ -4,7 +4,6 @@ package device
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 
 	"github.com/stampede/stampede/formats"
 )
@@ -16,8 +15,8 @@ const MaxIOBytes = 32 << 20
 type Options struct {
 	// Connections is how many NBD connections to ask for.
 	Connections int
-	// Log is the file that the run writes, if it is one. A target that holds it is refused.
-	Log fs.FileInfo
+	// Spared lists the run's own files. A target that holds one is refused.
+	Spared []Spared
 	// ReadOnly opens a snapshot, which others may have open, for reads alone.
 	ReadOnly bool
 	// SimpleReplies keeps an NBD server from sending structured replies.

@@ -174,12 +174,7 @@ func (e *Engine) cutOff(r *request, err error) bool {
 	switch gone := errors.Is(err, device.ErrNoReply) || e.failures.Load() >= goneAfter; {
 	case conn.stopped.Load():
 	case conn.doomed.Load():
-		conn.stopped.Store(true)
-		e.halted.Store(true)
-		// A crash command may be waiting for a server that waits for its clients.
-		if !e.interruption.Load().Drains {
-			go conn.close() //nolint:errcheck // A crashed device may well object.
-		}
+		e.letGo(conn)
 	case gone && !errors.Is(err, device.ErrProtocol) && e.actions.Excused():
 		conn.stopped.Store(true)
 		e.actions.Lost()

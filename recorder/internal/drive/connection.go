@@ -31,6 +31,15 @@ func newConnection(paths []volume.Path) *connection {
 
 func (c *connection) ending() bool { return c.doomed.Load() || c.stopped.Load() }
 
+// letGo ends the load on a connection that an action has doomed. A crash command may be waiting for a server that waits for its clients.
+func (e *Engine) letGo(conn *connection) {
+	conn.stopped.Store(true)
+	e.halted.Store(true)
+	if a := e.interruption.Load(); a != nil && !a.Drains {
+		go conn.close() //nolint:errcheck // A crashed device may well object.
+	}
+}
+
 // awaitNext waits until a stopped connection has a successor, unless the load has halted.
 func (e *Engine) awaitNext(c *connection) {
 	if e.halted.Load() {
@@ -69,6 +78,7 @@ func (l load) Disconnect(drain bool) (quiet bool, cutOff []formats.Event) {
 			if r.open = false; r.err == nil {
 				r.err = device.ErrNoReply
 			}
+			quiet = quiet && !errors.Is(r.err, volume.ErrLinkLost)
 			cutOff = append(cutOff, formats.Event{ID: r.id, Phase: formats.Unknown, Detail: journal.DetailOf(r.err)})
 		}
 		c.mu.Unlock()

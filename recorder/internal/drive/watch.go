@@ -11,7 +11,12 @@ import (
 const watchEvery = 50 * time.Millisecond
 
 // watch ends a run in which a request hangs or the log cannot be written.
+// It also lets go of a target that has fallen silent during its crash.
 func (e *Engine) watch() {
+	var (
+		calls  int64
+		silent time.Duration
+	)
 	for ticks := time.Tick(watchEvery); ; {
 		select {
 		case <-e.ctx.Done():
@@ -22,6 +27,12 @@ func (e *Engine) watch() {
 			// Unlike the clock, ticks stand still while the recorder itself is held up or suspended.
 			if oldest, _ := e.oldestRequest(watchEvery); oldest.age > e.config.IOTimeout {
 				e.Abort(fmt.Errorf("%s got no answer in %v; look for it in the server's log, or raise --io-timeout", e.describe(oldest), e.config.IOTimeout))
+			}
+			conn, before := e.connection.Load(), calls
+			if calls, silent = e.config.Journal.Calls(), silent+watchEvery; calls != before || !conn.doomed.Load() || conn.stopped.Load() {
+				silent = 0
+			} else if silent > grace {
+				e.letGo(conn)
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"syscall"
 	"time"
 )
@@ -74,16 +75,15 @@ type Process struct {
 
 // Start starts a shell command.
 func Start(command string) (*Process, error) {
-	p := &Process{}
-	return p.start(command, nil, nil)
-}
-
-// start sends standard output to stdout, or if that is nil to the same pipe as standard error.
-func (p *Process) start(command string, env []string, stdout *os.File) (*Process, error) {
 	cmd, err := Command(command)
 	if err != nil {
 		return nil, err
 	}
+	return new(Process).start(cmd, nil, nil)
+}
+
+// start sends standard output to stdout, or if that is nil to the same pipe as standard error.
+func (p *Process) start(cmd *exec.Cmd, env []string, stdout *os.File) (*Process, error) {
 	stderr, err := newPipe(&p.output)
 	if err != nil {
 		return nil, err
@@ -117,13 +117,17 @@ func Run(command string, timeout time.Duration) error {
 // returns the last line of its standard output that is not blank, trimmed. What it
 // starts in the background stays. If ctx ends first, all is killed, and the error wraps ctx's cause.
 func Output(ctx context.Context, line string, env ...string) (lastLine string, err error) {
+	cmd, err := Command(line)
+	if err != nil {
+		return "", err
+	}
 	p, last := &Process{}, &lineKeeper{}
 	stdout, err := newPipe(io.MultiWriter(&p.output, last))
 	if err != nil {
 		return "", err
 	}
 	defer stdout.w.Close()
-	if _, err := p.start(line, env, stdout.w); err != nil {
+	if _, err := p.start(cmd, env, stdout.w); err != nil {
 		return "", err
 	}
 	err = p.wait(ctx)

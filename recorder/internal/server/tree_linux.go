@@ -20,7 +20,7 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 	if cmd.Err != nil {
 		return nil, cmd.Err
 	}
-	supervisor, err := child.Start(supervisorName, cmd.Stdout, cmd.Stderr)
+	supervisor, err := child.Start(supervisorName, cmd.Stdin, cmd.Stdout, cmd.Stderr)
 	if err != nil {
 		return nil, err
 	}

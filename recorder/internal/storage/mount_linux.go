@@ -28,7 +28,7 @@ func Open(o Options) (*Mount, error) {
 	if m.path, err = claim(o.Folder, o.Outputs); err != nil {
 		return nil, m.wrap(err)
 	}
-	if m.daemon, err = child.Start(daemonName, nil, os.Stderr); err != nil {
+	if m.daemon, err = child.Start(daemonName, nil, nil, os.Stderr); err != nil {
 		return nil, m.wrap(err)
 	}
 	m.close = sync.OnceValue(m.unmount)

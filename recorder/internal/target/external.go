@@ -4,42 +4,100 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"slices"
+	"io"
 	"sync"
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/action"
+	"github.com/stampede/stampede/recorder/internal/agent"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/device/address"
+	"github.com/stampede/stampede/recorder/internal/device/vhost"
+	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
-// External is a volume outside this process: a block device, a file or an NBD export.
+// askWithin bounds a question to an agent. Its own probes are shorter.
+const askWithin = 5 * time.Second
+
+// External is a volume outside this process, reached from this host or through agents.
 type External struct {
 	// Routes has the first path first.
 	Routes  []Route
 	Options device.Options
 	Stamps  *stamp.Source
-	// Timeout bounds one attempt to open a snapshot.
+	// Timeout bounds the start of an agent, and one attempt to open a snapshot.
 	Timeout time.Duration
+	// Link describes those to agents. Boot is nil if there can be no guest.
+	Link agent.Config
+	Boot func(ctx context.Context, socket string) (io.ReadWriteCloser, error)
+
+	// agents has the *agent.Via of each command.
+	agents sync.Map
 
 	mu sync.Mutex
-	// files has what each local path named when it was opened.
-	files map[string]fs.FileInfo
+	// files has what each path named when it was opened.
+	files map[Route]device.FileID
 	// snapshots has their addresses, in order.
 	snapshots []string
 }
 
+func (x *External) agent(command string) *agent.Via {
+	config := x.Link
+	config.Name = fmt.Sprintf("via %.200q", journal.Redact(command))
+	v, _ := x.agents.LoadOrStore(command, &agent.Via{Command: command, Config: config, Timeout: x.Timeout})
+	return v.(*agent.Via)
+}
+
+func (x *External) host(r Route) host.Host {
+	if r.Via == "" {
+		return host.Local{}
+	}
+	return x.agent(r.Via)
+}
+
+// ask takes a host that is out of reach for one that says no.
+func (x *External) ask(ctx context.Context, r Route, topic host.Topic, other string) host.Answer {
+	ctx, cancel := context.WithTimeout(ctx, askWithin)
+	defer cancel()
+	answer, _ := x.host(r).Ask(ctx, host.Question{Topic: topic, Address: r.Address, Other: other})
+	return answer
+}
+
+// Connect starts the agents that are not running, side by side.
+func (x *External) Connect(ctx context.Context) error {
+	var starting sync.WaitGroup
+	errs := make([]error, len(x.Routes))
+	for i, r := range x.Routes {
+		if r.Via != "" && r.Address == x.Routes[0].Address {
+			starting.Go(func() { errs[i] = x.agent(r.Via).Connect(ctx) })
+		}
+	}
+	starting.Wait()
+	return errors.Join(errs...)
+}
+
+func (x *External) open(ctx context.Context, r Route, o device.Options) (volume.Path, error) {
+	if !r.NeedsGuest() || x.Boot == nil {
+		return x.host(r).Open(ctx, r.Address, o, x.Stamps)
+	}
+	socket, _ := vhost.Socket(r.Address)
+	g := agent.Guest{Boot: x.Boot, Config: x.Link}
+	g.Config.Name = "in the guest"
+	return g.Open(ctx, socket, o, x.Stamps)
+}
+
 // Open makes one attempt to open every path.
 func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
+	if err := x.Connect(ctx); err != nil {
+		return nil, err
+	}
 	var paths []volume.Path
-	files := map[string]fs.FileInfo{}
+	files := map[Route]device.FileID{}
 	for i, r := range x.Routes {
-		path, err := r.open(ctx, x.Options, x.Stamps)
+		path, err := x.open(ctx, r, x.Options)
 		if err != nil {
 			if len(x.Routes) > 1 {
 				err = fmt.Errorf("path %d, %s: %w", i, r, err)
@@ -47,8 +105,8 @@ func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
 			return nil, errors.Join(err, volume.CloseAll(paths))
 		}
 		paths = append(paths, path)
-		if info := r.File(); info != nil {
-			files[r.Address] = info
+		if address.IsPath(r.Address) {
+			files[r] = x.ask(ctx, r, host.Identity, "").File
 		}
 	}
 	x.mu.Lock()
@@ -61,8 +119,8 @@ func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
 func (x *External) Replaced() bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for path, opened := range x.files {
-		if now, err := os.Stat(path); err != nil || !os.SameFile(opened, now) {
+	for r, opened := range x.files {
+		if x.ask(context.Background(), r, host.Identity, "").File != opened {
 			return true
 		}
 	}
@@ -73,22 +131,35 @@ func (x *External) Replaced() bool {
 // the one that --server serves, and clear what a dead server left at any.
 func (x *External) Front() action.Front {
 	first := x.Routes[0]
-	local := slices.DeleteFunc(slices.Clone(x.Routes), func(r Route) bool { return r.Via != "" })
 	return action.Front{
 		Name: first.String(),
 		Served: func(ctx context.Context) string {
-			if first.Via == "" && address.Served(ctx, first.Address) {
-				return journal.Redact(first.Address)
+			if x.ask(ctx, first, host.Served, "").Yes {
+				return first.String()
 			}
 			return ""
 		},
-		Answers: func(ctx context.Context) bool { return first.Via == "" && address.Answers(ctx, first.Address) },
+		Answers: func(ctx context.Context) bool { return x.ask(ctx, first, host.Answers, "").Yes },
 		ClearRemains: func() (err error) {
-			for _, r := range local {
-				err = errors.Join(err, address.ClearRemains(r.Address))
+			for _, r := range x.Routes {
+				ctx, cancel := context.WithTimeout(context.Background(), x.Timeout)
+				_, failure := x.host(r).Ask(ctx, host.Question{Topic: host.ClearRemains, Address: r.Address})
+				if cancel(); !errors.Is(failure, volume.ErrLinkLost) {
+					err = errors.Join(err, failure)
+				}
 			}
 			return err
 		},
 		Hopeless: func(err error) bool { return errors.Is(err, device.ErrUnusable) || errors.Is(err, device.ErrProtocol) },
 	}
+}
+
+// Close ends the agents.
+func (x *External) Close() error {
+	var ending sync.WaitGroup
+	for _, v := range x.agents.Range {
+		ending.Go(v.(*agent.Via).Close)
+	}
+	ending.Wait()
+	return nil
 }

@@ -1,16 +1,9 @@
 package target
 
 import (
-	"context"
-	"errors"
-	"io/fs"
-	"os"
-
-	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/device/address"
+	"github.com/stampede/stampede/recorder/internal/device/vhost"
 	"github.com/stampede/stampede/recorder/internal/journal"
-	"github.com/stampede/stampede/recorder/internal/stamp"
-	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
 // Route says where one path to a volume leads.
@@ -45,22 +38,5 @@ func (r Route) String() string {
 // IsPath reports whether this process opens the route as a block device or a file.
 func (r Route) IsPath() bool { return r.Via == "" && address.IsPath(r.Address) }
 
-// File is the block device or file that the route names now, or nil.
-func (r Route) File() fs.FileInfo {
-	if !r.IsPath() {
-		return nil
-	}
-	info, _ := os.Stat(r.Address)
-	return info
-}
-
-func (r Route) open(ctx context.Context, o device.Options, stamps *stamp.Source) (volume.Path, error) {
-	if r.Via != "" {
-		return nil, device.Unusable(errors.New("this build has no agent for --via"))
-	}
-	d, err := address.Open(ctx, r.Address, o)
-	if err != nil {
-		return nil, err
-	}
-	return volume.Local(d, stamps), nil
-}
+// NeedsGuest reports whether the route leads to a vhost-user server of this host.
+func (r Route) NeedsGuest() bool { return r.Via == "" && vhost.Sockets{}.Takes(r.Address) }

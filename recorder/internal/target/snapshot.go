@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/device"
-	"github.com/stampede/stampede/recorder/internal/device/address"
 	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/volume"
 )
@@ -26,7 +26,7 @@ func (x *External) KeepSnapshot(printed string) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	same := func(other string) bool {
-		return printed == other || x.Routes[0].Via == "" && address.Same(printed, other)
+		return printed == other || x.ask(context.Background(), Route{x.Routes[0].Via, printed}, host.Same, other).Yes
 	}
 	if slices.ContainsFunc(x.Routes, func(r Route) bool { return same(r.Address) }) {
 		return drive.SetupError{Err: fmt.Errorf("it printed %.200q, which is the target itself: its last line must name the copy", journal.Redact(printed))}
@@ -48,7 +48,7 @@ func (x *External) OpenSnapshot(ctx context.Context, number int) (volume.Path, e
 	o.ReadOnly, o.ShareKey = true, 0
 	for deadline := time.Now().Add(appearWithin); ; time.Sleep(retryEvery) {
 		attempt, cancel := context.WithTimeout(ctx, x.Timeout)
-		path, err := r.open(attempt, o, x.Stamps)
+		path, err := x.open(attempt, r, o)
 		cancel()
 		if err == nil {
 			return path, nil

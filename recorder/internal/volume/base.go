@@ -44,9 +44,6 @@ func OpenBase(path string) (*Base, error) {
 // SizeBytes is the length of the image.
 func (b *Base) SizeBytes() int64 { return b.size }
 
-// Is reports whether the image is this file.
-func (b *Base) Is(other fs.FileInfo) bool { return os.SameFile(b.stat, other) }
-
 // Close closes the image.
 func (b *Base) Close() error {
 	if b.file == nil {

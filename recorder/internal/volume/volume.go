@@ -13,6 +13,9 @@ import (
 // MaxClients bounds the client numbers of a Path: the most workers, and a few for the recorder's own requests.
 const MaxClients = 1024 + 2
 
+// ErrLinkLost is wrapped by the error of a command whose path ends on another host that is out of reach. It may yet be at work there.
+var ErrLinkLost = errors.New("the link was lost")
+
 // Command is a Read, Write, Zero, Discard, Flush or Extents.
 type Command struct {
 	OffsetBytes, LengthBytes int64

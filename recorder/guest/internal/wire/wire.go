@@ -17,6 +17,8 @@ import (
 const (
 	// PortName names the virtio-serial port.
 	PortName = "stampede"
+	// LinkName names the second port, which only a guest with a disk has.
+	LinkName = "stampede-link"
 	// ModuleDir holds the kernel modules, to be loaded in the order of their
 	// names. Its presence also tells a guest from a container.
 	ModuleDir = "/.stampede-guest"
@@ -54,6 +56,8 @@ const (
 // Command is a program to run, with what it needs beyond the guest's own environment.
 type Command struct {
 	Args, Env []string
+	// OnLink gives the program the second port as its standard input and output.
+	OnLink bool
 }
 
 // Frame is one message.

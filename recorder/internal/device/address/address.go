@@ -9,6 +9,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/device/file"
 	"github.com/stampede/stampede/recorder/internal/device/nbd"
+	"github.com/stampede/stampede/recorder/internal/device/vhost"
 )
 
 // probeTimeout bounds a look at whether anything is there.
@@ -25,7 +26,7 @@ type way interface {
 }
 
 // The first way that takes an address has it. The last takes any.
-var ways = []way{nbd.URIs{}, file.Paths{}}
+var ways = []way{nbd.URIs{}, vhost.Sockets{}, file.Paths{}}
 
 func wayTo(address string) way {
 	i := 0

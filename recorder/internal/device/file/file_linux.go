@@ -39,7 +39,7 @@ func Open(path string, o device.Options) (device.Device, error) {
 	} else if o.ReadOnly {
 		return openReadOnly(path)
 	}
-	if err := refuseInUse(path, stat, o.Log); err != nil {
+	if err := refuseInUse(path, stat, o.Spared); err != nil {
 		return nil, err
 	}
 	flags := 0

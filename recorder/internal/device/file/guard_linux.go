@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/stampede/stampede/recorder/internal/device"
 )
 
 func refusal(path, reason string) error {
@@ -14,9 +16,11 @@ func refusal(path, reason string) error {
 }
 
 // refuseInUse makes the checks that opening the target would not make, or not explain.
-func refuseInUse(path string, target, log fs.FileInfo) error {
-	if log != nil && holds(target, log) {
-		return refusal(path, "it holds the log; write the log elsewhere")
+func refuseInUse(path string, target fs.FileInfo, spared []device.Spared) error {
+	for _, file := range spared {
+		if file.ID.Local() && holds(target, file.ID) {
+			return device.Unusable(refusal(path, file.Reason))
+		}
 	}
 	if _, number := numbers(target); number != 0 {
 		// This only serves a better message: O_EXCL also sees partitions and other namespaces.
@@ -28,7 +32,7 @@ func refuseInUse(path string, target, log fs.FileInfo) error {
 	}
 	loops, _ := filepath.Glob("/sys/block/loop*")
 	for _, dir := range loops {
-		if isBackingFile(dir, target) {
+		if isBackingFile(dir, device.Identify(target)) {
 			return refusal(path, "it is busy as the backing file of /dev/"+filepath.Base(dir))
 		}
 	}
@@ -43,16 +47,20 @@ func numbers(info fs.FileInfo) (on, is uint64) {
 	return 0, 0
 }
 
-// holds reports whether writing to target would change the log.
-func holds(target, log fs.FileInfo) bool {
-	logOn, _ := numbers(log)
+// holds reports whether writing to target would change a file of this host.
+func holds(target fs.FileInfo, file device.FileID) bool {
 	_, targetIs := numbers(target)
-	return os.SameFile(target, log) || targetIs != 0 && (targetIs == logOn || isBackingFile(sysfsDir(targetIs), log))
+	return isFile(target, file) || targetIs != 0 && (targetIs == file.On || isBackingFile(sysfsDir(targetIs), file))
 }
 
-func isBackingFile(deviceDir string, file fs.FileInfo) bool {
+func isFile(info fs.FileInfo, file device.FileID) bool {
+	id := device.Identify(info)
+	return id.On == file.On && id.Inode == file.Inode
+}
+
+func isBackingFile(deviceDir string, file device.FileID) bool {
 	backing, err := os.Stat(attribute(deviceDir, "loop/backing_file"))
-	return err == nil && os.SameFile(backing, file)
+	return err == nil && isFile(backing, file)
 }
 
 // mount is a line of /proc/self/mountinfo.
