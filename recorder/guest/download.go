@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -42,6 +43,19 @@ func cachedKernel(ctx context.Context, arch architecture, notices io.Writer) (ke
 		return kernel{}, fmt.Errorf("the kernel in %s is damaged; delete that folder to download it again: %w", home, err)
 	}
 	return k, nil
+}
+
+// forgetKernelWithoutDisk removes a cached kernel that was pruned of the disk's driver, so that it is downloaded again.
+func forgetKernelWithoutDisk(k kernel, arch architecture) (forgotten bool) {
+	cache, err := cacheDir()
+	home := filepath.Join(cache, "kernel-"+arch.name)
+	if err != nil || !strings.HasPrefix(k.image, home+string(filepath.Separator)) ||
+		slices.ContainsFunc(k.modules, func(file string) bool { return strings.Contains(file, "/"+diskModule+".ko") }) {
+		return false
+	}
+	// The list of all that the package had stays.
+	packaged, _ := os.ReadFile(filepath.Join(moduleDirOf(k.image), "modules.order"))
+	return strings.Contains(string(packaged), "/"+diskModule+".") && os.RemoveAll(home) == nil
 }
 
 func download(ctx context.Context, home string, arch architecture, notices io.Writer) error {

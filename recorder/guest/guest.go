@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -98,6 +99,9 @@ func boot(ctx context.Context, o Options, d *disk) (*Guest, error) {
 		return nil, err
 	}
 	k, err := findKernel(ctx, o.Kernel, arch, o.Notices)
+	if err == nil && d != nil && (o.Kernel == "" || strings.EqualFold(o.Kernel, "download")) && forgetKernelWithoutDisk(k, arch) {
+		k, err = cachedKernel(ctx, arch, o.Notices)
+	}
 	if err != nil {
 		return nil, err
 	}

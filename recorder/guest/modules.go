@@ -14,6 +14,7 @@ const (
 	builtinList    = "modules.builtin"
 	dependencyList = "modules.dep"
 	ublkModule     = "ublk_drv"
+	diskModule     = "virtio_blk"
 )
 
 // wantedModules are loaded where a kernel has them as modules. Each comes after
@@ -21,7 +22,7 @@ const (
 // modules.dep.
 var wantedModules = []string{
 	"virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_console",
-	ublkModule, "loop", "virtio_blk", "fuse",
+	ublkModule, "loop", diskModule, "fuse",
 }
 
 // neededModules lists the files to load from a kernel's module folder, in order.
