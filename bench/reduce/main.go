@@ -1,7 +1,7 @@
 // Command reduce measures the way from a default run to a reproducer.
 //
 //	go run ./bench/reduce -runs 10 -programs 20 [BUG...]   the real servers of docs/bugs.md
-//	go run ./bench/reduce -built-in [FAULT...]             the built-in faults that need no action and no base
+//	go run ./bench/reduce -built-in [FAULT...]             the built-in faults that need no crash or action
 //
 // Run it from the root of the checkout, after `make build`.
 package main
@@ -22,7 +22,7 @@ import (
 	"github.com/stampede/stampede/recorder"
 )
 
-// A subject is a target with a bug. Only a real server has reset, server and uri.
+// A subject is a target with a bug. Only a real server has a server and a uri.
 type subject struct {
 	name               string
 	flags, runFlags    []string
@@ -54,11 +54,14 @@ func main() {
 func builtInFaults() (all []subject) {
 	for line := range strings.Lines(recorder.FaultHelp()) {
 		name := strings.Fields(line)[0]
-		if strings.Contains(line, "; needs") || name == "write-error" {
+		fault := strings.Replace(name, "idle-free", "idle-free:idle=200ms", 1)
+		s := subject{name: name, flags: []string{"--target", "mem", "--fault", fault}, runFlags: []string{"--workload", "mixed"}}
+		if strings.Contains(line, "; needs --base") {
+			s.reset, s.flags = "head -c 64M /dev/urandom >base.img", append(s.flags, "--base", "base.img")
+		} else if strings.Contains(line, "; needs") || name == "write-error" {
 			continue
 		}
-		fault := strings.Replace(name, "idle-free", "idle-free:idle=200ms", 1)
-		all = append(all, subject{name: name, flags: []string{"--target", "mem", "--fault", fault}, runFlags: []string{"--workload", "mixed"}})
+		all = append(all, s)
 	}
 	return all
 }

@@ -130,16 +130,28 @@ func (r *reducer) reproduce(ctx context.Context, original *failure) bool {
 // shorten drops requests.
 func (r *reducer) shorten(ctx context.Context) {
 	for ; ctx.Err() == nil; r.effort *= 2 {
-		for r.best().requests > goal && r.halve(ctx) { //nolint:revive // The condition does the work.
-		}
+		r.keepHalving(ctx)
 		if r.paced {
 			r.paced = false
 			r.paced = !r.fails(ctx, r.best().Header, r.best().Requests())
+		} else if r.best().requests > fewRequests {
+			// Many requests may be there only to let time pass.
+			r.paced = true
+			r.keepHalving(ctx)
+			r.paced = !r.best().Recipe.Unpaced
 		}
 		if r.best().requests <= 2*fewRequests {
 			r.minimize(ctx, 0)
 		}
 		if r.best().requests <= goal || r.effort >= maxEffort {
+			return
+		}
+	}
+}
+
+func (r *reducer) keepHalving(ctx context.Context) {
+	for r.best().requests > goal {
+		if !r.halve(ctx) {
 			return
 		}
 	}
@@ -178,7 +190,7 @@ func (r *reducer) minimize(ctx context.Context, enough int) {
 // measure gives the best run more rounds than the search did, and counts its failures. If it
 // is unreliable it gets more again, and after that an earlier run takes its place.
 func (r *reducer) measure(ctx context.Context) *Result {
-	const moreRounds = 4
+	const moreRounds = 6
 	var chosen *Result
 	for i, effort, back := len(r.failures)-1, moreRounds*r.effort, 1; i >= 0; {
 		f := r.failures[i]
@@ -186,10 +198,10 @@ func (r *reducer) measure(ctx context.Context) *Result {
 		m := &Result{Run: r.plan(f.Run, effort)}
 		// A series ends once it has missed too often to be the last.
 		for m.Replays < r.o.Replays && (m.Replays-m.Failed)*5 < r.o.Replays+5 {
-			_, result := r.replay(ctx, m.Run)
+			failed := r.violates(ctx, m.Run)
 			if ctx.Err() != nil {
 				break
-			} else if m.Replays++; slices.Contains(result.Rules(), r.rule) {
+			} else if m.Replays++; failed {
 				m.Failed++
 			}
 		}
@@ -205,7 +217,7 @@ func (r *reducer) measure(ctx context.Context) *Result {
 			i, back = i-back, 2*back
 		}
 	}
-	if chosen.Replays > 0 && chosen.Failed == 0 && ctx.Err() == nil {
+	if chosen.Failed == 0 && chosen.Replays >= min(r.o.Replays, 3) {
 		return nil
 	}
 	return chosen

@@ -19,7 +19,7 @@ func (r *reducer) simplify(ctx context.Context) {
 
 	// All ranges at once, which is the most that one try can gain, and then one by one.
 	const allOfThem = -1
-	for which := allOfThem; which < r.best().requests; which++ {
+	for which := allOfThem; which < r.best().requests && r.best().requests <= fewRequests && ctx.Err() == nil; which++ {
 		for _, w := range windows {
 			blocks, unit := blocksOf(r.best().finding, r.best().blockBytes()), r.best().blockBytes()
 			if r.tryEach(ctx, func(op *formats.Operation, i int) {

@@ -2,8 +2,10 @@ package reducer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"time"
 
@@ -32,7 +34,7 @@ func (r *reducer) plan(run Run, effort int) Run {
 
 // fails tries a choice of requests, and makes them the best so far if they break the rule.
 func (r *reducer) fails(ctx context.Context, h formats.Header, requests []formats.Operation) bool {
-	if hull(requests).count() == 0 {
+	if ctx.Err() != nil || hull(requests).count() == 0 {
 		return false
 	}
 	run := r.plan(toSend(h, requests), r.effort)
@@ -55,12 +57,16 @@ func (r *reducer) fails(ctx context.Context, h formats.Header, requests []format
 
 // try replays a run once. It returns the round that broke the rule, if one did, and the number of reads at fault.
 func (r *reducer) try(ctx context.Context, run Run) (_ *failure, reads uint64) {
-	log, result := r.replay(ctx, run)
+	log := r.replay(ctx, run, io.Discard)
+	if log == nil {
+		return nil, 0
+	}
+	result := r.check(ctx, bytes.NewReader(log), nil)
 	for _, f := range result.Findings {
 		reads += f.Count
 	}
 	for _, f := range result.Findings {
-		found, err := r.isolate(log, run, f)
+		found, err := r.isolate(ctx, log, run, f)
 		if err != nil {
 			r.stop(err)
 		} else if found != nil {
@@ -70,16 +76,32 @@ func (r *reducer) try(ctx context.Context, run Run) (_ *failure, reads uint64) {
 	return nil, 0
 }
 
-// replay returns the new log and its result, which is empty if there is none.
-func (r *reducer) replay(ctx context.Context, run Run) ([]byte, checker.Result) {
+// violates replays a run as `stampede replay` does, which stops at the first violation of any rule.
+func (r *reducer) violates(ctx context.Context, run Run) bool {
+	replaying, stop := context.WithCancel(ctx)
+	defer stop()
+	growing, w := io.Pipe()
+	verdict := make(chan checker.Verdict)
+	go func() {
+		result := r.check(ctx, growing, stop)
+		_ = growing.Close() // It only frees the writer.
+		verdict <- result.Verdict
+	}()
+	r.replay(replaying, run, w)
+	_ = w.Close() // A pipe closes without fail.
+	return <-verdict == checker.Violation
+}
+
+// replay returns the new log, or nil if there is none. It is also written to live as it grows.
+func (r *reducer) replay(ctx context.Context, run Run, live io.Writer) []byte {
 	if ctx.Err() != nil {
-		return nil, checker.Result{}
+		return nil
 	}
 	var log bytes.Buffer
 	began := time.Now()
 	encoded, err := run.Encode()
 	if err == nil {
-		err = r.o.Replay(ctx, encoded, &log)
+		err = r.o.Replay(ctx, encoded, io.MultiWriter(&log, live))
 	}
 	took := time.Since(began)
 	r.tries++
@@ -87,7 +109,7 @@ func (r *reducer) replay(ctx context.Context, run Run) ([]byte, checker.Result) 
 		if r.refusals++; ctx.Err() == nil && (r.tries == 1 || r.refusals == maxRefusals) {
 			r.stop(err)
 		}
-		return nil, checker.Result{}
+		return nil
 	}
 	r.refusals = 0
 	if loaded := duration(log.Bytes()); err == nil && ctx.Err() == nil && loaded > 0 {
@@ -96,11 +118,14 @@ func (r *reducer) replay(ctx context.Context, run Run) ([]byte, checker.Result) 
 			r.perRequest = max(time.Duration(float64(loaded)/run.work()/float64(run.Recipe.Rounds)), 1)
 		}
 	}
-	return log.Bytes(), r.check(log.Bytes())
+	return log.Bytes()
 }
 
-func (r *reducer) check(log []byte) checker.Result {
-	return checker.CheckStream(context.Background(), "replay", bytes.NewReader(log), r.o.Check)
+// check has little time for searches. A log that needs them is no good as a reproducer.
+func (r *reducer) check(ctx context.Context, log io.Reader, onViolation func()) checker.Result {
+	o := r.o.Check
+	o.Timeout, o.OnViolation = min(cmp.Or(o.Timeout, time.Second), time.Second), onViolation
+	return checker.CheckStream(ctx, "replay", log, o)
 }
 
 // duration is the time of a log's last event.
@@ -118,7 +143,7 @@ func duration(log []byte) (last time.Duration) {
 
 // isolate returns the round in which a replay had a finding, if that round alone
 // breaks the rule at the same read. A reader then needs to know of no other round.
-func (r *reducer) isolate(log []byte, sent Run, f checker.Finding) (*failure, error) {
+func (r *reducer) isolate(ctx context.Context, log []byte, sent Run, f checker.Finding) (*failure, error) {
 	reader, err := formats.NewLogReader(bytes.NewReader(log))
 	if err != nil {
 		return nil, err
@@ -136,7 +161,7 @@ func (r *reducer) isolate(log []byte, sent Run, f checker.Finding) (*failure, er
 	if err != nil {
 		return nil, err
 	}
-	for _, alone := range r.check(encoded).Findings {
+	for _, alone := range r.check(ctx, bytes.NewReader(encoded), nil).Findings {
 		if alone.Rule != r.rule || f.Rule != alone.Rule && int(accused(alone).Call.ID) != read {
 			continue
 		}
