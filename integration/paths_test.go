@@ -50,7 +50,7 @@ func twoServers(t *testing.T, dir, filter string) []string {
 func TestPathsWithPrivateCachesAreCaught(t *testing.T) {
 	series(t, func(t *testing.T, dir string) {
 		flags := twoServers(t, dir, "--filter=cache")
-		run(t, dir, "stampede", slices.Concat([]string{"run", "-o", "run.arrows.zst"}, flags)...).want(t, exitViolation, "path 0", "path 1")
+		run(t, dir, "stampede", slices.Concat([]string{"run", "-o", "run.arrows.zst"}, flags)...).want(t, exitViolation, "path 1", "path 2")
 	})
 	dir := socketDir(t)
 	flags := twoServers(t, dir, "--filter=cache")

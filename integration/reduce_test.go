@@ -69,7 +69,7 @@ func TestFromARunToAProgramAndAGate(t *testing.T) {
 
 // Each of these faults needs another part of the program's check.
 func TestProgramsCatchEachKindOfFinding(t *testing.T) {
-	for _, fault := range []string{"lost-write", "split-write", "short-read", "mirror-order", "discard-spill"} {
+	for _, fault := range []string{"lost-write", "split-write", "torn-write", "mirror-order", "discard-spill"} {
 		t.Run(fault, func(t *testing.T) {
 			dir := socketDir(t)
 			target := []string{"--target", "mem", "--size", "16GiB", "--contract", "regular", "--fault", fault}

@@ -35,10 +35,10 @@ var rules = []string{"lost", "stale", "torn", "misdirected", "corrupt", "unstabl
 var opNames = map[formats.Op]string{formats.Read: "READ", formats.Write: "WRITE", formats.Zero: "ZERO", formats.Discard: "DISCARD", formats.Flush: "FLUSH"}
 
 type facts struct {
-	Rule, Target, Server         string
-	Steps                        []string
-	Requests, Connections        int
-	StartBytes, EndBytes, Stride int64
+	Rule, Target, Server  string
+	Steps                 []string
+	Requests, Connections int
+	EndBytes, Stride      int64
 	// ChecksRest and ChecksUnwritten are off where the run's own check waived them.
 	ChecksRest, ChecksUnwritten bool
 }
@@ -51,7 +51,7 @@ func Source(run reducer.Run, rule string, o checker.Options) ([]byte, error) {
 	}
 	h := run.Header
 	f := facts{
-		Rule: rule, Target: h.Target, Server: h.Settings["server"], Requests: len(requests), Stride: run.Recipe.StrideBytes, StartBytes: -1,
+		Rule: rule, Target: h.Target, Server: h.Settings["server"], Requests: len(requests), Stride: run.Stride(0),
 		ChecksRest: !o.AllowUnstable, ChecksUnwritten: !o.AllowUnzeroed,
 	}
 	var (
@@ -72,9 +72,6 @@ func Source(run reducer.Run, rule string, o checker.Options) ([]byte, error) {
 			connections = append(connections, connection)
 		}
 		offset, length := int64(e.Block)*h.Device.BlockBytes, int64(e.Count)*h.Device.BlockBytes
-		if length > 0 && (f.StartBytes < 0 || offset < f.StartBytes) {
-			f.StartBytes = offset
-		}
 		f.EndBytes = max(f.EndBytes, offset+length)
 		f.Steps = append(f.Steps, fmt.Sprintf("start(%d, %s, %#x, %d, %s, %d);", e.ID, opNames[e.Op], offset, length, flags(e), slices.Index(connections, connection)))
 	}

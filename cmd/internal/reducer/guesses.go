@@ -49,8 +49,18 @@ func (f *failure) guesses() (all [][]formats.Operation) {
 	guess(len(requests)/16, everything)
 	guess(len(requests)/4, everything)
 	guess(len(requests), everything)
+	// A long request is slow, and seldom reaches the place at the moment of the race.
+	for _, whole := range all[:min(len(all), 2)] {
+		for _, w := range []window{{64 << 10, 1}, {64 << 10, 0}} {
+			part := slices.Clone(whole)
+			for i := range part {
+				w.cut(&part[i], blocks, f.blockBytes())
+			}
+			all = append([][]formats.Operation{part}, all...)
+		}
+	}
 	slices.SortStableFunc(all, func(a, b []formats.Operation) int { return cmp.Compare(len(a), len(b)) })
 	return slices.CompactFunc(all, func(a, b []formats.Operation) bool {
-		return slices.EqualFunc(a, b, func(x, y formats.Operation) bool { return x.CallRow == y.CallRow })
+		return slices.EqualFunc(a, b, func(x, y formats.Operation) bool { return x.CallRow == y.CallRow && spanOf(x) == spanOf(y) })
 	})
 }

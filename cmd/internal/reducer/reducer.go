@@ -116,7 +116,7 @@ func (r *reducer) reproduce(ctx context.Context, original *failure) bool {
 		for _, r.paced = range []bool{false, true} {
 			for i, guess := range guesses {
 				// A paced try lasts as long as the run did, however little it sends.
-				if r.paced && i != 0 && i != len(guesses)-1 {
+				if r.paced && len(guess) > len(guesses[0]) && i != len(guesses)-1 {
 					continue
 				} else if r.fails(ctx, original.Header, guess) {
 					return true
@@ -141,6 +141,7 @@ func (r *reducer) shorten(ctx context.Context) {
 			r.paced = !r.best().Recipe.Unpaced
 		}
 		if r.best().requests <= 2*fewRequests {
+			r.narrow(ctx, everyRequest)
 			r.minimize(ctx, 0)
 		}
 		if r.best().requests <= goal || r.effort >= maxEffort {

@@ -126,9 +126,9 @@ func (r Run) maxRounds() int {
 	return max(rounds, 1)
 }
 
-// stride is a power of two, so that it keeps alignments. It moves a round clear of
+// Stride is a power of two, so that it keeps alignments. It moves a round clear of
 // the last, and of the chunks that the last has allocated, as far as the room allows.
-func (r Run) stride(roomBytes int64) int64 {
+func (r Run) Stride(roomBytes int64) int64 {
 	const leastBytes, ampleBytes, places = 64 << 10, 16 << 20, 256
 	var spans []span
 	for _, op := range r.Ops {

@@ -17,18 +17,23 @@ func (r *reducer) simplify(ctx context.Context) {
 		})
 	}
 
-	// All ranges at once, which is the most that one try can gain, and then one by one.
-	const allOfThem = -1
-	for which := allOfThem; which < r.best().requests && r.best().requests <= fewRequests && ctx.Err() == nil; which++ {
-		for _, w := range windows {
-			blocks, unit := blocksOf(r.best().finding, r.best().blockBytes()), r.best().blockBytes()
-			if r.tryEach(ctx, func(op *formats.Operation, i int) {
-				if which == allOfThem || which == i {
-					w.cut(op, blocks, unit)
-				}
-			}) {
-				break
+	for which := 0; which < r.best().requests && r.best().requests <= fewRequests; which++ {
+		r.narrow(ctx, which)
+	}
+}
+
+const everyRequest = -1
+
+// narrow cuts a request down to the least window in which the run still fails.
+func (r *reducer) narrow(ctx context.Context, which int) {
+	blocks, unit := blocksOf(r.best().finding, r.best().blockBytes()), r.best().blockBytes()
+	for _, w := range windows {
+		if r.tryEach(ctx, func(op *formats.Operation, i int) {
+			if which == everyRequest || which == i {
+				w.cut(op, blocks, unit)
 			}
+		}) {
+			return
 		}
 	}
 }

@@ -25,7 +25,7 @@ const (
 
 // plan gives a choice of requests the rounds that one try can afford.
 func (r *reducer) plan(run Run, effort int) Run {
-	run.Recipe.From, run.Recipe.Unpaced, run.Recipe.StrideBytes = r.from, !r.paced, run.stride(r.roomBytes)
+	run.Recipe.From, run.Recipe.Unpaced, run.Recipe.StrideBytes = r.from, !r.paced, run.Stride(r.roomBytes)
 	round := max(time.Duration(run.work()*float64(r.perRequest)), run.lasts(), 1)
 	affordable := max(int(max(leastLoad, r.startUp)/round), 1)
 	run.Recipe.Rounds = min(min(affordable, usualRounds)*effort, run.maxRounds())

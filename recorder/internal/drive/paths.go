@@ -77,7 +77,7 @@ func (e *Engine) showStamps(conn *connection) error {
 type OtherVolumeError struct{ Path, Stamps int }
 
 func (e *OtherVolumeError) Error() string {
-	return fmt.Sprintf("path %d showed none of %d stamps that were written and flushed through path 0, so it seems to be another volume, and was left unwritten", e.Path, e.Stamps)
+	return fmt.Sprintf("path %d showed none of %d stamps that were written and flushed through path 1, so it seems to be another volume, and was left unwritten", e.Path+1, e.Stamps)
 }
 
 // unreadBlock picks a block that no path is likely to have in a cache.

@@ -67,7 +67,7 @@ func (e *Engine) describe(r request) string {
 	if r.op.Snapshot > 0 {
 		what += fmt.Sprint(" of snapshot ", r.op.Snapshot)
 	} else if e.Paths() > 1 {
-		what += fmt.Sprint(" on path ", r.op.Path)
+		what += fmt.Sprint(" on path ", r.op.Path+1)
 	}
 	return fmt.Sprintf("operation %d (client %d's %s)", r.id, r.client, what)
 }

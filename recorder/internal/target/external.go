@@ -100,7 +100,7 @@ func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
 		path, err := x.open(ctx, r, x.Options)
 		if err != nil {
 			if len(x.Routes) > 1 {
-				err = fmt.Errorf("path %d, %s: %w", i, r, err)
+				err = fmt.Errorf("path %d, %s: %w", i+1, r, err)
 			}
 			return nil, errors.Join(err, volume.CloseAll(paths))
 		}
