@@ -37,6 +37,9 @@ func (o Options) external() bool { return o.Target != targetUblk && o.Target != 
 
 func (o Options) builtIn() bool { return !o.external() && o.Backend == nil }
 
+// depth is how many requests are usually in flight.
+func (o Options) depth() int { return cmp.Or(o.usualDepth, o.Workers) }
+
 // acts reports whether anything is to happen to the volume.
 func (o Options) acts() bool {
 	return o.Crashes > 0 || o.Restarts > 0 || o.Snapshots > 0 || o.Act || len(o.During) > 0

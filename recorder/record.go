@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
-	"slices"
 	"time"
 
 	"github.com/stampede/stampede/formats"
@@ -16,7 +14,6 @@ import (
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/progress"
 	"github.com/stampede/stampede/recorder/internal/stamp"
-	"github.com/stampede/stampede/recorder/internal/target"
 	"github.com/stampede/stampede/recorder/internal/volume"
 	"github.com/stampede/stampede/recorder/internal/workload"
 )
@@ -31,7 +28,7 @@ var ErrAborted = errors.New("the run ended early")
 // ErrAborted is a mistake in o. It comes before the first request, unless only the
 // run can show it, as with a further path that leads to another volume.
 //
-// While it drives a block device or a file, Record raises GOMAXPROCS.
+// While it drives a block device or a file without io_uring, Record raises GOMAXPROCS.
 func Record(ctx context.Context, w io.Writer, o Options) error {
 	o, err := o.withTargetDefaults().withWorkloadDefaults()
 	if err != nil {
@@ -60,11 +57,6 @@ type player func(*drive.Engine, action.Plan, *journal.Journal) error
 func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits func(geometry) error, play player) error {
 	if err := o.check(); err != nil {
 		return err
-	}
-	if o.Target != targetMem && slices.ContainsFunc(o.routes(), target.Route.IsPath) {
-		// A goroutine keeps its processor through a short system call. Without one
-		// for each worker, no more requests would be in flight than there are cores.
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), cmp.Or(o.usualDepth, o.Workers)+runtime.NumCPU())))
 	}
 	s, err := newSubject(o, w, blockBytes)
 	if err != nil {

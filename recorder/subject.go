@@ -74,8 +74,8 @@ func (s *subject) openBase(o Options) (err error) {
 func (s *subject) prepareExternal(o Options, log io.Writer) {
 	x := &target.External{
 		Routes: o.routes(), Stamps: s.stamps, Timeout: o.StartTimeout,
-		Options: device.Options{Connections: min(o.Connections, o.Workers), Spared: spared(o, log), SimpleReplies: o.SimpleReplies},
-		Link:    agent.Config{Patience: o.IOTimeout, Clients: cmp.Or(o.usualDepth, o.Workers)}, Boot: o.Guest,
+		Options: device.Options{Connections: min(o.Connections, o.Workers), Depth: o.depth(), Spared: spared(o, log), SimpleReplies: o.SimpleReplies},
+		Link:    agent.Config{Patience: o.IOTimeout}, Boot: o.Guest,
 	}
 	s.closers = append(s.closers, x)
 	if len(x.Routes) > 1 {
@@ -94,7 +94,7 @@ func (d builtInDisk) Act(context.Context) error { return d.Migrate() }
 func (s *subject) prepareLocal(o Options, blockBytes int64) (err error) {
 	local := &target.Local{
 		Backend: o.Backend, SizeBytes: o.SizeBytes, SectorBytes: cmp.Or(o.SectorBytes, stamp.SectorBytes),
-		BehindUblk: o.Target == targetUblk, Stamps: s.stamps,
+		BehindUblk: o.Target == targetUblk, Depth: o.depth(), Stamps: s.stamps,
 	}
 	crasher, _ := o.Backend.(Crasher)
 	actor, _ := o.Backend.(Actor)

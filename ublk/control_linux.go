@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/stampede/stampede/internal/uring"
 	"github.com/stampede/stampede/ublk/internal/abi"
-	"github.com/stampede/stampede/ublk/internal/ring"
 )
 
 const (
@@ -68,13 +68,13 @@ func control(op uint32, command abi.ControlCommand, timeout time.Duration) error
 	defer closeDescriptor(fd)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	r, err := ring.New(1)
+	r, err := uring.New(1)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
 	command.Queue = abi.NoQueue
-	ring.Command(r, fd, op, command, 0)
+	uring.Command(r, fd, op, command, 0)
 	c, err := r.Await(timeout)
 	if err == nil && c.Result < 0 {
 		return unix.Errno(-c.Result)

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/stampede/stampede/internal/uring"
 	"github.com/stampede/stampede/ublk/internal/abi"
-	"github.com/stampede/stampede/ublk/internal/ring"
 )
 
 // These tokens are no slot's tag.
@@ -37,7 +37,7 @@ type queue struct {
 	bufferBytes int
 
 	// These belong to the queue's thread.
-	ring  *ring.Ring
+	ring  *uring.Ring
 	slots []slot
 	// openSlots counts those that the kernel has not yet closed.
 	openSlots int
@@ -105,7 +105,7 @@ func (q *queue) open() (err error) {
 	if q.mailbox, err = newMailbox(); err != nil {
 		return err
 	}
-	if q.ring, err = ring.New(depth + 2); err != nil {
+	if q.ring, err = uring.New(depth + 2); err != nil {
 		return err
 	}
 	q.ring.Watch(q.mailbox.doorbellFD, doorbellToken)
@@ -147,7 +147,7 @@ func (q *queue) run() error {
 	return nil
 }
 
-func (q *queue) receive(c ring.Completion) error {
+func (q *queue) receive(c uring.Completion) error {
 	switch {
 	case c.Token == tieToken:
 	case c.Result == -int32(unix.ENODEV):
@@ -215,7 +215,7 @@ func (q *queue) failUnanswered() {
 
 func (q *queue) send(op uint32, tag uint16, result int32, buffer []byte) {
 	address := uint64(uintptr(unsafe.Pointer(&buffer[0])))
-	ring.Command(q.ring, q.charFD, op, abi.IOCommand{Queue: q.id, Tag: tag, Result: result, Buffer: address}, uint64(tag))
+	uring.Command(q.ring, q.charFD, op, abi.IOCommand{Queue: q.id, Tag: tag, Result: result, Buffer: address}, uint64(tag))
 }
 
 func (q *queue) buffer(tag uint16) []byte {

@@ -1,4 +1,4 @@
-// Recorder compares the recorder's rate with fio's on one loop device, and
+// Recorder compares the recorder's rate with that of fio's best engine on one loop device over memory, and
 // measures its allocations, its memory and its log. Without root there is no
 // loop device, so both use the file itself.
 //
@@ -25,12 +25,13 @@ import (
 )
 
 const (
-	rounds      = 5
+	rounds      = 3
 	deviceBytes = 256 << 10
 )
 
 var (
-	round   = flag.Duration("round", time.Second, "the length of one of the five rounds of each comparison")
+	round   = flag.Duration("round", 500*time.Millisecond, "the length of one of the three rounds of each comparison")
+	depths  = flag.String("depths", "1,2,4,16,64,128", "the numbers of requests in flight")
 	profile = flag.String("profile", "", "write a CPU profile to this `file`")
 )
 
@@ -43,7 +44,11 @@ func main() {
 }
 
 func run() (err error) {
-	dir, err := os.MkdirTemp("", "stampede-bench-")
+	parent := ""
+	if os.Geteuid() == 0 {
+		parent = "/dev/shm"
+	}
+	dir, err := os.MkdirTemp(parent, "stampede-bench-")
 	if err != nil {
 		return err
 	}
@@ -74,9 +79,13 @@ func run() (err error) {
 	}
 
 	log := filepath.Join(dir, "run.arrows.zst")
-	fmt.Printf("basic on %s beside fio (psync, direct, no verify): medians of %d alternating rounds of %v\n", kind, rounds, *round)
-	for _, workers := range []int{1, 4, 16} {
-		if err := compare(target, log, workers); err != nil {
+	fmt.Printf("basic on %s beside the best of fio's psync, libaio and io_uring (direct, no verify): medians of %d alternating rounds of %v\n", kind, rounds, *round)
+	for depth := range strings.SplitSeq(*depths, ",") {
+		workers, err := strconv.Atoi(depth)
+		if err == nil {
+			err = compare(target, log, workers)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -86,9 +95,13 @@ func run() (err error) {
 func compare(target, log string, workers int) error {
 	var ours, theirs, ratios []float64
 	for range rounds {
-		peer, err := fio(target, workers)
-		if err != nil {
-			return err
+		var peer float64
+		for _, engine := range [][]string{{"psync", "numjobs"}, {"libaio", "iodepth"}, {"io_uring", "iodepth"}} {
+			rate, err := fio(target, "--ioengine="+engine[0], fmt.Sprintf("--%s=%d", engine[1], workers))
+			if err != nil {
+				return err
+			}
+			peer = max(peer, rate)
 		}
 		// fio's own count gives a run of about the same length.
 		ops := int64(peer * round.Seconds())
@@ -99,7 +112,7 @@ func compare(target, log string, workers int) error {
 		rate := float64(ops) / time.Since(started).Seconds()
 		ours, theirs, ratios = append(ours, rate), append(theirs, peer), append(ratios, rate/peer)
 	}
-	fmt.Printf("  %2d workers: %7.0f operations/s, fio %7.0f, ratio %.2f (goal 0.9)\n", workers, median(ours), median(theirs), median(ratios))
+	fmt.Printf("  %3d in flight: %7.0f operations/s, fio %7.0f, ratio %.2f (goal 0.9)\n", workers, median(ours), median(theirs), median(ratios))
 	return nil
 }
 
@@ -108,9 +121,9 @@ func median(values []float64) float64 {
 	return values[len(values)/2]
 }
 
-func fio(target string, workers int) (opsPerSecond float64, err error) {
-	out, err := exec.Command("fio", "--name=peer", "--filename="+target, "--size="+strconv.Itoa(deviceBytes), "--ioengine=psync", "--direct=1",
-		"--rw=randrw", "--bs=4k", "--norandommap", "--invalidate=0", "--thread", "--numjobs="+strconv.Itoa(workers), "--group_reporting",
+func fio(target, engine, depth string) (opsPerSecond float64, err error) {
+	out, err := exec.Command("fio", "--name=peer", "--filename="+target, "--size="+strconv.Itoa(deviceBytes), engine, depth, "--direct=1",
+		"--rw=randrw", "--bs=4k", "--norandommap", "--invalidate=0", "--thread", "--group_reporting",
 		"--time_based", fmt.Sprintf("--runtime=%dms", round.Milliseconds()), "--output-format=json").Output()
 	if err != nil {
 		return 0, fmt.Errorf("fio: %w", err)

@@ -23,8 +23,6 @@ type Config struct {
 	Name string
 	// Patience is the silence after which either side takes the link for lost.
 	Patience time.Duration
-	// Clients is the most commands that will be in flight.
-	Clients int
 }
 
 // Link is the recorder's end, and the host.Host of the agent's machine. Once it is lost, it stays so.
@@ -66,7 +64,7 @@ func Dial(ctx context.Context, from io.Reader, to io.Writer, c Config) (*Link, e
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	l.send(jsonFrame(kindHello, 0, hello{c.Patience, c.Clients}))
+	l.send(jsonFrame(kindHello, 0, hello{c.Patience}))
 	l.start(to, c.Patience)
 	go func() { l.end(l.deliver()) }()
 	go l.abandon()

@@ -73,8 +73,6 @@ const (
 type hello struct {
 	// Patience is the silence after which the link counts as lost.
 	Patience time.Duration
-	// Clients is the most commands that will be in flight.
-	Clients int
 }
 
 // handle is the recorder's number for an open path.

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/device"
-	"github.com/stampede/stampede/recorder/internal/device/address"
 	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
@@ -143,10 +141,6 @@ func (s *session) open(ctx context.Context, o opening) (device.Info, error) {
 		return device.Info{}, err
 	} else if s.paths == nil {
 		return device.Info{}, errors.Join(errClosed, path.Close())
-	}
-	if address.IsPath(o.Address) {
-		// A goroutine keeps its processor through a short system call.
-		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), min(s.hello.Clients, volume.MaxClients)+runtime.NumCPU()))
 	}
 	s.paths[o.Handle] = &openPath{Path: path, stamps: stamps, readOnly: o.Options.ReadOnly}
 	return path.Info(), nil

@@ -11,10 +11,15 @@ import (
 // MaxIOBytes bounds one read or write, whatever the target allows.
 const MaxIOBytes = 32 << 20
 
+// MaxWorkers bounds the numbers that Do takes: the most in a run, and a few for the recorder's own requests.
+const MaxWorkers = 1024 + 2
+
 // Options say how to open a target. A way to reach one ignores those that do not concern it.
 type Options struct {
 	// Connections is how many NBD connections to ask for.
 	Connections int
+	// Depth is how many requests will usually be in flight.
+	Depth int
 	// Spared lists the run's own files. A target that holds one is refused.
 	Spared []Spared
 	// ReadOnly opens a snapshot, which others may have open, for reads alone.

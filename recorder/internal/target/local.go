@@ -23,7 +23,9 @@ type Local struct {
 	Backend                ublk.Backend
 	SizeBytes, SectorBytes int64
 	BehindUblk             bool
-	Stamps                 *stamp.Source
+	// Depth is how many requests will usually be in flight.
+	Depth  int
+	Stamps *stamp.Source
 
 	served *ublk.Device
 
@@ -43,7 +45,7 @@ func (l *Local) Open(context.Context) ([]volume.Path, error) {
 		}
 		l.served = served
 	}
-	d, err := file.OpenOwn(l.served.Path())
+	d, err := file.OpenOwn(l.served.Path(), l.Depth)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"github.com/stampede/stampede/recorder/internal/device/address"
 	"github.com/stampede/stampede/recorder/internal/device/vhost"
 	"github.com/stampede/stampede/recorder/internal/journal"
 )
@@ -34,9 +33,6 @@ func (r Route) String() string {
 	}
 	return journal.Redact(r.Address + " via " + r.Via)
 }
-
-// IsPath reports whether this process opens the route as a block device or a file.
-func (r Route) IsPath() bool { return r.Via == "" && address.IsPath(r.Address) }
 
 // NeedsGuest reports whether the route leads to a vhost-user server of this host.
 func (r Route) NeedsGuest() bool { return r.Via == "" && vhost.Sockets{}.Takes(r.Address) }

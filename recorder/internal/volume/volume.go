@@ -10,8 +10,8 @@ import (
 	"github.com/stampede/stampede/recorder/internal/device"
 )
 
-// MaxClients bounds the client numbers of a Path: the most workers, and a few for the recorder's own requests.
-const MaxClients = 1024 + 2
+// MaxClients bounds the client numbers of a Path.
+const MaxClients = device.MaxWorkers
 
 // ErrLinkLost is wrapped by the error of a command whose path ends on another host that is out of reach. It may yet be at work there.
 var ErrLinkLost = errors.New("the link was lost")

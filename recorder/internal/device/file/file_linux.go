@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/uring"
 	"github.com/stampede/stampede/recorder/internal/device"
 )
 
@@ -20,6 +21,9 @@ type direct struct {
 	stat    unix.Stat_t
 	isBlock bool
 	info    device.Info
+	// ring is nil where each request blocks a thread.
+	ring            *uring.Shared
+	lowerProcessors func()
 	// inUse is held for reading by each request, and for good by Close, so
 	// that no request can reach another file under the same number.
 	inUse sync.RWMutex
@@ -48,15 +52,15 @@ func Open(path string, o device.Options) (device.Device, error) {
 		// The kernel grants this to one opener, and to none while it has the device or a part of it mounted.
 		flags = unix.O_EXCL
 	}
-	return openWritable(path, flags, func(d *direct) error { return d.lock(path, o.ShareKey, number) })
+	return openWritable(path, flags, o.Depth, func(d *direct) error { return d.lock(path, o.ShareKey, number) })
 }
 
 // OpenOwn opens a block device that this process made.
-func OpenOwn(path string) (device.Device, error) {
-	return openWritable(path, 0, func(*direct) error { return nil })
+func OpenOwn(path string, depth int) (device.Device, error) {
+	return openWritable(path, 0, depth, func(*direct) error { return nil })
 }
 
-func openWritable(path string, flags int, claim func(*direct) error) (device.Device, error) {
+func openWritable(path string, flags, depth int, claim func(*direct) error) (device.Device, error) {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_DIRECT|unix.O_CLOEXEC|flags, 0)
 	switch {
 	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.ETXTBSY):
@@ -78,6 +82,7 @@ func openWritable(path string, flags int, claim func(*direct) error) (device.Dev
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
+	d.chooseEngine(depth)
 	return d, nil
 }
 
@@ -102,18 +107,18 @@ func openReadOnly(path string) (device.Device, error) {
 
 func (d *direct) Info() device.Info { return d.info }
 
-func (d *direct) Do(_ int, r device.Request) error {
+func (d *direct) Do(worker int, r device.Request) error {
 	if !d.inUse.TryRLock() {
 		return fmt.Errorf("%w: the device is closed", device.ErrNoReply)
 	}
 	defer d.inUse.RUnlock()
 	switch {
 	case r.Op == formats.Read || r.Op == formats.Write:
-		return r.Transferred(d.transfer(r))
+		return r.Transferred(d.transfer(worker, r))
 	case r.Op == formats.Extents:
 		return d.holes(r)
 	case r.Op == formats.Flush:
-		return unix.Fdatasync(d.fd)
+		return d.flush(worker)
 	case r.Op == formats.Discard && d.isBlock:
 		span := [2]uint64{uint64(r.OffsetBytes), uint64(r.LengthBytes)}
 		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(d.fd), unix.BLKDISCARD, uintptr(unsafe.Pointer(&span))); errno != 0 {
@@ -122,29 +127,11 @@ func (d *direct) Do(_ int, r device.Request) error {
 		return nil
 	case !r.NoUnmap:
 		// A loop device withdraws write-zeroes when its file turns out to lack it. The kernel then writes the zeros out, but only for zeroRange.
-		if err := unix.Fallocate(d.fd, punchHole, r.OffsetBytes, r.LengthBytes); !errors.Is(err, unix.EOPNOTSUPP) {
+		if err := d.fallocate(worker, punchHole, r); !errors.Is(err, unix.EOPNOTSUPP) {
 			return err
 		}
 	}
-	return unix.Fallocate(d.fd, zeroRange, r.OffsetBytes, r.LengthBytes)
-}
-
-func (d *direct) transfer(r device.Request) (int, error) {
-	pieces := [][]byte{r.Data}
-	if r.Segments > 1 {
-		s := scatter(r, int(d.info.SectorBytes))
-		defer s.gather(r)
-		pieces = s.pieces
-	}
-	switch {
-	case r.Op == formats.Read:
-		return unix.Preadv(d.fd, pieces, r.OffsetBytes)
-	case r.FUA && d.isBlock:
-		return writeFUA(d.fd, pieces, r.OffsetBytes)
-	case r.FUA:
-		return unix.Pwritev2(d.fd, pieces, r.OffsetBytes, unix.RWF_DSYNC)
-	}
-	return unix.Pwritev(d.fd, pieces, r.OffsetBytes)
+	return d.fallocate(worker, zeroRange, r)
 }
 
 // holes counts only what SEEK_DATA skips, as a backup does. Each hole is thus one answer of the file system's.
@@ -176,12 +163,12 @@ func (d *direct) holes(r device.Request) error {
 func (d *direct) Close() (err error) {
 	d.once.Do(func() {
 		if d.inUse.TryLock() {
-			err = unix.Close(d.fd)
+			err = d.release()
 			return
 		}
 		go func() {
 			d.inUse.Lock()
-			_ = unix.Close(d.fd) // nobody is left to tell
+			_ = d.release() // nobody is left to tell
 		}()
 	})
 	return err

@@ -13,7 +13,7 @@ import (
 func Open(path string, _ device.Options) (device.Device, error) { return OpenOwn(path) }
 
 // OpenOwn needs Linux.
-func OpenOwn(path string) (device.Device, error) {
+func OpenOwn(path string, _ int) (device.Device, error) {
 	return nil, fmt.Errorf("cannot open %s: devices and files can be tested on Linux only; serve it over NBD instead", path)
 }
 

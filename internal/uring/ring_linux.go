@@ -1,4 +1,4 @@
-package ring
+package uring
 
 import (
 	"fmt"
@@ -23,8 +23,13 @@ type Ring struct {
 
 // New makes a ring with room for size operations between two submits. The
 // caller must have locked its goroutine to its thread.
+// Completions arrive only while that thread is in Submit or Wait.
 func New(size int) (*Ring, error) {
-	p := params{flags: setupSQE128 | setupCoopTaskrun | setupSingleIssuer | setupDeferTaskrun}
+	return setUp(size, setupCoopTaskrun|setupSingleIssuer|setupDeferTaskrun)
+}
+
+func setUp(size int, flags uint32) (*Ring, error) {
+	p := params{flags: setupSQE128 | flags}
 	fd, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, uintptr(size), uintptr(unsafe.Pointer(&p)), 0)
 	if errno != 0 {
 		return nil, fmt.Errorf("set up io_uring: %w", errno)
@@ -66,7 +71,7 @@ func (r *Ring) Close() {
 
 // Command queues a driver command, whose payload is a C struct of at most 80 bytes.
 func Command[T any](r *Ring, fd int, command uint32, payload T, token uint64) {
-	s := submission{opcode: opURingCmd, fd: int32(fd), command: command, token: token}
+	s := submission{opcode: opURingCmd, fd: int32(fd), offset: uint64(command), token: token}
 	copy(s.payload[:], unsafe.Slice((*byte)(unsafe.Pointer(&payload)), unsafe.Sizeof(payload)))
 	r.push(&s)
 }
@@ -74,7 +79,7 @@ func Command[T any](r *Ring, fd int, command uint32, payload T, token uint64) {
 // Watch queues a poll that completes each time fd is made readable, until a
 // completion is Final.
 func (r *Ring) Watch(fd int, token uint64) {
-	r.push(&submission{opcode: opPollAdd, fd: int32(fd), length: pollMultishot, events: unix.POLLIN, token: token})
+	r.push(&submission{opcode: opPollAdd, fd: int32(fd), length: pollMultishot, opFlags: unix.POLLIN, token: token})
 }
 
 // TieToThread sends what is queued, and makes the kernel cancel the ring's
@@ -98,7 +103,7 @@ func (c Completion) Final() bool { return c.flags&completionMore == 0 }
 func (r *Ring) push(s *submission) {
 	tail := r.sqTail.Load()
 	if int(tail-r.sqHead.Load()) == len(r.submissions) {
-		panic("ring: more operations queued than the ring was made for")
+		panic("uring: more operations queued than the ring was made for")
 	}
 	r.submissions[tail&uint32(len(r.submissions)-1)] = *s
 	r.sqTail.Store(tail + 1)

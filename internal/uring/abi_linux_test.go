@@ -1,4 +1,4 @@
-package ring
+package uring
 
 import (
 	"testing"
@@ -15,7 +15,8 @@ func TestLayoutMatchesTheKernelHeader(t *testing.T) {
 		{"io_uring_params.sq_off.array", unsafe.Offsetof(params{}.sqArray), 64},
 		{"io_uring_params.cq_off.cqes", unsafe.Offsetof(params{}.cqes), 100},
 		{"io_uring_sqe, doubled", unsafe.Sizeof(submission{}), 128},
-		{"io_uring_sqe.cmd_op", unsafe.Offsetof(submission{}.command), 8},
+		{"io_uring_sqe.cmd_op", unsafe.Offsetof(submission{}.offset), 8},
+		{"io_uring_sqe.addr", unsafe.Offsetof(submission{}.address), 16},
 		{"io_uring_sqe.len", unsafe.Offsetof(submission{}.length), 24},
 		{"io_uring_sqe.user_data", unsafe.Offsetof(submission{}.token), 32},
 		{"io_uring_sqe.cmd", unsafe.Offsetof(submission{}.payload), 48},

@@ -1,9 +1,10 @@
-package ring
+package uring
 
 import "structs"
 
 // From include/uapi/linux/io_uring.h.
 const (
+	setupSubmitAll    = 1 << 7
 	setupCoopTaskrun  = 1 << 8
 	setupSQE128       = 1 << 10
 	setupSingleIssuer = 1 << 12
@@ -12,9 +13,15 @@ const (
 	enterGetEvents = 1 << 0
 	enterExtArg    = 1 << 3
 
-	opPollAdd  = 6
-	opURingCmd = 46
+	// Each read is followed by its write.
+	opReadv     = 1
+	opRead      = 22
+	opFsync     = 3
+	opFallocate = 17
+	opPollAdd   = 6
+	opURingCmd  = 46
 
+	fsyncData      = 1 << 0
 	pollMultishot  = 1 << 0
 	completionMore = 1 << 1
 
@@ -41,17 +48,17 @@ type params struct {
 
 // submission is struct io_uring_sqe in its 128-byte form.
 type submission struct {
-	_       structs.HostLayout
-	opcode  uint8
-	_       [3]byte
-	fd      int32
-	command uint32
-	_       [12]byte
-	length  uint32
-	events  uint32
-	token   uint64
-	_       [8]byte
-	payload [80]byte
+	_      structs.HostLayout
+	opcode uint8
+	_      [3]byte
+	fd     int32
+	// offset also holds a driver command.
+	offset, address uint64
+	length          uint32
+	opFlags         uint32
+	token           uint64
+	_               [8]byte
+	payload         [80]byte
 }
 
 // Completion is struct io_uring_cqe.
