@@ -19,6 +19,8 @@ const (
 	// spots is the number of places in a chunk at which short requests go.
 	// Keeping to them spares the checker finely divided ranges under long ones.
 	spots = 16
+	// commonChunkBytes is the default of qcow2, dm-thin and most overlays, and so gets more of a run than other sizes.
+	commonChunkBytes = 64 << 10
 )
 
 // wideShapes lists the shapes that the range has room for. Their first turns are due in order of cost, and before any second turn.
@@ -26,13 +28,18 @@ func (p *planner) wideShapes() []shape {
 	var erasing, writing []shape
 	l := p.layout
 	for chunk := l.Blocks(4 << 10); chunk <= min(l.Blocks(drive.MaxIOBytes), max(l.Wide.Count/2, 1)); chunk *= 2 {
-		writing = append(writing, shape{plan: (*planner).wholeAndParts, chunk: chunk, share: 0.025})
+		writes, erases := 1.0, 1.0
+		if chunk == l.Blocks(commonChunkBytes) {
+			// Freeing a chunk goes wrong only some requests later, so it takes more tries.
+			writes, erases = 2, 4
+		}
+		writing = append(writing, shape{plan: (*planner).wholeAndParts, chunk: chunk, share: 0.025 * writes})
 		if chunk > l.SlotBlocks && chunk <= l.Blocks(longNeighbourBytes) {
 			writing = append(writing, shape{plan: (*planner).longNeighbours, chunk: chunk, share: 0.005})
 		}
 		erasing = append(erasing, shape{plan: (*planner).hole, chunk: chunk, share: 0.01})
 		if chunk <= l.Wide.Count/4 {
-			erasing = append(erasing, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.022})
+			erasing = append(erasing, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.022 * erases})
 		}
 	}
 	if !p.offers(formats.Zero) && !p.offers(formats.Discard) {
@@ -165,9 +172,23 @@ func (p *planner) unmapRace(chunk int64) {
 	mark := p.spot(drive.Span{Count: chunk})
 	markOf := func(n int64) drive.Span { return drive.Span{Block: nth(n).Block + mark.Block, Count: mark.Count} }
 
+	// A write takes another way through a chunk that has data than through one that is allocated and marked as zeros.
+	prepared := p.chance(0.6)
 	p.unmap(drive.Between(nth(raced).Block, s.End()))
-	p.then()
-	for range raced * (1 + p.logUniform(16)) {
+	for n := int64(0); prepared && n < raced; n++ {
+		p.store(markOf(n))
+	}
+	if p.then(); prepared && p.chance(0.7) {
+		p.add(formats.Zero, formats.NoUnmap, drive.Between(s.Block, nth(raced).Block))
+		p.then()
+	}
+	if prepared {
+		for n := range raced {
+			p.store(p.spot(nth(n)))
+		}
+		p.unmap(drive.Between(s.Block, nth(raced).Block))
+	}
+	for i := raced * (1 + p.logUniform(16)); !prepared && i > 0; i-- {
 		// Only a write that finds its chunk mapped can lose it, so most requests are writes.
 		switch one := nth(p.random.Int64N(raced)); {
 		case p.chance(0.6):
