@@ -31,7 +31,9 @@ func Serve(ctx context.Context, o Options, file string, ready func(address strin
 	}
 	export.Backend = d.Backend()
 	if o.Target == targetUblk {
-		return errors.Join(serveUblk(ctx, export.Backend, export.SizeBytes, export.SectorBytes, ready), d.Close())
+		// Only a fault ever waits, and needs its calls to overlap.
+		shape := ublk.Options{SizeBytes: export.SizeBytes, SectorBytes: int(export.SectorBytes), Inline: o.Fault == ""}
+		return errors.Join(serveUblk(ctx, export.Backend, shape, ready), d.Close())
 	}
 	l, err := nbd.Listen(o.Target)
 	if err == nil {
@@ -41,8 +43,8 @@ func Serve(ctx context.Context, o Options, file string, ready func(address strin
 	return errors.Join(err, d.Close())
 }
 
-func serveUblk(ctx context.Context, b ublk.Backend, sizeBytes, sectorBytes int64, ready func(string)) error {
-	served, err := target.ServeUblk(b, sizeBytes, sectorBytes)
+func serveUblk(ctx context.Context, b ublk.Backend, o ublk.Options, ready func(string)) error {
+	served, err := target.ServeUblk(b, o)
 	if err != nil {
 		return err
 	}

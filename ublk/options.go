@@ -23,6 +23,11 @@ type Options struct {
 	Queues int
 	// Depth bounds the requests in flight on each queue. The default is 128.
 	Depth int
+	// Inline calls ReadAt and WriteAt on the queue's own thread, which saves two
+	// thread switches a request. Only as many calls as there are Queues then
+	// overlap, and one that waits holds up its queue. It suits a backend in
+	// memory or in the page cache.
+	Inline bool
 }
 
 // maxRangeBytes bounds one discard or write-zeroes.

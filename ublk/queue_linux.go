@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -28,6 +29,7 @@ type queue struct {
 	id      uint16
 	charFD  int
 	handler handler
+	inline  bool
 	// collapse removes the device, before a backend's panic ends the process.
 	collapse func()
 	// table is the kernel's array of requests, indexed by tag.
@@ -58,7 +60,7 @@ type slot struct {
 // startQueue returns once the kernel has a fetch for every slot.
 func (s *server) startQueue(id uint16, h handler, o Options) (*queue, error) {
 	q := &queue{
-		id: id, charFD: s.charFD, handler: h, collapse: s.collapse, bufferBytes: o.MaxIOBytes,
+		id: id, charFD: s.charFD, handler: h, inline: o.Inline, collapse: s.collapse, bufferBytes: o.MaxIOBytes,
 		slots: make([]slot, o.Depth), openSlots: o.Depth, done: make(chan struct{}),
 	}
 	started := make(chan error)
@@ -167,6 +169,11 @@ func (q *queue) dispatch(tag uint16) {
 		q.send(abi.CommitAndFetch, tag, failed, q.spareBuffer())
 		return
 	}
+	r := *(*abi.Request)(unsafe.Pointer(&q.table[uintptr(tag)*unsafe.Sizeof(abi.Request{})]))
+	if op := r.OpFlags & abi.OpMask; q.inline && (op == abi.OpRead || op == abi.OpWrite) && r.OpFlags&abi.RequestFUA == 0 {
+		q.send(abi.CommitAndFetch, tag, q.handleInline(r, q.buffer(tag)), q.buffer(tag))
+		return
+	}
 	s := &q.slots[tag]
 	if s.requests == nil {
 		s.requests = make(chan abi.Request, 1)
@@ -174,7 +181,21 @@ func (q *queue) dispatch(tag uint16) {
 		go q.work(tag, s.requests)
 	}
 	s.inBackend = true
-	s.requests <- *(*abi.Request)(unsafe.Pointer(&q.table[uintptr(tag)*unsafe.Sizeof(abi.Request{})]))
+	s.requests <- r
+}
+
+// handleInline moves a panic to another goroutine, since the device can only be removed while this one serves.
+func (q *queue) handleInline(r abi.Request, buffer []byte) (result int32) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			result = failed
+			go func(stack []byte) {
+				q.collapse()
+				panic(fmt.Sprintf("%v\n\n%s", cause, stack))
+			}(debug.Stack())
+		}
+	}()
+	return q.handler.handle(r, buffer)
 }
 
 // work is the goroutine of one slot.

@@ -4,9 +4,11 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -32,19 +34,19 @@ func compare() (err error) {
 	if err != nil {
 		return err
 	}
-	separate, stop, err := startServer()
-	if err != nil {
-		return err
+	names, paths := []string{"loop driver", "ublk, a goroutine for each request", "ublk, inline"}, []string{loop}
+	servers := [][]string{{os.Args[0], "-role=server"}, {os.Args[0], "-role=server", "-inline", "-profile=" + *profile}}
+	for _, peer := range flag.Args() {
+		names, servers = append(names, filepath.Base(peer)), append(servers, []string{peer})
 	}
-	defer func() { err = errors.Join(err, stop()) }()
-	own, err := serve()
-	if err != nil {
-		return err
+	for _, args := range servers {
+		path, stop, startErr := startServer(args...)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+		paths = append(paths, path)
 	}
-	defer func() { err = errors.Join(err, own.Close()) }()
-	names := []string{"loop driver", "ublk, server of its own", "ublk, in the client's process"}
-	paths := []string{loop, separate, own.Path()}
-
 	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
 	fmt.Printf("Direct 4 KiB reads and writes on Linux %s with %d processors, median of %d rounds\n", strings.TrimSpace(string(release)), runtime.NumCPU(), rounds)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -18,20 +17,21 @@ import (
 
 const deviceBytes = 16 << 20
 
-// memory needs no lock, because each worker keeps to blocks of its own.
-type memory []byte
-
-func (m memory) ReadAt(p []byte, offsetBytes int64) (int, error) {
-	return copy(p, m[offsetBytes:]), nil
-}
-
-func (m memory) WriteAt(p []byte, offsetBytes int64) (int, error) {
-	return copy(m[offsetBytes:], p), nil
+// newFile makes a file in memory. It is filled, so that no request pays for a page fault.
+func newFile() (*os.File, error) {
+	f, err := os.CreateTemp("/dev/shm", "backing")
+	if err == nil {
+		_, err = f.Write(make([]byte, deviceBytes))
+	}
+	return f, err
 }
 
 func serve() (*ublk.Device, error) {
-	// Filled, like the loop device's file, so that no request pays for a page fault.
-	return ublk.Serve(memory(bytes.Repeat([]byte{1}, deviceBytes)), ublk.Options{SizeBytes: deviceBytes})
+	f, err := newFile()
+	if err != nil {
+		return nil, err
+	}
+	return ublk.Serve(f, ublk.Options{SizeBytes: deviceBytes, Inline: *inline})
 }
 
 // serveUntilEOF is the other end of startServer.
@@ -49,9 +49,9 @@ func serveUntilEOF() error {
 	return errors.Join(err, readErr, d.Close())
 }
 
-// startServer serves a device from a process of its own.
-func startServer() (path string, stop func() error, err error) {
-	cmd := exec.Command(os.Args[0], "-role=server", "-profile="+*profile)
+// startServer starts a program that prints the path of its device, and serves that until its input ends.
+func startServer(args ...string) (path string, stop func() error, err error) {
+	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stderr = os.Stderr
 	input, inputErr := cmd.StdinPipe()
 	output, outputErr := cmd.StdoutPipe()
@@ -64,11 +64,8 @@ func startServer() (path string, stop func() error, err error) {
 
 // attachLoop puts a loop device on a file in memory. Both last as long as the guest.
 func attachLoop() (path string, err error) {
-	const backingPath, loopPath = "/dev/shm/backing", "/dev/loop0"
-	if err := os.WriteFile(backingPath, make([]byte, deviceBytes), 0o600); err != nil {
-		return "", err
-	}
-	backing, backingErr := os.OpenFile(backingPath, os.O_RDWR, 0)
+	const loopPath = "/dev/loop0"
+	backing, backingErr := newFile()
 	loop, loopErr := os.OpenFile(loopPath, os.O_RDWR, 0)
 	if err := errors.Join(backingErr, loopErr); err != nil {
 		return "", err

@@ -1,9 +1,11 @@
 //go:build linux
 
-// Ublk compares the ublk server with the kernel's loop driver, both over
-// memory, in one guest. The program is its own guest's init.
+// Ublk compares the ublk server with the kernel's loop driver, both over a
+// file in memory, in one guest. The program is its own guest's init.
 //
-//	go run ./bench/ublk [-accel tcg] [-profile cpu.pprof]
+//	go run ./bench/ublk [-accel tcg] [-profile cpu.pprof] [PEER...]
+//
+// A PEER is a program that prints the path of a device of 16 MiB or more, and serves it until its input ends.
 package main
 
 import (
@@ -23,7 +25,8 @@ var (
 	kernel  = flag.String("kernel", "", "the guest's kernel")
 	accel   = flag.String("accel", "auto", "auto, kvm or tcg")
 	round   = flag.Duration("round", 500*time.Millisecond, "the length of one of the five rounds of each measurement")
-	profile = flag.String("profile", "", "write the CPU profile of a server of its own to this `file`")
+	profile = flag.String("profile", "", "write the CPU profile of the inline server to this `file`")
+	inline  = flag.Bool("inline", false, "as the server, set ublk.Options.Inline")
 	role    = flag.String("role", "host", "host, or in the guest client or server")
 )
 
@@ -49,13 +52,13 @@ func host() (err error) {
 		return err
 	}
 	ctx := context.Background()
-	g, err := guest.Boot(ctx, guest.Options{Init: self, Kernel: *kernel, Accel: *accel, Notices: os.Stderr})
+	g, err := guest.Boot(ctx, guest.Options{Init: self, Files: flag.Args(), Kernel: *kernel, Accel: *accel, Notices: os.Stderr})
 	if err != nil {
 		return err
 	}
 	defer g.Close()
 	client := guest.Command{
-		Args:   []string{filepath.Base(self), "-role=client", "-round=" + round.String(), "-profile=" + *profile},
+		Args:   append([]string{filepath.Base(self), "-role=client", "-round=" + round.String(), "-profile=" + *profile}, flag.Args()...),
 		Stdout: os.Stdout, Stderr: os.Stderr,
 	}
 	if *profile != "" {

@@ -39,7 +39,7 @@ func (l *Local) Open(context.Context) ([]volume.Path, error) {
 		return []volume.Path{l.inProcess(l.Backend)}, nil
 	}
 	if l.served == nil {
-		served, err := ServeUblk(l.Backend, l.SizeBytes, l.SectorBytes)
+		served, err := ServeUblk(l.Backend, ublk.Options{SizeBytes: l.SizeBytes, SectorBytes: int(l.SectorBytes)})
 		if err != nil {
 			return nil, err
 		}
@@ -109,10 +109,10 @@ func (l *Local) Close() error {
 }
 
 // ServeUblk is ublk.Serve, with advice for those who cannot.
-func ServeUblk(b ublk.Backend, sizeBytes, sectorBytes int64) (*ublk.Device, error) {
+func ServeUblk(b ublk.Backend, o ublk.Options) (*ublk.Device, error) {
 	err := ublk.Available()
 	if errors.Is(err, ublk.ErrNoDriver) || errors.Is(err, ublk.ErrNoPermission) {
 		return nil, fmt.Errorf("%w\n`stampede run --vm` uses a throwaway guest that has both root and the driver; --target mem needs neither", err)
 	}
-	return ublk.Serve(b, ublk.Options{SizeBytes: sizeBytes, SectorBytes: int(sectorBytes)})
+	return ublk.Serve(b, o)
 }
