@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
+	"runtime"
 	"unsafe"
 
 	"github.com/stampede/stampede/ublk/internal/abi"
@@ -19,7 +20,7 @@ type Options struct {
 	// MaxIOBytes is the size at which the kernel splits reads and writes: a
 	// multiple of the page size, up to 32 MiB. The default is 512 KiB.
 	MaxIOBytes int
-	// Queues defaults to 4. The kernel allows one for each processor at most.
+	// Queues defaults to 4, or with Inline to half the processors if that is fewer. The kernel allows one for each processor at most.
 	Queues int
 	// Depth bounds the requests in flight on each queue. The default is 128.
 	Depth int
@@ -37,6 +38,10 @@ const maxRangeBytes = 1 << 30
 func (o Options) resolved() (Options, error) {
 	o.SectorBytes = cmp.Or(o.SectorBytes, 512)
 	o.MaxIOBytes = cmp.Or(o.MaxIOBytes, 512<<10)
+	if o.Inline {
+		// Such a queue keeps a processor busy, and its clients need some too.
+		o.Queues = cmp.Or(o.Queues, min(max(runtime.NumCPU()/2, 1), 4))
+	}
 	o.Queues = cmp.Or(o.Queues, 4)
 	// Linux 6.12 notices a killed server through the queue's idle slots. With
 	// all of them busy, callers hang for 30 s instead, so have plenty.

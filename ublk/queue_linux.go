@@ -43,7 +43,9 @@ type queue struct {
 	slots []slot
 	// openSlots counts those that the kernel has not yet closed.
 	openSlots int
-	err       error
+	// woke says that a slot's goroutine has been given a request since the last wait.
+	woke bool
+	err  error
 
 	mailbox   *mailbox
 	workers   sync.WaitGroup
@@ -136,7 +138,11 @@ func (q *queue) run() error {
 		if q.abandoned.Load() {
 			q.failUnanswered()
 		}
-		if err := q.ring.Wait(); err != nil {
+		wait := q.ring.WaitAlone
+		if q.woke {
+			wait, q.woke = q.ring.Wait, false
+		}
+		if err := wait(); err != nil {
 			return err
 		}
 		q.mailbox.awake()
@@ -180,7 +186,7 @@ func (q *queue) dispatch(tag uint16) {
 		q.workers.Add(1)
 		go q.work(tag, s.requests)
 	}
-	s.inBackend = true
+	s.inBackend, q.woke = true, true
 	s.requests <- r
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"slices"
 
 	"github.com/stampede/stampede/formats"
 )
@@ -16,6 +17,8 @@ type history struct {
 	ops, blocks, clients int
 	// One write in unknownEvery ends unknown, and half of those took effect.
 	unknownEvery int
+	// actions are spread evenly, and so many snapshots among them. Each snapshot is read in full, twice.
+	actions, snapshots int
 }
 
 type client struct {
@@ -32,7 +35,11 @@ func (h history) write(path string) (err error) {
 	}
 	out := bufio.NewWriter(f)
 	defer func() { err = errors.Join(err, out.Flush(), f.Close()) }()
-	w, err := formats.NewLogWriter(out, formats.Header{Model: formats.ModelBlock, RunID: "bench", Device: formats.Device{BlockBytes: 4096}})
+	header := formats.Header{Model: formats.ModelBlock, RunID: "bench", Device: formats.Device{BlockBytes: 4096}}
+	if h.actions > 0 {
+		header.Features, header.SnapshotHolds = []formats.Feature{formats.FeatureActions, formats.FeatureSnapshots}, formats.HoldsAcknowledged
+	}
+	w, err := formats.NewLogWriter(out, header)
 	if err != nil {
 		return err
 	}
@@ -41,8 +48,8 @@ func (h history) write(path string) (err error) {
 		rng     = rand.New(rand.NewPCG(1, 2))
 		disk    = make([]uint64, h.blocks)
 		clients = make([]client, h.clients)
-		events  = make([]formats.Event, 0, batchEvents+2)
-		seen    = make([]formats.Run, batchEvents+2)
+		events  = make([]formats.Event, 0, batchEvents+1024)
+		seen    = make([]formats.Run, batchEvents+1024)
 
 		nowNs         int64
 		calls, stamps uint64
@@ -52,7 +59,47 @@ func (h history) write(path string) (err error) {
 		e.TimeNs = nowNs
 		events = append(events, e)
 	}
-	for ended := 0; ended < h.ops; {
+	var (
+		// acting is the ID of the action under way, if there is one, and begun counts them.
+		acting, begun = uint64(0), 0
+		snapshots     [][]uint64
+	)
+	call := func(e formats.Event) uint64 {
+		e.ID, e.Phase, e.Client = calls, formats.Call, uint32(h.clients)
+		log(e)
+		calls++
+		return e.ID
+	}
+	readSnapshot := func(number int) {
+		var content []formats.Run
+		for _, stamp := range snapshots[number-1] {
+			content = append(content, formats.Run{Value: stamp, Count: 1})
+		}
+		log(formats.Event{ID: call(formats.Event{Op: formats.Read, Count: uint32(h.blocks), Snapshot: uint16(number)}), Phase: formats.OK, Seen: content})
+	}
+	// act begins an action halfway through each of their periods, and ends it a tenth of one later.
+	act := func(ended int) {
+		period := h.ops / h.actions
+		snapshot := begun%(h.actions/h.snapshots) == 0
+		switch ended % period {
+		case period / 2:
+			e := formats.Event{Op: formats.Action, Detail: &formats.Detail{Key: string(formats.ActionCommand)}}
+			if snapshot {
+				snapshots = append(snapshots, slices.Clone(disk))
+				e.Snapshot, e.Detail.Key = uint16(len(snapshots)), string(formats.ActionSnapshot)
+			}
+			acting = call(e)
+		case period/2 + period/10:
+			log(formats.Event{ID: acting, Phase: formats.OK})
+			if begun++; snapshot {
+				readSnapshot(len(snapshots))
+			}
+		}
+		for number := 1; ended == h.ops && number <= len(snapshots); number++ {
+			readSnapshot(number)
+		}
+	}
+	for sent, ended := 0, 0; ended < h.ops; {
 		n := rng.IntN(h.clients)
 		c := &clients[n]
 		switch {
@@ -71,9 +118,12 @@ func (h history) write(path string) (err error) {
 			}
 			log(outcome)
 			*c = client{}
-			ended++
+			if ended++; h.actions > 0 {
+				act(ended)
+			}
 		}
-		if c.call.Phase == 0 && calls < uint64(h.ops) {
+		if c.call.Phase == 0 && sent < h.ops {
+			sent++
 			c.call = formats.Event{ID: calls, Phase: formats.Call, Op: formats.Read, Client: uint32(n), Block: rng.Uint64N(uint64(h.blocks)), Count: 1}
 			if calls++; rng.IntN(2) == 0 {
 				stamps++

@@ -113,6 +113,7 @@ func run() (err error) {
 		defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
 	}
 	b.million()
+	b.actions()
 	b.soak()
 	b.mixed()
 	return b.err
@@ -125,12 +126,22 @@ func (b *bench) million() {
 	theirs := b.measure(3, asPeer(partitioned, spread), asPeer(pooled, spread))
 	b.printf("1M operations, 64 blocks, 32 clients")
 	b.printf("  stampede check               %v", ours[0])
-	b.printf("  porcupine, Model.Partition   %v  ours is %.1f times as fast (goal 10), in 1/%.0f of the memory (goal 1/10)",
+	b.printf("  porcupine, Model.Partition   %v  ours is %.1f times as fast (goal 20), in 1/%.0f of the memory (goal 1/10)",
 		theirs[0], theirs[0].over(ours[0]), theirs[0].mib/ours[0].mib)
 	b.printf("  porcupine, a block at a time %v  ours is %.1f times as fast", theirs[1], theirs[1].over(ours[0]))
-	b.printf("  decoding only                %v  ours takes %.1f times as long (goal 3 at most)", ours[1], ours[0].over(ours[1]))
+	b.printf("  decoding only                %v  ours takes %.1f times as long (goal 1.3)", ours[1], ours[0].over(ours[1]))
 	b.printf("1M operations, 1 block, 64 clients, 1%% unknown writes")
 	b.printf("  stampede check               %v  %.1f times as long as 64 blocks (goal 2 at most)", ours[2], ours[2].over(ours[0]))
+}
+
+func (b *bench) actions() {
+	still := history{ops: 10_000_000, blocks: 4096, clients: 32}
+	busy := still
+	busy.actions, busy.snapshots = 1000, 20
+	costs := b.measure(3, check(b.log("still", still)), check(b.log("busy", busy)))
+	b.printf("10M operations, 4,096 blocks, 32 clients")
+	b.printf("  no action                    %v", costs[0])
+	b.printf("  1,000 actions, 20 snapshots  %v  %.1f times as long (goal 2 at most, in 256 MiB)", costs[1], costs[1].over(costs[0]))
 }
 
 func (b *bench) soak() {

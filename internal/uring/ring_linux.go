@@ -123,6 +123,9 @@ func (r *Ring) Next() (Completion, bool) {
 // Submit sends what is queued, without waiting.
 func (r *Ring) Submit() error { return r.enter(0, nil) }
 
+// WaitAlone is Wait for a caller that has woken no goroutine, and so need not hand its processor on.
+func (r *Ring) WaitAlone() error { return r.enter(1, nil) }
+
 // Await sends what is queued and takes the next completion, or returns
 // os.ErrDeadlineExceeded.
 func (r *Ring) Await(timeout time.Duration) (Completion, error) {
