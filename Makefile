@@ -10,16 +10,16 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 
 INTEGRATION := go test -tags integration -count=1 -timeout 20m
-BENCHMARKS  := $(filter-out bench/power,$(patsubst %/main.go,%,$(wildcard bench/*/main.go)))
+BENCHMARKS  := $(filter-out bench/power bench/reduce bench/storage bench/suspects,$(patsubst %/main.go,%,$(wildcard bench/*/main.go)))
 
 .NOTPARALLEL:
-.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz fuzz bench bench-power qcow2-bug install uninstall dist clean
+.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz fuzz bench bench-power bench-reduce bench-storage mutants qcow2-bug install uninstall dist clean
 
 build: ## Put both programs in bin/
 	go build -ldflags='$(GOLDFLAGS)' -o bin/ ./cmd/...
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
 
 demo: build ## Check a correct device and a faulty one
 	@scripts/demo.sh
@@ -48,7 +48,7 @@ test-unit: ## Run the unit tests under the race detector
 test-integration: ## Test against a real kernel, real servers and a browser
 	@scripts/need.sh tests
 	@scripts/postgres.sh install
-	$(INTEGRATION) ./integration
+	$(INTEGRATION) ./recorder/internal/storage ./integration
 
 test-linz: ## Run only the linearizability test on real ublk
 	@scripts/need.sh qemu
@@ -60,11 +60,30 @@ fuzz: ## Run every fuzzer for FUZZTIME
 bench: build ## Measure speed beside each peer
 	@scripts/need.sh fio nbdkit procps qemu
 	@for benchmark in $(BENCHMARKS); do echo "== $$benchmark"; go run ./$$benchmark || failed="$$failed $$benchmark"; done; \
+		echo "== bench/storage"; go run ./bench/storage -speed || failed="$$failed bench/storage"; \
 		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 bench-power: build ## Measure how often and how soon each fault is caught
 	@scripts/need.sh fio nbdfuse
 	go run ./bench/power -fio "$$(scripts/newest-fio.sh)"
+
+bench-reduce: build ## Measure suspects, reductions and C programs
+	@scripts/need.sh gcc nbdkit nbd-server qemu-nbd
+	go run ./bench/suspects
+	go run ./bench/reduce -built-in
+	go run ./bench/reduce -runs 10 -programs 20
+
+bench-storage: build ## Measure what power cuts and storage faults catch
+	@scripts/need.sh fuse nbdkit qemu-nbd
+	go run ./bench/storage
+	go test -tags integration -run '^$$' -bench . -benchtime 1x ./recorder/internal/storage
+
+mutants: ## List the changes to the block rules that their tests miss
+	go run ./checker/internal/block/mutate
+
+bug-%: build ## Replay a bug of docs/bugs.md, such as bug-nbdkit-cow, on this machine's server
+	@scripts/need.sh nbdkit nbd-server qemu-nbd
+	scripts/bug.sh $*
 
 qcow2-bug: build ## Look for the qcow2 corruption in this machine's qemu-nbd
 	@scripts/need.sh qemu-nbd

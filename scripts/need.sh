@@ -16,9 +16,10 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer ;;
-		make | fio | chromium | zstd | python3 | pgbouncer) want "$tool" "$tool" ;;
+		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc ;;
+		make | fio | chromium | zstd | python3 | pgbouncer | nbd-server) want "$tool" "$tool" ;;
 		gcc) want gcc gcc libc6-dev ;;
+		fuse) want fusermount3 fuse3 ;;
 		procps) want pgrep procps ;;
 		qemu-nbd) want qemu-nbd qemu-utils ;;
 		qemu-storage-daemon) want qemu-storage-daemon qemu-system-common ;;

@@ -88,6 +88,10 @@ func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse
 	}
 	// If a later part of a long read failed, the read would be short, which means the end of the file.
 	later := h.continuesRead(in)
+	// Servers learn a disk's sector size from this refusal. Without it they assume 4 KiB, and rewrite more than they were asked to.
+	if in.Flags&unix.O_DIRECT != 0 && !paging && !later && in.Size < sectorBytes {
+		return nil, fuse.EINVAL
+	}
 	c := call{Request: inject.Request{Call: inject.Read, MustSucceed: paging || later}, passesFence: later}
 	status := fs.deal(cancel, c, func(inject.Fate) (err error) {
 		n, err = unix.Pread(h.fd, buffer[:in.Size], int64(in.Offset))
@@ -99,6 +103,8 @@ func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse
 	}
 	return fuse.ReadResultData(buffer[:n]), status
 }
+
+const sectorBytes = 512
 
 // minPartBytes is below the size at which the kernel splits a read, even one into many small buffers.
 const minPartBytes = 32 << 10
