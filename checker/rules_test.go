@@ -9,90 +9,35 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// A script is a block history of one event to a line, in order:
-//
-//	a write 1    calls, under the name a; also zero, discard, read, flush, crash, recover
-//	a ok 1       ends it; also unknown, fail. A read says what it saw.
-//	write 1      is a call and its success in one, and so is "read 1".
-//
-// Further words are flags, or @N for the block.
-func script(t *testing.T, h formats.Header, text string) *strings.Reader {
-	t.Helper()
-	ops := map[string]formats.Op{
-		"read": formats.Read, "write": formats.Write, "zero": formats.Zero, "discard": formats.Discard,
-		"flush": formats.Flush, "crash": formats.Crash, "recover": formats.Recover,
-	}
-	phases := map[string]formats.Phase{"ok": formats.OK, "unknown": formats.Unknown, "fail": formats.Fail}
-	var events []formats.Event
-	named, calls := map[string]formats.Event{}, uint64(0)
-	for line := range strings.SplitSeq(text, ";") {
-		words := strings.Fields(line)
-		whole := ops[words[0]] != 0
-		if whole {
-			words = slices.Insert(words, 0, "")
-		}
-		name, verb := words[0], words[1]
-		block, flags, seen := arguments(words[2:])
-		if op := ops[verb]; op != 0 {
-			call := formats.Event{ID: calls, Client: uint32(calls), Phase: formats.Call, Op: op, Flags: flags & formats.FUA}
-			if calls++; op <= formats.Discard {
-				call.Block, call.Count = block, 1
-			}
-			if op == formats.Write {
-				call.Value = seen[0].Value
-			}
-			if named[name], events = call, append(events, call); !whole {
-				continue
-			}
-			verb = "ok"
-		}
-		outcome := formats.Event{ID: named[name].ID, Phase: phases[verb], Flags: flags &^ formats.FUA}
-		if named[name].Op == formats.Read {
-			outcome.Seen = seen
-		}
-		events = append(events, outcome)
-	}
-	var log strings.Builder
-	h.Model = formats.ModelBlock
-	w, err := formats.NewLogWriter(&log, h)
-	if err == nil {
-		err = formats.Copy(w, formats.NewEventReader(h, events, true))
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strings.NewReader(log.String())
+type ruleCase struct {
+	name   string
+	header formats.Header
+	script string
+	// Each is a rule, or else a verdict.
+	linearizable, regular string
 }
 
-func arguments(words []string) (block uint64, flags formats.Flags, seen []formats.Run) {
-	knownFlags := map[string]formats.Flags{"fua": formats.FUA, "replied": formats.Replied, "fenced": formats.Fenced}
-	contents := map[string]formats.Run{
-		"junk": {Content: formats.Garbage, Value: 77}, "junk2": {Content: formats.Garbage, Value: 88},
-		"oldrun": {Content: formats.OtherRun, Value: 99}, "poison": {Content: formats.Untouched},
-		"moved1": {Content: formats.Misplaced, Value: 1, Other: 4096},
-		"stray":  {Content: formats.Garbage, Value: 66, Other: 3},
-	}
-	for _, word := range words {
-		if flags |= knownFlags[word]; word[0] == '@' {
-			block = uint64(word[1] - '0')
-		} else if knownFlags[word] == 0 {
-			for piece := range strings.SplitSeq(word, "+") {
-				run, special := contents[piece]
-				if !special {
-					run.Value = uint64(piece[0] - '0')
+func wantVerdicts(t *testing.T, o checker.Options, cases []ruleCase) {
+	t.Helper()
+	for _, c := range cases {
+		for contract, want := range map[formats.Contract]string{formats.Linearizable: c.linearizable, formats.Regular: c.regular} {
+			for _, o.Engine = range []checker.Engine{checker.Auto, checker.Porcupine} {
+				o.Contract = contract
+				r := checker.CheckStream(t.Context(), c.name, script(t, c.header, c.script), o)
+				got := string(r.Verdict)
+				if len(r.Findings) == 1 {
+					got = r.Findings[0].Rule
+					t.Logf("%s: %s", c.name, r.Findings[0].Summary)
 				}
-				seen = append(seen, run)
+				if got != want {
+					t.Errorf("%s, under %s with %s: got %s %v, want %s", c.name, contract, o.Engine, got, r.Reasons, want)
+				}
 			}
 		}
 	}
-	if len(seen) > 1 {
-		seen = slices.Insert(seen, 0, formats.Run{Content: formats.Mixed, Value: seen[0].Value*10 + seen[1].Value})
-	}
-	if len(seen) > 0 {
-		seen[0].Count = 1
-	}
-	return block, flags, seen
 }
+
+const reboot = "crash fenced; recover; "
 
 func TestRules(t *testing.T) {
 	t.Parallel()
@@ -103,14 +48,7 @@ func TestRules(t *testing.T) {
 		direct  = formats.Header{Crashes: 1}
 		sectors = formats.Header{Crashes: 1, Device: formats.Device{WriteCache: true, BlockBytes: 4096, SectorBytes: 512}}
 	)
-	const reboot = "crash fenced; recover; "
-	for _, c := range []struct {
-		name   string
-		header formats.Header
-		script string
-		// Each is a rule, or else a verdict.
-		linearizable, regular string
-	}{
+	wantVerdicts(t, checker.Options{}, []ruleCase{
 		{"a write is read back", fresh, "read 0; write 1; read 1; zero; read 0", "pass", "pass"},
 		{"a first write never shows", fresh, "write 1; read 0", "lost", "lost"},
 		{"an overwrite never shows", fresh, "write 1; write 2; read 1", "lost", "lost"},
@@ -189,21 +127,7 @@ func TestRules(t *testing.T) {
 			"write 1; " + reboot + "read 1; read 1; read 1; " + reboot + "r read; r fail; " + reboot + "read 1", "inconclusive", "inconclusive",
 		},
 		{"nothing durable is read", cached, "write 1; " + reboot + "read 0", "inconclusive", "inconclusive"},
-	} {
-		for contract, want := range map[formats.Contract]string{formats.Linearizable: c.linearizable, formats.Regular: c.regular} {
-			for _, engine := range []checker.Engine{checker.Auto, checker.Porcupine} {
-				r := checker.CheckStream(t.Context(), c.name, script(t, c.header, c.script), checker.Options{Contract: contract, Engine: engine})
-				got := string(r.Verdict)
-				if len(r.Findings) == 1 {
-					got = r.Findings[0].Rule
-					t.Logf("%s: %s", c.name, r.Findings[0].Summary)
-				}
-				if got != want {
-					t.Errorf("%s, under %s with %s: got %s %v, want %s", c.name, contract, engine, got, r.Reasons, want)
-				}
-			}
-		}
-	}
+	})
 }
 
 func TestUnstableCanBeWaived(t *testing.T) {

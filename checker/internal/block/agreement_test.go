@@ -166,12 +166,11 @@ func (s *story) retry(rng *rand.Rand) (spoils int) {
 }
 
 // mayBeSpared reports whether the checker may remember too little to accuse a story. It keeps all of a block's
-// discards as one, so a fence closes none if one is from after it. And it takes outages that no request to a
-// block lies between for one, so a write acknowledged during the first keeps a read from fixing the survivor of the last.
+// discards as one, so a fence closes none if one is from after it.
 func (s story) mayBeSpared() bool {
 	count := func(is func(*action) bool) int {
 		return len(slices.DeleteFunc(slices.Clone(s.actions), func(a *action) bool { return !is(a) }))
 	}
 	unknownDiscard := count(func(a *action) bool { return a.op == formats.Discard && a.outcome == formats.Unknown }) > 0
-	return unknownDiscard && count(func(a *action) bool { return a.op == formats.Discard }) > 1 || count(func(a *action) bool { return a.op == formats.Crash }) > 1
+	return unknownDiscard && count(func(a *action) bool { return a.op == formats.Discard }) > 1
 }

@@ -41,8 +41,8 @@ type facts struct {
 	initialHeld bool
 	// unfixed says that a read may still settle what survived the last outage.
 	unfixed bool
-	// straddled says that a write was acknowledged during the outage under way.
-	straddled bool
+	// straddled is when a write was last acknowledged during an outage, or 0 once the block has caught up with that.
+	straddled int64
 
 	discards             Source
 	initial, rest, fixer Observation

@@ -99,7 +99,7 @@ func (b *Block) survive(v *Volume, o *Outage) {
 	}
 	b.unflushed, b.lastChange, b.rest = b.unflushed[:0], o.End, Observation{}
 	// A write that the new server took during the outage is in its cache, so seeing it settles nothing.
-	b.unfixed, b.straddled = !b.straddled, false
+	b.unfixed, b.straddled = b.straddled < o.Start, 0
 	if v.takesSnapshots {
 		b.holdSurvivors(v, o.End)
 	}

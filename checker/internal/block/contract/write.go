@@ -60,7 +60,9 @@ func (b *Block) EndWrite(v *Volume, e *Event) (r *Request, src *Source, acknowle
 	switch replied := e.Flags&formats.Replied != 0; {
 	case e.Phase == formats.OK:
 		// It may have gone to the old server and been lost.
-		src.until, b.straddled = e.Row, b.straddled || v.down()
+		if src.until = e.Row; v.down() {
+			b.straddled = e.Row
+		}
 	case src.proven && (replied || v.Atomic), r.Op == formats.Discard && replied && !v.Atomic:
 		src.until, b.unsettledUntil = e.Row, e.Row
 	default:

@@ -1,0 +1,146 @@
+package checker_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/formats"
+)
+
+func with(h formats.Header, features ...formats.Feature) formats.Header {
+	h.Features = features
+	return h
+}
+
+var (
+	cachedDisk = formats.Header{Device: formats.Device{WriteCache: true}}
+	usedDisk   = formats.Header{RunID: "r", Device: formats.Device{Used: true}}
+)
+
+func TestRulesOfActionsAndPaths(t *testing.T) {
+	t.Parallel()
+	acting, mapped := with(cachedDisk, formats.FeatureActions), with(cachedDisk, formats.FeatureExtents)
+	paths := with(cachedDisk, formats.FeaturePaths)
+	paths.Paths, paths.Crashes = []string{"a", "b"}, 1
+	const durable = "write 9 @9 fua; "
+	wantVerdicts(t, checker.Options{}, []ruleCase{
+		{"a command keeps a write", acting, "c command; write 1; c ok; read 1", "pass", "pass"},
+		{"a command loses a write", acting, "write 1; c command; write 2; c ok; read 1", "lost", "lost"},
+		{"a restart loses what was never flushed", acting, "write 1; restart fenced; read 0", "lost", "lost"},
+		{"a restart fences a write", acting, "w write 1; w unknown; restart fenced; write 2; read 1", "lost", "lost"},
+		{"a command fences none", acting, "write 3 @1; w write 1; w unknown; command; write 2; read 1; read 3 @1", "pass", "pass"},
+		{"a write to the new server is not fenced", acting, "write 3 @1; c restart; reopen; w write 1; w unknown; c ok fenced; write 2; read 1; read 3 @1", "pass", "pass"},
+		{"nothing is judged after a failed action", acting, "write 1; read 1; c restart; c unknown; read 0", "inconclusive", "inconclusive"},
+		{"nothing is read after a command", acting, "write 1; read 1; command", "inconclusive", "inconclusive"},
+
+		{"a write does not show on another path", paths, "write 1 /0; read 0 /1", "lost", "lost"},
+		{"a flush covers its own path", paths, "write 1 /1; flush /1; " + reboot + "read 0", "not-durable", "not-durable"},
+		{"a flush covers no other path", paths, durable + "write 1 /1; flush /0; " + reboot + "read 0; read 9 @9", "pass", "pass"},
+		{"a flush covers no earlier connection", paths, durable + "write 1; reopen; flush; " + reboot + "read 0; read 9 @9", "pass", "pass"},
+		{"a flush during a reopening", paths, durable + "o reopen; write 1; flush; o ok; " + reboot + "read 0; read 9 @9", "pass", "pass"},
+		{"a flush after a reopening", paths, "reopen; write 1; flush; " + reboot + "read 0", "not-durable", "not-durable"},
+
+		{"the map calls data zeros", mapped, "write 1; extents 0", "lost", "lost"},
+		{"the map need not know of zeros", mapped, "write 1; read 1; zero; extents unstated", "pass", "pass"},
+		{"the map is no read-back", mapped, "zero; extents 0", "inconclusive", "inconclusive"},
+	})
+}
+
+func TestRulesOfSnapshots(t *testing.T) {
+	t.Parallel()
+	flushed := with(cachedDisk, formats.FeatureActions, formats.FeatureSnapshots)
+	acknowledged, used, based := flushed, with(usedDisk, flushed.Features...), with(usedDisk, formats.FeatureActions, formats.FeatureSnapshots, formats.FeatureBase)
+	acknowledged.SnapshotHolds = formats.HoldsAcknowledged
+	crashing := flushed
+	crashing.Crashes = 1
+	const held, seen = "write 9 @9 fua; ", "; read 9 @9 #1; read 9 @9"
+	wantVerdicts(t, checker.Options{}, []ruleCase{
+		{"a snapshot holds a flushed write", flushed, "write 1; flush; snapshot #1; write 2; read 1 #1; read 2", "pass", "pass"},
+		{"it lacks one", flushed, "write 1; flush; snapshot #1; read 0 #1", "snapshot-lost", "snapshot-lost"},
+		{"it may lack an unflushed one", flushed, held + "write 1; snapshot #1; read 0 #1" + seen, "pass", "pass"},
+		{"unless it promises more", acknowledged, "write 1; snapshot #1; read 0 #1", "snapshot-lost", "snapshot-lost"},
+		{"it is of no one moment", acknowledged, "s snapshot #1; write 1; write 2 @1; s ok; read 0 #1; read 2 @1 #1", "snapshot-torn", "snapshot-torn"},
+		{"it is of a moment between two writes", acknowledged, "s snapshot #1; write 1; write 2 @1; s ok; read 1 #1; read 0 @1 #1; read 1", "pass", "pass"},
+		{"it holds a later write", flushed, "snapshot #1; write 1; read 1 #1", "snapshot-changed", "snapshot-changed"},
+		{"two reads of it differ", flushed, "write 1; snapshot #1; read 1 #1; read 0 #1", "snapshot-changed", "snapshot-changed"},
+		{"its first content changes", used, "snapshot #1; read junk #1; read junk2 #1", "snapshot-changed", "snapshot-changed"},
+		{"it has first content in place of a write", used, "write 1; snapshot #1; read junk #1", "snapshot-lost", "snapshot-lost"},
+		{"it has another base", based, "snapshot #1; read junk #1", "wrong-base", "wrong-base"},
+		{"it has another address's data", flushed, "write 1 @1; snapshot #1; read moved1 #1", "misdirected", "misdirected"},
+		{"a discard leaves anything in it", flushed, held + "write 1 fua; discard; snapshot #1; read junk #1; read 0 #1" + seen, "pass", "pass"},
+		{"it need not outlast a crash", crashing, held + "snapshot #1" + seen + "; " + reboot + "read 0 @9 #1; read 9 @9", "pass", "pass"},
+		{"it is never read", flushed, "write 1 fua; snapshot #1; read 1", "inconclusive", "inconclusive"},
+	})
+}
+
+func TestRulesOfABaseAndOfUnreadableData(t *testing.T) {
+	t.Parallel()
+	based, crashing := with(usedDisk, formats.FeatureBase), usedDisk
+	crashing.Crashes, crashing.Device.WriteCache = 1, true
+	const other = "write 9 @9 fua; read 9 @9; "
+	retries := func(n int, between string) string { return strings.Repeat("; r read retry; r fail"+between, n) }
+	never := retries(30, "; read 9 @9; read 9 @9")
+	wantVerdicts(t, checker.Options{}, []ruleCase{
+		{"the base is read", based, "read base; read base0 @1; write 1; read 1", "pass", "pass"},
+		{"another chunk is read", based, "read junk", "wrong-base", "wrong-base"},
+		{"zeros are read in its place", based, "read 0", "wrong-base", "wrong-base"},
+		{"the base comes back", based, "write 1; read base", "lost", "lost"},
+		{"zeros uncover it", based, "zero; read base", "lost", "lost"},
+		{"its zeros stand for a write of zeros", based, "write 1; read 1; zero; read base0", "pass", "pass"},
+		{"a discard excuses it", based, other + "discard; read junk", "pass", "pass"},
+
+		{"data never reads", usedDisk, other + "write 1" + never, "unreadable", "unreadable"},
+		{"it reads in the end", usedDisk, other + "write 1" + never + "; read 1", "pass", "pass"},
+		{"only a later write reads", usedDisk, other + "write 1" + never + "; write 2; read 2", "unreadable", "unreadable"},
+		{"it failed too few times", usedDisk, other + "write 1" + retries(29, "; read 9 @9; read 9 @9"), "inconclusive", "inconclusive"},
+		{"nothing else read meanwhile", usedDisk, other + "write 1" + retries(30, "") + strings.Repeat("; read 9 @9", 40), "inconclusive", "inconclusive"},
+		{"it was never written", usedDisk, other + "read 9 @9" + never, "pass", "pass"},
+		{"it was discarded", usedDisk, other + "write 1; discard" + never, "pass", "pass"},
+		{"a write to it failed", usedDisk, other + "write 1; w write 2; w unknown replied" + never, "pass", "pass"},
+		{"a write to it was at stake in a crash", crashing, other + "write 1 fua; write 2; " + reboot + "read 9 @9" + never, "pass", "pass"},
+		{"it was durable", crashing, other + "write 1 fua; " + reboot + "read 9 @9" + never, "unreadable", "unreadable"},
+	})
+}
+
+func TestUnzeroedChunksExcuseOnlyWhatWasNeverWritten(t *testing.T) {
+	t.Parallel()
+	const first = "read 0; write 1 @1; read 1 @1; "
+	wantVerdicts(t, checker.Options{AllowUnzeroed: true}, []ruleCase{
+		{"a neighbour changes", usedDisk, first + "read junk; read junk2", "pass", "pass"},
+		{"a recycled chunk shows", usedDisk, first + "read moved1", "pass", "pass"},
+		{"a buffer is left alone", usedDisk, first + "read poison", "corrupt", "corrupt"},
+		{"a written block changes", usedDisk, first + "write 2; read moved1", "misdirected", "misdirected"},
+		{"a zeroed block changes", usedDisk, first + "zero; read junk", "corrupt", "corrupt"},
+	})
+}
+
+func TestNoPassAndNoHintMisleads(t *testing.T) {
+	t.Parallel()
+	const works = "write 1; read 1; "
+	several, noFlush := usedDisk, formats.Header{Crashes: 1, Settings: map[string]string{"flush": "none"}}
+	several.Device.Connections = 2
+	for _, c := range []struct {
+		header           formats.Header
+		script           string
+		verdict          checker.Verdict
+		says, doesNotSay string
+	}{
+		{usedDisk, works + "d discard @1; d unknown replied", checker.Inconclusive, "--skip discard", "--skip zero"},
+		{usedDisk, works + "f flush; f unknown replied", checker.Inconclusive, "--skip flush", "--skip zero"},
+		{usedDisk, works + "d discard @1; d unknown replied; discard @2", checker.Pass, "failed with EIO", "--skip"},
+		{usedDisk, works + "w write 2", checker.Inconclusive, "unanswered", "--skip"},
+		{usedDisk, "write 0; read 0", checker.Inconclusive, "no write was read back", "--skip"},
+		{usedDisk, "read 0; write 1 @1; read junk", checker.Violation, "--allow-unzeroed", "--allow-unstable"},
+		{several, "write 1; read poison", checker.Violation, "corrupt", "--connections"},
+		{several, "write 1 @1; read moved1", checker.Violation, "misdirected", "--connections"},
+		{several, "write 1; read 1; read 1; read 0", checker.Violation, "stale", "--connections"},
+		{noFlush, "write 1; " + reboot + "read 0", checker.Violation, "the NBD protocol itself promises less", "--skip"},
+	} {
+		var text strings.Builder
+		r := checker.CheckStream(t.Context(), "", script(t, c.header, c.script), checker.Options{Contract: formats.Regular})
+		if err := checker.WriteText(&text, r); err != nil || r.Verdict != c.verdict || !strings.Contains(text.String(), c.says) || strings.Contains(text.String(), c.doesNotSay) {
+			t.Errorf("%s: want %s with %q and without %q, got %v\n%s", c.script, c.verdict, c.says, c.doesNotSay, err, &text)
+		}
+	}
+}
