@@ -15,7 +15,7 @@ func with(h formats.Header, features ...formats.Feature) formats.Header {
 
 var (
 	cachedDisk = formats.Header{Device: formats.Device{WriteCache: true}}
-	usedDisk   = formats.Header{RunID: "r", Device: formats.Device{Used: true}}
+	usedDisk   = formats.Header{RunID: "r", Device: formats.Device{Used: true, BlockBytes: 512, SectorBytes: 512}}
 )
 
 func TestRulesOfActionsAndPaths(t *testing.T) {
