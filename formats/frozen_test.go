@@ -11,11 +11,12 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// The logs in testdata/v1 were written by the first release, each in both forms.
+// The logs in testdata/v1 and v2 were written by the first release of each version, in both forms.
 // They never change: a reader that fails here has broken the logs that users keep.
-func TestVersion1StillOpensWhole(t *testing.T) {
+func TestEachVersionStillOpensWhole(t *testing.T) {
 	for name, events := range map[string]int{
-		"basic": 137, "crashes": 597, "used": 122, "counter": 604, "register": 9, "cas-register": 8, "kv": 8,
+		"v1/basic": 137, "v1/crashes": 597, "v1/used": 122, "v1/counter": 604, "v1/register": 9, "v1/cas-register": 8, "v1/kv": 8,
+		"v2/life": 1298, "v2/paths": 660,
 	} {
 		header, stored := readFrozen(t, name+".arrows.zst")
 		textHeader, text := readFrozen(t, name+".jsonl")
@@ -27,7 +28,7 @@ func TestVersion1StillOpensWhole(t *testing.T) {
 
 func readFrozen(t *testing.T, name string) (formats.Header, []formats.Event) {
 	t.Helper()
-	r, err := formats.Open(filepath.Join("..", "testdata", "v1", name), formats.ReadOptions{})
+	r, err := formats.Open(filepath.Join("..", "testdata", name), formats.ReadOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

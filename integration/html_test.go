@@ -163,6 +163,7 @@ func TestHTMLAsAReaderUsesIt(t *testing.T) {
 		t.Fatalf("want replay, reduce and run, got %q", commands)
 	}
 	run(t, dir, "sh", "-c", strings.Replace(commands[0], "--repeat 5", "--repeat 2", 1)).want(t, exitViolation, "2 of 2 replays")
+	run(t, dir, "sh", "-c", commands[1]+" --repeat 1").want(t, exitPass, "Wrote small.arrows.zst")
 	run(t, dir, "sh", "-c", commands[2]).want(t, exitViolation, "lost")
 
 	b.tabTo("#device summary")

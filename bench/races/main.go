@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/bench/internal/baseline"
+	"github.com/stampede/stampede/bench/internal/loop"
 )
 
 const sizeBytes = 8 << 30
@@ -84,21 +85,12 @@ func compare(target, oldBin string, measure func(bin string) (map[string]float64
 }
 
 func onLoop(bin, dir string) (_ map[string]float64, err error) {
-	image, err := os.CreateTemp("/dev/shm", "stampede-races-")
+	disk, err := loop.New(sizeBytes)
 	if err != nil {
 		return nil, err
 	}
-	defer os.Remove(image.Name())
-	if err := errors.Join(image.Truncate(sizeBytes), image.Close()); err != nil {
-		return nil, err
-	}
-	out, err := exec.Command("losetup", "--find", "--show", image.Name()).Output()
-	if err != nil {
-		return nil, fmt.Errorf("losetup: %w", err)
-	}
-	loop := strings.TrimSpace(string(out))
-	defer func() { err = errors.Join(err, exec.Command("losetup", "--detach", loop).Run()) }()
-	return rates(bin, dir, "--target", loop)
+	defer func() { err = errors.Join(err, disk.Close()) }()
+	return rates(bin, dir, "--target", disk.Path)
 }
 
 // rates records with the programs in bin. Today's checker counts for both versions, once the run is over.

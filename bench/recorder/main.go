@@ -21,6 +21,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stampede/stampede/bench/internal/loop"
 	"github.com/stampede/stampede/recorder"
 )
 
@@ -44,11 +45,7 @@ func main() {
 }
 
 func run() (err error) {
-	parent := ""
-	if os.Geteuid() == 0 {
-		parent = "/dev/shm"
-	}
-	dir, err := os.MkdirTemp(parent, "stampede-bench-")
+	dir, err := os.MkdirTemp("", "stampede-bench-")
 	if err != nil {
 		return err
 	}
@@ -65,18 +62,12 @@ func run() (err error) {
 		defer pprof.StopCPUProfile()
 	}
 
-	target, kind := filepath.Join(dir, "disk.img"), "a file (a loop device needs root)"
-	if err := os.WriteFile(target, make([]byte, deviceBytes), 0o600); err != nil {
+	disk, err := loop.New(deviceBytes)
+	if err != nil {
 		return err
 	}
-	if os.Geteuid() == 0 {
-		path, loopErr := exec.Command("losetup", "--find", "--show", target).Output()
-		if loopErr != nil {
-			return fmt.Errorf("losetup: %w", loopErr)
-		}
-		target, kind = strings.TrimSpace(string(path)), "a loop device"
-		defer func() { err = errors.Join(err, exec.Command("losetup", "--detach", target).Run()) }()
-	}
+	defer func() { err = errors.Join(err, disk.Close()) }()
+	target, kind := disk.Path, disk.Kind
 
 	log := filepath.Join(dir, "run.arrows.zst")
 	fmt.Printf("basic on %s beside the best of fio's psync, libaio and io_uring (direct, no verify): medians of %d alternating rounds of %v\n", kind, rounds, *round)
