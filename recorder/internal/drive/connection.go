@@ -151,12 +151,27 @@ func (l load) Resume() error {
 	return err
 }
 
-// observed adds the Engine's own part to an action that runs under load.
+// flushDuring sends a flush if the lead-up to an action takes time, as when the
+// storage is losing its power. A server has most to lose while it waits for a sync.
+func (e *Engine) flushDuring(leadUp func()) {
+	// The writes in flight are then acknowledged, and a lead-up that holds no sync back is over.
+	const after = 4 * time.Millisecond
+	conn := e.connection.Load()
+	defer time.AfterFunc(after, func() {
+		_ = e.send(conn, conn.paths[0], e.ownClient(), Op{Kind: formats.Flush}) // The log has any failure.
+	}).Stop()
+	leadUp()
+}
+
+// observed adds the Engine's own part to an action.
 func (e *Engine) observed(a *action.Action) *action.Action {
-	if a.Interrupts() {
-		return a
-	}
 	observed := *a
+	if a.Before != nil && e.Info().Flush {
+		observed.Before = func() { e.flushDuring(a.Before) }
+	}
+	if a.Interrupts() {
+		return &observed
+	}
 	observed.Run = func(ctx context.Context, number int) error {
 		err := a.Run(ctx, number)
 		if err == nil && e.config.Target.Replaced() {
