@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -151,16 +152,30 @@ func (l load) Resume() error {
 	return err
 }
 
-// flushDuring sends a flush if the lead-up to an action takes time, as when the
-// storage is losing its power. A server has most to lose while it waits for a sync.
+// flushDuring overwrites a few blocks and flushes, if the lead-up to an action takes time, as
+// when the storage is losing its power. A server has most to lose while it waits for a sync.
 func (e *Engine) flushDuring(leadUp func()) {
-	// The writes in flight are then acknowledged, and a lead-up that holds no sync back is over.
-	const after = 4 * time.Millisecond
+	// A lead-up that holds no sync back is over by then. A flush in it would make up for a false promise.
+	const after, writes = 4 * time.Millisecond, 4
 	conn := e.connection.Load()
 	defer time.AfterFunc(after, func() {
-		_ = e.send(conn, conn.paths[0], e.ownClient(), Op{Kind: formats.Flush}) // The log has any failure.
+		var ops []Op
+		for _, i := range rand.Perm(e.Workers()) {
+			if last := e.clients[i].lastOp(); last.Count > 0 && len(ops) < writes {
+				ops = append(ops, Op{Kind: formats.Write, Span: Span{last.Block, 1}})
+			}
+		}
+		for _, op := range append(ops, Op{Kind: formats.Flush}) {
+			_ = e.send(conn, conn.paths[0], e.ownClient(), op) // The log has any failure.
+		}
 	}).Stop()
 	leadUp()
+}
+
+func (c *client) lastOp() Op {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.request.op
 }
 
 // observed adds the Engine's own part to an action.

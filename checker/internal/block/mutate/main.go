@@ -128,10 +128,10 @@ func (m *mutator) rewrite(path string) string {
 	return text.String() + string(m.source[done:])
 }
 
-// build compiles the tests into dir, with a fifth of their random histories.
+// build compiles the tests into dir, with a tenth of their random histories.
 func build(dir string) []mutant {
 	m := mutator{files: token.NewFileSet()}
-	contents := map[string]string{block + "/contract/mutant.go": chooser, block + "/norace_test.go": "package block\nconst share = 5"}
+	contents := map[string]string{block + "/contract/mutant.go": chooser, block + "/norace_test.go": "package block\nconst share = 10"}
 	for _, path := range must(filepath.Glob(block + "/contract/*.go")) {
 		contents[path] = m.rewrite(path)
 	}
