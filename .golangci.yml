@@ -50,6 +50,14 @@ linters:
       # A deferred Close releases; one that commits written data is called, and checked, in line.
       - linters: [errcheck]
         source: ^\s*defer .*\.Close\(\)$
+      # A benchmark's temporary files are no part of its result.
+      - linters: [errcheck]
+        path: ^bench/
+        source: ^\s*defer os\.Remove
+      # These methods are those of fuse.RawFileSystem, which describes them.
+      - linters: [revive]
+        path: ^recorder/internal/storage/fusefs/(attributes|data|names)_linux\.go$
+        text: should have comment
 
 formatters:
   enable: [gofmt]

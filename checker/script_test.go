@@ -81,13 +81,14 @@ func arguments(words []string) (where formats.Event, flags formats.Flags, seen [
 		"base":   {Content: formats.Base, Value: 1}, "base0": {Content: formats.Base}, "unstated": {Content: formats.Unstated},
 	}
 	for _, word := range words {
-		if flags |= knownFlags[word]; word[0] == '@' {
+		switch flags |= knownFlags[word]; {
+		case word[0] == '@':
 			where.Block = uint64(word[1] - '0')
-		} else if word[0] == '#' {
+		case word[0] == '#':
 			where.Snapshot = uint16(word[1] - '0')
-		} else if word[0] == '/' {
+		case word[0] == '/':
 			where.Path = uint16(word[1] - '0')
-		} else if knownFlags[word] == 0 {
+		case knownFlags[word] == 0:
 			for piece := range strings.SplitSeq(word, "+") {
 				run, special := contents[piece]
 				if !special {

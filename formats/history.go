@@ -29,7 +29,8 @@ const outcomeRank = 1 << 62
 
 // add takes an event in any order. Its ID is any number that its call and outcome share. line may be 0.
 func (h *history) add(e *Event, line int) error {
-	b := append(h.record[:0], byte(e.Phase), byte(e.Op), byte(e.Flags))
+	b := h.record[:0]
+	b = append(b, byte(e.Phase), byte(e.Op), byte(e.Flags))
 	for _, n := range [...]uint64{uint64(line), uint64(e.Client), e.Block, uint64(e.Count), e.Value, uint64(e.Path), uint64(e.Snapshot), uint64(len(e.Seen))} {
 		b = binary.AppendUvarint(b, n)
 	}

@@ -93,7 +93,7 @@ func TestMistypedSettingsAreRefused(t *testing.T) {
 			t.Errorf("%s\n got %s\nwant %s", header, got, want)
 		}
 	}
-	stored, err := convert(NewEventReader(Header{Model: ModelKV, Settings: map[string]string{"inital": "5"}}, nil, true), NewLogWriter)
+	stored, err := convert(NewEventReader(Header{Model: ModelKV, Settings: map[string]string{"initail": "5"}}, nil, true), NewLogWriter)
 	if got := ignoredIn(string(stored)); err != nil || !strings.Contains(got, `means "initial"`) {
 		t.Errorf("in a compressed log: %s, error %v", got, err)
 	}

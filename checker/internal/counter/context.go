@@ -59,10 +59,10 @@ func (r rereader) addServers(f *result.Finding, accused []formats.Operation) err
 		if i := slices.IndexFunc(accused, func(op formats.Operation) bool { return op.CallRow == row }); i >= 0 {
 			// The recorder names a client's server before its first call, so other logs need no further reading.
 			if byClient[e.Client] == "" {
-				return reread.Enough
+				return reread.ErrEnough
 			}
 			if places = append(places, name(accused[i])+" went to "+byClient[e.Client]); len(places) == len(accused) {
-				return reread.Enough
+				return reread.ErrEnough
 			}
 		}
 		return nil

@@ -85,7 +85,7 @@ func Losses(ctx context.Context, open reread.Open, fromRow, toRow uint64) ([]str
 	err = reread.Events(ctx, log, func(e *formats.Event, row uint64) error {
 		switch {
 		case row > toRow:
-			return reread.Enough
+			return reread.ErrEnough
 		case row >= fromRow && e.Phase == formats.Note && e.Detail != nil && e.Detail.Key == formats.NoteDropped:
 			note := *e
 			note.Detail = new(*e.Detail)

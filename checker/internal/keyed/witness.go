@@ -89,9 +89,10 @@ func (w *witness) fetch(ctx context.Context, open reread.Open) error {
 		if wanted[op.ID], until = true, max(until, op.Call); op.Return != linearize.Never {
 			until = max(until, op.Return)
 		}
-		if op.Kind == linearize.Read {
+		switch op.Kind {
+		case linearize.Read:
 			found[op.Value] = true
-		} else if op.Kind == linearize.CAS {
+		case linearize.CAS:
 			found[op.Expect] = true
 		}
 	}

@@ -21,8 +21,8 @@ type Open = func() (formats.Reader, error)
 // ErrChanged is for an operation that the first pass saw, and a later one did not.
 var ErrChanged = errors.New("the log changed while it was being checked")
 
-// Enough is how a visitor ends Events early.
-var Enough = errors.New("enough of the log was read") //nolint:staticcheck,errname // It is a signal, like fs.SkipAll.
+// ErrEnough is how a visitor ends Events early.
+var ErrEnough = errors.New("enough of the log was read")
 
 // Events visits each event of a log that is already open.
 func Events(ctx context.Context, log formats.Reader, visit func(e *formats.Event, row uint64) error) error {
@@ -35,7 +35,7 @@ func Events(ctx context.Context, log formats.Reader, visit func(e *formats.Event
 		}
 		for i := range events {
 			if err := visit(&events[i], row); err != nil {
-				if errors.Is(err, Enough) {
+				if errors.Is(err, ErrEnough) {
 					return nil
 				}
 				return err
@@ -92,7 +92,7 @@ func Select(ctx context.Context, open Open, choose func(call *formats.Event, row
 			}
 		}
 		if !more && len(waiting) == 0 {
-			return Enough
+			return ErrEnough
 		}
 		return nil
 	})

@@ -111,7 +111,7 @@ func (r *Run) forgetFarOnes(blocks []int64, open map[uint64]int) {
 	older = slices.DeleteFunc(older, func(op formats.Operation) bool {
 		return !isAction(op) && !touches(op, blocks, nearBytes/r.blockBytes())
 	})
-	r.Ops = append(older[max(len(older)-maxLeadUp/2, 0):], newer...)
+	r.Ops = slices.Concat(older[max(len(older)-maxLeadUp/2, 0):], newer)
 	clear(open)
 	for i, op := range r.Ops {
 		if op.Outcome.Phase == 0 {

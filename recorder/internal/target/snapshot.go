@@ -50,11 +50,12 @@ func (x *External) OpenSnapshot(ctx context.Context, number int) (volume.Path, e
 		attempt, cancel := context.WithTimeout(ctx, x.Timeout)
 		path, err := x.open(attempt, r, o)
 		cancel()
-		if err == nil {
+		switch {
+		case err == nil:
 			return path, nil
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		} else if errors.Is(err, device.ErrUnusable) || time.Now().After(deadline) {
+		case errors.Is(err, device.ErrUnusable) || time.Now().After(deadline):
 			return nil, fmt.Errorf("open %.200q: %w", r, err)
 		}
 	}

@@ -174,9 +174,10 @@ func (c *counter) outcome(e *formats.Event, row int64) (lastRead uint64, retry b
 }
 
 func (s *Snapshot) add(e *formats.Event) {
-	if e.Phase == formats.OK {
+	switch e.Phase {
+	case formats.OK:
 		delete(s.Unread, e.Block)
-	} else if e.Phase == formats.Fail {
+	case formats.Fail:
 		s.Unread[e.Block] = true
 	}
 }

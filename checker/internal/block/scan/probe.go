@@ -33,7 +33,7 @@ func Probe(ctx context.Context, log formats.Reader, c Config, moments []Moment) 
 			}
 		}
 		if r.row++; !more {
-			return reread.Enough
+			return reread.ErrEnough
 		}
 		return nil
 	})

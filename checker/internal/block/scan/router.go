@@ -53,11 +53,11 @@ func (r *router) route(ctx context.Context, log formats.Reader) error {
 
 func (r *router) add(e *formats.Event) {
 	value, flags := e.Value, e.Flags
-	switch {
-	case e.Phase == formats.Note:
+	switch e.Phase {
+	case formats.Note:
 		r.note(e)
 		return
-	case e.Phase == formats.Call:
+	case formats.Call:
 		r.call(e, r.row)
 		if e.Op == formats.Action {
 			value = uint64(r.Actions[len(r.Actions)-1].Group)

@@ -64,7 +64,7 @@ func FuzzClient(f *testing.F) {
 	replies := append(reply{cookie: 2}.appendTo(nil), make([]byte, 512)...)
 	replies = reply{cookie: 1, code: codeEIO}.appendTo(replies)
 	f.Add(slices.Concat(goodHandshake(optionGo), hole(0, 0, 256), data(flagDone, 256, 256)))
-	f.Add(slices.Concat(goodHandshake(optionGo), status(flagDone, 256, stateZero, 256, 0), failure(flagDone, codeEIO, "no")))
+	f.Add(slices.Concat(goodHandshake(optionGo), status(256, stateZero, 256, 0), failure(codeEIO, "no")))
 	f.Add(append(goodHandshake(optionExportName), replies...))
 	f.Fuzz(func(t *testing.T, said []byte) {
 		peer := &script{says: bytes.NewReader(said)}

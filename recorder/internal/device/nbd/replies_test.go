@@ -34,16 +34,16 @@ func hole(flags uint16, offsetBytes uint64, lengthBytes uint32) []byte {
 	return chunkOf(flags, chunkHole, wire.AppendUint32(wire.AppendUint64(nil, offsetBytes), lengthBytes))
 }
 
-func failure(flags uint16, code uint32, message string) []byte {
-	return chunkOf(flags, chunkError, append(wire.AppendUint16(wire.AppendUint32(nil, code), uint16(len(message))), message...))
+func failure(code uint32, message string) []byte {
+	return chunkOf(flagDone, chunkError, append(wire.AppendUint16(wire.AppendUint32(nil, code), uint16(len(message))), message...))
 }
 
-func status(flags uint16, lengthsAndStates ...uint32) []byte {
+func status(lengthsAndStates ...uint32) []byte {
 	body := wire.AppendUint32(nil, testMapID)
 	for _, n := range lengthsAndStates {
 		body = wire.AppendUint32(body, n)
 	}
-	return chunkOf(flags, chunkStatus, body)
+	return chunkOf(flagDone, chunkStatus, body)
 }
 
 // answering returns a client whose first request gets the replies, and all that the client sends after that request.
@@ -74,7 +74,7 @@ func TestAReadComesInPiecesAndHolesInAnyOrder(t *testing.T) {
 }
 
 func TestAFailedReadNeedNotBeWhole(t *testing.T) {
-	client, _ := answering(t, data(0, 0, 10), failure(flagDone, codeEIO, "bad\x1bsector"))
+	client, _ := answering(t, data(0, 0, 10), failure(codeEIO, "bad\x1bsector"))
 	if err := client.Do(0, transfer(formats.Read, 0, 512)); !errors.Is(err, syscall.EIO) || !strings.Contains(err.Error(), `"bad\x1bsector"`) {
 		t.Errorf("got %v", err)
 	}
@@ -82,7 +82,7 @@ func TestAFailedReadNeedNotBeWhole(t *testing.T) {
 
 func TestOnlyStateZeroCountsAsZeros(t *testing.T) {
 	const stateHole = 1
-	client, _ := answering(t, status(flagDone, 512, stateHole, 512, stateZero, 512, stateZero|stateHole, 512, 0, 1<<31, stateZero))
+	client, _ := answering(t, status(512, stateHole, 512, stateZero, 512, stateZero|stateHole, 512, 0, 1<<31, stateZero))
 	var got []device.Range
 	err := client.Do(0, device.Request{Op: formats.Extents, OffsetBytes: 4096, LengthBytes: 4096, Zeros: &got})
 	if want := []device.Range{{OffsetBytes: 4608, LengthBytes: 1024}, {OffsetBytes: 6144, LengthBytes: 2048}}; err != nil || !slices.Equal(got, want) {
@@ -103,11 +103,11 @@ func TestBreaksOfTheProtocolAreNamed(t *testing.T) {
 			"is a simple one":                 reply{cookie: 1}.appendTo(nil),
 			"request 7, which was never sent": reply{cookie: 7}.appendTo(nil),
 			"no NBD magic number":             make([]byte, replyBytes),
-			"malformed error":                 failure(flagDone, 0, ""),
-			"cannot be there: type 5":         status(flagDone, 512, 0),
+			"malformed error":                 failure(0, ""),
+			"cannot be there: type 5":         status(512, 0),
 		},
 		formats.Extents: {
-			"no length":                     status(flagDone, 0, 0),
+			"no length":                     status(0, 0),
 			"neither a status nor an error": chunkOf(flagDone, chunkNone, nil),
 			"context 0":                     chunkOf(flagDone, chunkStatus, make([]byte, 12)),
 		},
@@ -144,7 +144,7 @@ func TestAReplyCutShortBreaksNoProtocol(t *testing.T) {
 }
 
 func TestESHUTDOWNDisconnects(t *testing.T) {
-	client, heard := answering(t, failure(flagDone, codeESHUTDOWN, ""))
+	client, heard := answering(t, failure(codeESHUTDOWN, ""))
 	if err := client.Do(0, transfer(formats.Read, 0, 512)); !errors.Is(err, syscall.ESHUTDOWN) {
 		t.Errorf("got %v", err)
 	}

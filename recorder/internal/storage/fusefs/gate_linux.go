@@ -36,10 +36,10 @@ type ending struct {
 
 type power int
 
+// The zero power is on.
 const (
-	powerOn power = iota
 	// powerFenced is the time in which the server dies.
-	powerFenced
+	powerFenced power = 1 + iota
 	powerOff
 )
 

@@ -64,7 +64,8 @@ func (d *loggedDisk) ReadAt(p []byte, offset int64) (int, error) {
 	places := slices.Clone(d.places[offset/sectorBytes:][:len(p)/sectorBytes])
 	d.mu.Unlock()
 	clear(p)
-	for i, n := 0, 0; i < len(places); i += n {
+	var n int
+	for i := 0; i < len(places); i += n {
 		for n = 1; i+n < len(places) && places[i+n] == places[i]+int64(n)*sectorBytes; {
 			n++
 		}

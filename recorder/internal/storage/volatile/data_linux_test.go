@@ -36,10 +36,10 @@ func openFolder(t testing.TB, dir string) *Folder {
 
 func openFile(t testing.TB, f *Folder, path string) *File {
 	t.Helper()
-	real, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	opened, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	must(t, err)
-	defer real.Close()
-	file, err := f.File(int(real.Fd()))
+	defer opened.Close()
+	file, err := f.File(int(opened.Fd()))
 	must(t, err)
 	t.Cleanup(func() { f.Release(file) })
 	return file
