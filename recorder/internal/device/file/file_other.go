@@ -10,7 +10,7 @@ import (
 )
 
 // Open needs Linux.
-func Open(path string, _ device.Options) (device.Device, error) { return OpenOwn(path) }
+func Open(path string, _ device.Options) (device.Device, error) { return OpenOwn(path, 0) }
 
 // OpenOwn needs Linux.
 func OpenOwn(path string, _ int) (device.Device, error) {
