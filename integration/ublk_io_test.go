@@ -33,7 +33,7 @@ func TestUblkAgreesWithAShadowCopy(t *testing.T) {
 			// Most requests are above MaxIOBytes, so the kernel splits them.
 			const sizeBytes = 128 << 10
 			backend := &ublkMemory{data: make([]byte, sizeBytes)}
-			d := ublkServe(t, backend, ublk.Options{SizeBytes: sizeBytes, SectorBytes: sectorBytes, MaxIOBytes: 8 << 10, Depth: 4})
+			d := ublkServe(t, backend, ublk.Options{SizeBytes: sizeBytes, SectorBytes: sectorBytes, MaxIOBytes: 8 << 10, Depth: 4, Inline: sectorBytes > 512})
 			rapid.Check(t, func(t *rapid.T) { ublkFollowShadow(t, d, sizeBytes, sectorBytes) })
 		})
 	}

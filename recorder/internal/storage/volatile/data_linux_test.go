@@ -262,10 +262,10 @@ func TestUnsyncedDataSpillsToDisk(t *testing.T) {
 // BenchmarkCut times a cut with 1 GiB unsynced.
 func BenchmarkCut(b *testing.B) {
 	const totalBytes = 1 << 30
-	for _, ground := range []string{"append", "holes", "data"} {
+	for _, before := range []string{"append", "holes", "data"} {
 		for _, writeBytes := range []int{4 << 10, 1 << 20} {
 			for name, style := range map[string]Style{"all": LoseAll, "some": LoseSome} {
-				b.Run(fmt.Sprintf("%s/%dKiB/%s", ground, writeBytes>>10, name), func(b *testing.B) {
+				b.Run(fmt.Sprintf("%s/%dKiB/%s", before, writeBytes>>10, name), func(b *testing.B) {
 					dir := b.TempDir()
 					f, data := openFolder(b, dir), bytes.Repeat([]byte{1}, writeBytes)
 					file := openFile(b, f, filepath.Join(dir, "a"))
@@ -273,7 +273,7 @@ func BenchmarkCut(b *testing.B) {
 						b.StopTimer()
 						must(b, file.Truncate(0))
 						order := rand.Perm(totalBytes / writeBytes)
-						switch ground {
+						switch before {
 						case "append":
 							slices.Sort(order)
 						case "holes":
