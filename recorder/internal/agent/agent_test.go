@@ -106,6 +106,17 @@ func TestAnAgentRefusesWhatNoRecorderSends(t *testing.T) {
 	}
 }
 
+func TestACommandThatTheTargetDoesNotOfferFails(t *testing.T) {
+	p, _, _ := attach(t, device.Options{})
+	fua := sectors(formats.Write, 0, 1, 1)
+	fua.Flags = formats.FUA
+	for _, c := range []volume.Command{fua, sectors(formats.Zero, 0, 1, 0), sectors(formats.Discard, 0, 1, 0), sectors(formats.Extents, 0, 1, 0), {Op: formats.Flush}} {
+		if err := do(p, c); !errors.Is(err, syscall.EOPNOTSUPP) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
 func TestGreetings(t *testing.T) {
 	for greeting, want := range map[string]string{
 		"stampede-agent 1 v1.2.0 linux 6.12\n":         "",

@@ -175,3 +175,21 @@ func parseRuns(runs []formats.Run, b []byte, blocks int64) ([]formats.Run, error
 	}
 	return runs, nil
 }
+
+func (c command) offeredBy(info device.Info) bool {
+	fua := c.Flags&formats.FUA != 0
+	switch c.Op {
+	case formats.Write:
+		return !fua || info.FUA
+	case formats.Zero:
+		return info.MaxZeroBytes > 0 && (!fua || info.ZeroFUA)
+	case formats.Discard:
+		return info.MaxDiscardBytes > 0
+	case formats.Flush:
+		return info.Flush
+	case formats.Extents:
+		return info.Extents
+	default:
+		return true
+	}
+}

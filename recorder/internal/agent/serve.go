@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/device"
@@ -192,6 +193,10 @@ func (s *session) command(f frame) error {
 		return nil
 	} else if err := c.check(p.Info(), p.readOnly); err != nil {
 		return err
+	} else if !c.offeredBy(p.Info()) {
+		// A server may offer less after a restart, so this does not end the link.
+		s.fail(f.tag, syscall.EOPNOTSUPP)
+		return nil
 	}
 	// Also for the reads in flight, which may come to see what is written now.
 	p.stamps.Raise(c.issued)
