@@ -74,6 +74,33 @@ func TestRulesOfSnapshots(t *testing.T) {
 	})
 }
 
+// A block learns of flushes, restarts and crashes only at its next request, so several may be due at once.
+func TestRulesWhereEventsCombine(t *testing.T) {
+	t.Parallel()
+	acting := with(cachedDisk, formats.FeatureActions)
+	acting.Crashes = 1
+	snapshots := with(cachedDisk, formats.FeatureActions, formats.FeatureSnapshots, formats.FeaturePaths)
+	snapshots.Paths = []string{"a", "b"}
+	acknowledged := with(acting, formats.FeatureActions, formats.FeatureSnapshots)
+	acknowledged.SnapshotHolds = formats.HoldsAcknowledged
+	sectors := usedDisk
+	sectors.Device.BlockBytes = 4096
+	crashingSectors := sectors
+	crashingSectors.Crashes, crashingSectors.Device.WriteCache = 1, true
+	const durable, seen = "write 9 @9 fua; ", "; read 9 @9"
+	wantVerdicts(t, checker.Options{}, []ruleCase{
+		{"a restart's fence outlasts a crash", acting, "w write 1; w unknown; restart fenced; crash; recover; write 2; read 1", "lost", "lost"},
+		{"the first of two flushes counts", snapshots, "write 1; f flush; write 2; f ok; s snapshot #1; flush; s ok; read 0 #1", "snapshot-lost", "snapshot-lost"},
+		{"the first of two paths' flushes counts", snapshots, "write 1 /0; write 2 /1; flush /1; s snapshot #1; flush /0; s ok; read 0 #1", "snapshot-lost", "snapshot-lost"},
+		{"a snapshot holds what a crash brought back", acknowledged, durable + "write 1 fua; write 2; " + reboot + "snapshot #1; read 1 #1; read 9 @9 #1" + seen, "pass", "pass"},
+		{"or a discard", acknowledged, durable + "discard; write 2; " + reboot + "snapshot #1; read junk #1; read 9 @9 #1" + seen, "pass", "pass"},
+		{"but not what a read has ruled out", acknowledged, "write 1 fua; write 2; " + reboot + "read 2; snapshot #1; read 1 #1", "snapshot-lost", "snapshot-lost"},
+		{"a failed write that no crash fenced settles nothing", acting, durable + "w write 1; w unknown replied; read 1; write 2; crash; recover; read 2; read 1" + seen, "pass", "pass"},
+		{"zeros tear without a crash", sectors, durable + "z zero; read 0+junk; z ok" + seen, "torn", "pass"},
+		{"zeros beside a survivor may have survived too", crashingSectors, durable + "zero; flush; write 1; " + reboot + "z zero; read 1+0; z ok" + seen, "pass", "pass"},
+	})
+}
+
 func TestRulesOfABaseAndOfUnreadableData(t *testing.T) {
 	t.Parallel()
 	based, crashing := with(usedDisk, formats.FeatureBase), usedDisk
