@@ -83,6 +83,8 @@ func TestRulesWhereEventsCombine(t *testing.T) {
 	snapshots.Paths = []string{"a", "b"}
 	acknowledged := with(acting, formats.FeatureActions, formats.FeatureSnapshots)
 	acknowledged.SnapshotHolds = formats.HoldsAcknowledged
+	usedAcknowledged := acknowledged
+	usedAcknowledged.RunID, usedAcknowledged.Device.Used = "r", true
 	sectors := usedDisk
 	sectors.Device.BlockBytes = 4096
 	crashingSectors := sectors
@@ -96,6 +98,12 @@ func TestRulesWhereEventsCombine(t *testing.T) {
 		{"or a discard", acknowledged, durable + "discard; write 2; " + reboot + "snapshot #1; read junk #1; read 9 @9 #1" + seen, "pass", "pass"},
 		{"but not what a read has ruled out", acknowledged, "write 1 fua; write 2; " + reboot + "read 2; snapshot #1; read 1 #1", "snapshot-lost", "snapshot-lost"},
 		{"a failed write that no crash fenced settles nothing", acting, durable + "w write 1; w unknown replied; read 1; write 2; crash; recover; read 2; read 1" + seen, "pass", "pass"},
+		{"a write that may land again settles nothing", acting, durable + "zero; flush; w write 0; w unknown; write 2; crash; recover; read 0; read 2" + seen, "pass", "pass"},
+		{"nor do zeros that are being written", acting, durable + "write 2; " + reboot + "z zero; read 0; read 2; z ok" + seen, "pass", "pass"},
+		{"a snapshot holds first content that a crash brought back", usedAcknowledged, durable + "write 2; " + reboot + "snapshot #1; read junk #1; read 9 @9 #1" + seen, "pass", "pass"},
+		{"a read rules out first content", usedAcknowledged, "write 2; " + reboot + "read 2; snapshot #1; read junk #1", "snapshot-lost", "snapshot-lost"},
+		{"a snapshot lacks a discard that a durable write followed", acknowledged, "discard; write 2 fua; " + reboot + "snapshot #1; read 0 #1", "snapshot-lost", "snapshot-lost"},
+		{"a snapshot has a write from before a durable one", acknowledged, "r read; write 1; write 2 fua; " + reboot + "snapshot #1; read 1 #1; r fail", "snapshot-lost", "snapshot-lost"},
 		{"zeros tear without a crash", sectors, durable + "z zero; read 0+junk; z ok" + seen, "torn", "pass"},
 		{"zeros beside a survivor may have survived too", crashingSectors, durable + "zero; flush; write 1; " + reboot + "z zero; read 1+0; z ok" + seen, "pass", "pass"},
 	})

@@ -103,10 +103,12 @@ func record(dir string, b bug, seed uint64) (checker.Result, []formats.Operation
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	growing, w := io.Pipe()
-	go func() { w.CloseWithError(recorder.Record(ctx, io.MultiWriter(file, w), o)) }()
+	// A run that a broken server ends early still leaves a whole log.
+	ended := make(chan error, 1)
+	go func() { ended <- errors.Join(recorder.Record(ctx, io.MultiWriter(file, w), o), w.Close()) }()
 	r := checker.CheckStream(context.Background(), b.name, growing, checker.Options{OnViolation: stop})
 	if r.Verdict == checker.Invalid {
-		return r, nil, errors.New(strings.Join(r.Reasons, "; "))
+		return r, nil, errors.Join(growing.Close(), errors.New(strings.Join(r.Reasons, "; ")), <-ended)
 	}
 	recorded, err := formats.Open(file.Name(), formats.ReadOptions{})
 	if err != nil {
