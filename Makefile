@@ -34,7 +34,8 @@ lint: ## Run gofmt, go vet, go mod tidy and the linters, and compile for macOS a
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	go vet -tags integration ./...
-	scripts/tool.sh golangci-lint run
+	@# A cache that two checkouts share gives one of them the other's paths, which no exclusion matches.
+	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' scripts/tool.sh golangci-lint run
 	scripts/tool.sh actionlint docs/examples/*.yml
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/stampede
 	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/stampede
