@@ -115,7 +115,8 @@ var triggers = map[string]func(s *shadow){
 		s.read(0, page)
 	},
 	"mirror-redirty": func(s *shadow) {
-		s.race(func() { s.migrateAround(func() { s.write(0, page) }) }, func() { s.write(page, page) })
+		dirty := make(chan struct{})
+		s.race(func() { s.migrateAround(func() { s.write(0, page); close(dirty) }) }, func() { <-dirty; s.write(page, page) })
 		s.read(0, chunk)
 	},
 	"mirror-switch": func(s *shadow) {

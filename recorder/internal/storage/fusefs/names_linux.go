@@ -175,15 +175,19 @@ func (fs *FS) ReadDir(cancel <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntr
 		if _, err := unix.Seek(fd, int64(in.Offset), unix.SEEK_SET); err != nil {
 			return err
 		}
-		buffer := make([]byte, 8<<10)
-		n, err := unix.Getdents(fd, buffer)
-		for rest := buffer[:max(n, 0)]; len(rest) > 0; {
-			var e fuse.DirEntry
-			if rest = rest[e.Parse(rest):]; !volatile.Hidden(e.Name) && !out.AddDirEntry(e) {
-				break
+		// An empty answer ends the listing, and a signal may cut getdents short right after the hidden name.
+		for buffer := make([]byte, 8<<10); ; {
+			n, err := unix.Getdents(fd, buffer)
+			if n <= 0 {
+				return err
+			}
+			for rest := buffer[:n]; len(rest) > 0; {
+				var e fuse.DirEntry
+				if rest = rest[e.Parse(rest):]; !volatile.Hidden(e.Name) && !out.AddDirEntry(e) {
+					return nil
+				}
 			}
 		}
-		return err
 	})
 }
 
