@@ -62,10 +62,17 @@ func TestMixedCoversWhatItPromises(t *testing.T) {
 	if want := uint64(2<<20-4096) | 4<<30; crossed&want != want {
 		t.Errorf("the boundaries that writes crossed are %b", crossed)
 	}
-	writes := h.count(is(formats.Write))
-	readBack := h.count(func(op formats.Operation) bool { return op.Call.Op == formats.Write && seen[op.Call.Value] })
-	if writes < ops*2/5 || readBack < writes*7/10 {
-		t.Errorf("%d of %d writes were read back, in %d operations", readBack, writes, ops)
+	// Short writes inside a long one are sent again for as long as that takes, which the scheduler decides. So each range counts once.
+	written, readBack := map[[2]uint64]bool{}, map[[2]uint64]bool{}
+	for _, op := range h.ops {
+		if place := [2]uint64{op.Call.Block, endBlock(op.Call)}; op.Call.Op == formats.Write {
+			if written[place] = true; seen[op.Call.Value] {
+				readBack[place] = true
+			}
+		}
+	}
+	if writes := h.count(is(formats.Write)); writes < ops*2/5 || len(readBack) < len(written)*7/10 {
+		t.Errorf("%d of %d ranges were read back, of %d writes in %d operations", len(readBack), len(written), writes, ops)
 	}
 }
 
