@@ -109,6 +109,26 @@ func TestRulesWhereEventsCombine(t *testing.T) {
 	})
 }
 
+func TestRulesOfWhatAReadProves(t *testing.T) {
+	t.Parallel()
+	crashing, acting, typed := cachedDisk, with(usedDisk, formats.FeatureActions), usedDisk
+	crashing.Crashes, typed.RunID = 1, ""
+	recordedCrashing := usedDisk
+	recordedCrashing.Crashes = 1
+	const other, failedZeros = "write 9 @9; read 9 @9; ", "y zero; y unknown replied; "
+	wantVerdicts(t, checker.Options{}, []ruleCase{
+		{"zeros may be first content", usedDisk, other + "zero @1; " + failedZeros + "read 0; write 2; read 0", "pass", "pass"},
+		{"or those of another write in flight", usedDisk, other + "write 1; " + failedZeros + "z zero; read 0; z ok; write 2; read 0", "pass", "pass"},
+		{"or those of an earlier one", usedDisk, other + "zero; " + failedZeros + "read 0; write 2; read 0", "pass", "pass"},
+		{"stray bytes beside every candidate", cachedDisk, "w write 1; read 0+1+stray; w ok", "corrupt", "corrupt"},
+		{"and beside first content that is no zeros", typed, "read 5; w write 1; read 5+1+stray; w ok", "corrupt", "corrupt"},
+		{"half a write is a write read back", usedDisk, "zero; w write 1; read 1+0; w ok", "torn", "pass"},
+		{"zeros alone test no command", acting, other + "zero; command; read 0", "inconclusive", "inconclusive"},
+		{"nor a crash", recordedCrashing, other + "zero; " + reboot + "read 0", "inconclusive", "inconclusive"},
+		{"a survivor is fixed once the old requests are over", crashing, "write 1 fua; write 2; r read; " + reboot + "q read; r fail; read 2; w write 3; read 1; w ok; q ok 3", "unstable", "unstable"},
+	})
+}
+
 func TestRulesOfABaseAndOfUnreadableData(t *testing.T) {
 	t.Parallel()
 	based, crashing := with(usedDisk, formats.FeatureBase), usedDisk
