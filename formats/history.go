@@ -39,7 +39,7 @@ func (h *history) add(e *Event, line int) error {
 			b = binary.AppendUvarint(b, n)
 		}
 	}
-	if e.Detail != nil && *e.Detail != (Detail{}) {
+	if e.Detail != nil {
 		for _, text := range e.Detail.texts() {
 			b = append(binary.AppendUvarint(b, uint64(len(*text))), *text...)
 		}

@@ -99,7 +99,7 @@ func (h *jepsenHistory) complete(e jepsen.Entry, phase Phase, call *invocation) 
 	if err != nil {
 		return err
 	}
-	return h.add(&Event{ID: uint64(call.entry), Phase: phase, TimeNs: h.entries, Detail: &told}, 0)
+	return h.add(&Event{ID: uint64(call.entry), Phase: phase, TimeNs: h.entries, Detail: detailOf(told)}, 0)
 }
 
 func (h *jepsenHistory) completeRead(e jepsen.Entry, call *invocation) (data string, err error) {
