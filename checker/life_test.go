@@ -62,6 +62,7 @@ func TestRulesOfSnapshots(t *testing.T) {
 		{"unless it promises more", acknowledged, "write 1; snapshot #1; read 0 #1", "snapshot-lost", "snapshot-lost"},
 		{"it is of no one moment", acknowledged, "s snapshot #1; write 1; write 2 @1; s ok; read 0 #1; read 2 @1 #1", "snapshot-torn", "snapshot-torn"},
 		{"it is of a moment between two writes", acknowledged, "s snapshot #1; write 1; write 2 @1; s ok; read 1 #1; read 0 @1 #1; read 1", "pass", "pass"},
+		{"a discard fits every moment", acknowledged, "discard; s snapshot #1; write 2 @1; w write 1; s ok; w ok; read 1 #1; read 0 @1 #1; read 1; write 9 @9; snapshot #2; read 9 @9 #2; read 9 @9", "pass", "pass"},
 		{"it holds a later write", flushed, "snapshot #1; write 1; read 1 #1", "snapshot-changed", "snapshot-changed"},
 		{"two reads of it differ", flushed, "write 1; snapshot #1; read 1 #1; read 0 #1", "snapshot-changed", "snapshot-changed"},
 		{"its first content changes", used, "snapshot #1; read junk #1; read junk2 #1", "snapshot-changed", "snapshot-changed"},
@@ -112,6 +113,21 @@ func TestRulesWhereEventsCombine(t *testing.T) {
 	})
 }
 
+// Neighbours with the same history share one state. Each pair here differs in one thing when a request to both ends.
+func TestRulesTellNeighboursApart(t *testing.T) {
+	t.Parallel()
+	crashing, snapshots := cachedDisk, with(cachedDisk, formats.FeatureActions, formats.FeatureSnapshots)
+	crashing.Crashes = 1
+	const both, seen = "read 1 @1100-1101; ", "; read 9 @9"
+	wantVerdicts(t, checker.Options{}, []ruleCase{
+		{"their writes", cachedDisk, "a write 1 @1100; b write 2 @1101; c write 3 @1100-1101; a ok; b ok; c ok; read 2 @1101", "pass", "pass"},
+		{"what a flush covers", crashing, "write 1 @1100-1101 fua; zero @1100; f flush; zero @1100-1101; f ok; " + reboot + "read 1 @1101", "pass", "pass"},
+		{"their failed reads", cachedDisk, "write 9 @9; write 1 @1100-1101" + strings.Repeat("; r read @1101 retry; r fail"+seen+seen, 30) + "; r read @1100-1101; r fail", "unreadable", "unreadable"},
+		{"what a snapshot showed", snapshots, "write 9 @9 fua; write 1 @1100-1101; snapshot #1; read 0 @1101 #1; " + both + "read 1 @1100 #1; " + both + "read 0 @1101 #1; read 9 @9 #1", "pass", "pass"},
+		{"a third block inherits nothing from a merge", cachedDisk, "write 1 @1100-1101; read 1 @1100; " + both + "read 1 @1103", "misdirected", "misdirected"},
+	})
+}
+
 func TestRulesOfWhatAReadProves(t *testing.T) {
 	t.Parallel()
 	crashing, acting, typed := cachedDisk, with(usedDisk, formats.FeatureActions), usedDisk
@@ -143,6 +159,8 @@ func TestRulesOfABaseAndOfUnreadableData(t *testing.T) {
 		{"the base is read", based, "read base; read base0 @1; write 1; read 1", "pass", "pass"},
 		{"another chunk is read", based, "read junk", "wrong-base", "wrong-base"},
 		{"zeros are read in its place", based, "read 0", "wrong-base", "wrong-base"},
+		{"and beside a racing write", based, "w write 1; read 0; w ok", "wrong-base", "wrong-base"},
+		{"a racing write leaves part of it", based, "w write 1; read 1+junk; w ok; read 1", "torn", "pass"},
 		{"the base comes back", based, "write 1; read base", "lost", "lost"},
 		{"zeros uncover it", based, "zero; read base", "lost", "lost"},
 		{"its zeros stand for a write of zeros", based, "write 1; read 1; zero; read base0", "pass", "pass"},

@@ -1,6 +1,7 @@
 package checker_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +16,7 @@ import (
 //	a ok 1       ends it; also unknown, fail. A read says what it saw.
 //	write 1      is a call and its success in one, and so is "read 1".
 //
-// Further words are flags, @N for the block, #N for the snapshot, or /N for the path.
+// Further words are flags, @N for the block or @N-M for several, #N for the snapshot, or /N for the path.
 func script(t *testing.T, h formats.Header, text string) *strings.Reader {
 	t.Helper()
 	ops := map[string]formats.Op{
@@ -38,7 +39,7 @@ func script(t *testing.T, h formats.Header, text string) *strings.Reader {
 		if op := ops[verb]; op != 0 {
 			call := formats.Event{ID: calls, Client: uint32(calls), Phase: formats.Call, Op: op, Flags: flags & onCalls, Path: where.Path, Snapshot: where.Snapshot}
 			if calls++; op <= formats.Discard || op == formats.Extents {
-				call.Block, call.Count = where.Block, 1
+				call.Block, call.Count = where.Block, where.Count
 			} else if op == formats.Action {
 				call.Detail = &formats.Detail{Key: verb}
 			}
@@ -52,7 +53,9 @@ func script(t *testing.T, h formats.Header, text string) *strings.Reader {
 		}
 		outcome := formats.Event{ID: named[name].ID, Phase: phases[verb], Flags: flags &^ onCalls}
 		if op := named[name].Op; op == formats.Read || op == formats.Extents {
-			outcome.Seen = seen
+			if outcome.Seen = seen; len(seen) > 0 {
+				seen[0].Count = named[name].Count
+			}
 		}
 		if flags&formats.Replied != 0 {
 			outcome.Detail = &formats.Detail{Code: "EIO"}
@@ -80,10 +83,14 @@ func arguments(words []string) (where formats.Event, flags formats.Flags, seen [
 		"stray":  {Content: formats.Garbage, Value: 66, Other: 3},
 		"base":   {Content: formats.Base, Value: 1}, "base0": {Content: formats.Base}, "unstated": {Content: formats.Unstated},
 	}
+	where.Count = 1
 	for _, word := range words {
 		switch flags |= knownFlags[word]; {
 		case word[0] == '@':
-			where.Block = uint64(word[1] - '0')
+			var last uint64
+			if n, _ := fmt.Sscanf(word, "@%d-%d", &where.Block, &last); n == 2 {
+				where.Count = uint32(last - where.Block + 1)
+			}
 		case word[0] == '#':
 			where.Snapshot = uint16(word[1] - '0')
 		case word[0] == '/':
@@ -100,9 +107,6 @@ func arguments(words []string) (where formats.Event, flags formats.Flags, seen [
 	}
 	if len(seen) > 1 {
 		seen = slices.Insert(seen, 0, formats.Run{Content: formats.Mixed, Value: seen[0].Value*10 + seen[1].Value})
-	}
-	if len(seen) > 0 {
-		seen[0].Count = 1
 	}
 	return where, flags, seen
 }
