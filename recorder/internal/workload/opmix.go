@@ -45,7 +45,25 @@ func (p *planner) changeMix() {
 	}
 	// A target that is mostly idle gets through fewer requests in the same time.
 	p.mix.untilCost = p.cost + mixCost*float64(min(p.mix.episodes+1, 6))/6
+	if p.cost > 2*mixCost {
+		p.addMissingCommands()
+	}
 	p.suitPromises()
+}
+
+// addMissingCommands keeps a short run from drawing only mixes that lack some command.
+func (p *planner) addMissingCommands() {
+	const often = 0.15
+	unplanned := func(kind formats.Op) bool { return p.kinds&(1<<kind) == 0 }
+	if unplanned(formats.Flush) {
+		p.mix.flush = often
+	}
+	if unplanned(formats.Extents) {
+		p.mix.extents = often
+	}
+	if p.flags&formats.FUA == 0 {
+		p.mix.fua = often
+	}
 }
 
 // suitPromises sets the flushes and FUA by what the next action may lose.

@@ -20,6 +20,9 @@ type planner struct {
 	segment            *segment
 	mix                opMix
 	cost               float64
+	// kinds has a bit for each command that has been planned, and flags all their flags.
+	kinds uint32
+	flags formats.Flags
 	// clockAtEntry and costAtEntry are from when the segment began.
 	clockAtEntry, costAtEntry float64
 	// serialSpent is on the planner's clock.

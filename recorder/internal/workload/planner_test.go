@@ -41,6 +41,25 @@ func TestALongRunKeepsFindingFreshSlotsWithinItsBound(t *testing.T) {
 	}
 }
 
+func TestAShortRunPlansEveryCommand(t *testing.T) {
+	e := engineFor(t, 64<<20)
+	for seed := range uint64(300) {
+		p := newPlanner(e, Schedule{Seed: seed})
+		p.enter(&segment{depth: 16, snapshots: snapshotRange{first: 1}, to: 1})
+		var ep episode
+		kinds, fua := map[formats.Op]bool{}, false
+		for ops := 0; ops < 3000; ops += len(ep.ops) {
+			p.write(&ep, p.anything)
+			for _, op := range ep.ops {
+				kinds[op.Kind], fua = true, fua || op.Flags&formats.FUA != 0
+			}
+		}
+		if !kinds[formats.Zero] || !kinds[formats.Discard] || !kinds[formats.Flush] || !fua {
+			t.Errorf("seed %d planned %v, and FUA: %t", seed, kinds, fua)
+		}
+	}
+}
+
 func TestLongRunsPauseForLongerThanIdleTimers(t *testing.T) {
 	for duration, want := range map[time.Duration]Schedule{
 		0:                {},

@@ -40,6 +40,7 @@ func (p *planner) add(kind formats.Op, flags formats.Flags, s drive.Span) {
 
 func (p *planner) push(op drive.Op) {
 	p.episode.ops = append(p.episode.ops, op)
+	p.kinds, p.flags = p.kinds|1<<op.Kind, p.flags|op.Flags
 	p.cost++
 }
 
