@@ -262,13 +262,18 @@ func (q *queue) close() {
 			close(s.requests)
 		}
 	}
-	go func() {
+	release := func() {
 		q.workers.Wait()
 		_ = unix.Munmap(q.buffers)
 		if q.mailbox != nil {
 			q.mailbox.close()
 		}
-	}()
+	}
+	if backendAnsweredAll := q.openSlots == 0 && !q.abandoned.Load(); backendAnsweredAll {
+		release()
+	} else {
+		go release()
+	}
 }
 
 // abandon makes the queue fail what the backend has, and all that follows.
