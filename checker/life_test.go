@@ -143,6 +143,7 @@ func TestRulesOfWhatAReadProves(t *testing.T) {
 		{"and beside first content that is no zeros", typed, "read 5; w write 1; read 5+1+stray; w ok", "corrupt", "corrupt"},
 		{"half a write is a write read back", usedDisk, "zero; w write 1; read 1+0; w ok", "torn", "pass"},
 		{"zeros alone test no command", acting, other + "zero; command; read 0", "inconclusive", "inconclusive"},
+		{"nor does a write that is still in flight", acting, other + "w write 1; command; read 1; w ok", "inconclusive", "inconclusive"},
 		{"nor a crash", recordedCrashing, other + "zero; " + reboot + "read 0", "inconclusive", "inconclusive"},
 		{"a survivor is fixed once the old requests are over", crashing, "write 1 fua; write 2; r read; " + reboot + "q read; r fail; read 2; w write 3; read 1; w ok; q ok 3", "unstable", "unstable"},
 	})
@@ -169,6 +170,7 @@ func TestRulesOfABaseAndOfUnreadableData(t *testing.T) {
 		{"data never reads", usedDisk, other + "write 1" + never, "unreadable", "unreadable"},
 		{"it reads in the end", usedDisk, other + "write 1" + never + "; read 1", "pass", "pass"},
 		{"only a later write reads", usedDisk, other + "write 1" + never + "; write 2; read 2", "unreadable", "unreadable"},
+		{"only the map answers", with(usedDisk, formats.FeatureExtents), other + "write 1; zero" + never + "; extents 0", "unreadable", "unreadable"},
 		{"it failed too few times", usedDisk, other + "write 1" + retries(29, "; read 9 @9; read 9 @9"), "inconclusive", "inconclusive"},
 		{"nothing else read meanwhile", usedDisk, other + "write 1" + retries(30, "") + strings.Repeat("; read 9 @9", 40), "inconclusive", "inconclusive"},
 		{"it was never written", usedDisk, other + "read 9 @9" + never, "pass", "pass"},
@@ -187,6 +189,7 @@ func TestUnzeroedChunksExcuseOnlyWhatWasNeverWritten(t *testing.T) {
 		{"a recycled chunk shows", usedDisk, first + "read moved1", "pass", "pass"},
 		{"a buffer is left alone", usedDisk, first + "read poison", "corrupt", "corrupt"},
 		{"a written block changes", usedDisk, first + "write 2; read moved1", "misdirected", "misdirected"},
+		{"a written block changes in a snapshot", with(usedDisk, formats.FeatureActions, formats.FeatureSnapshots), "write 1; w write 2; snapshot #1; w ok; read 1 #1; read 2 #1", "snapshot-changed", "snapshot-changed"},
 		{"a zeroed block changes", usedDisk, first + "zero; read junk", "corrupt", "corrupt"},
 	})
 }

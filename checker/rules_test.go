@@ -168,17 +168,31 @@ func TestFindingsAreGroupedAndExplained(t *testing.T) {
 
 func TestEvidenceCountsWhatHappened(t *testing.T) {
 	t.Parallel()
-	log := script(t, formats.Header{Crashes: 1}, "write 1; w write 2; read 1+2; v write 3; w ok; v ok; write 4 @1; discard @2; read 0 @2; flush; f flush; f unknown; crash; recover; read 4 @1")
-	got := map[string]int64{}
-	for _, f := range checker.CheckStream(t.Context(), "", log, checker.Options{Contract: formats.Regular}).Evidence {
-		got[f.Name] = f.Count
-	}
-	for name, want := range map[string]int64{
-		"reads": 3, "writes": 4, "discards": 1, "flushes": 2, "failed_flushes": 1, "crashes": 1, "racing_reads": 1, "racing_writes": 1,
-		"writes_read_back": 3, "blocks_unconstrained": 1, "tears": 1, "durable_writes_verified": 1,
+	for _, c := range []struct {
+		header   formats.Header
+		unzeroed bool
+		script   string
+		want     map[string]int64
+	}{
+		{
+			formats.Header{Crashes: 1}, false,
+			"write 1; w write 2; read 1+2; v write 3; w ok; v ok; write 4 @1; discard @2; read 0 @2; flush; f flush; f unknown; crash; recover; read 4 @1",
+			map[string]int64{
+				"reads": 3, "writes": 4, "discards": 1, "flushes": 2, "failed_flushes": 1, "crashes": 1, "racing_reads": 1, "racing_writes": 1,
+				"writes_read_back": 3, "blocks_unconstrained": 1, "tears": 1, "durable_writes_verified": 1,
+			},
+		},
+		{with(usedDisk, formats.FeatureBase), false, "read base; read base @1", map[string]int64{"base_blocks_verified": 2, "blocks_unconstrained": 0}},
+		{usedDisk, true, "read junk; read junk", map[string]int64{"blocks_unconstrained": 2}},
 	} {
-		if got[name] != want {
-			t.Errorf("%s is %d, want %d", name, got[name], want)
+		got, o := map[string]int64{}, checker.Options{Contract: formats.Regular, AllowUnzeroed: c.unzeroed}
+		for _, f := range checker.CheckStream(t.Context(), "", script(t, c.header, c.script), o).Evidence {
+			got[f.Name] = f.Count
+		}
+		for name, want := range c.want {
+			if got[name] != want {
+				t.Errorf("%s: %s is %d, want %d", c.script, name, got[name], want)
+			}
 		}
 	}
 }

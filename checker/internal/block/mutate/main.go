@@ -47,6 +47,7 @@ type insertion struct {
 type mutator struct {
 	files   *token.FileSet
 	mutants []mutant
+	named   map[string]int
 	// The rest concerns the file at hand.
 	source     []byte
 	function   string
@@ -57,7 +58,11 @@ type mutator struct {
 func (m *mutator) wrap(n ast.Node, before, after string) {
 	start, end := m.files.Position(n.Pos()), m.files.Position(n.End())
 	text := strings.Join(strings.Fields(string(m.source[start.Offset:end.Offset])), " ")
-	m.mutants = append(m.mutants, mutant{fmt.Sprintf("%s:%d", filepath.Base(start.Filename), start.Line), m.function + ": " + text})
+	name := m.function + ": " + text
+	if m.named[name]++; m.named[name] > 1 {
+		name += fmt.Sprintf(" #%d", m.named[name])
+	}
+	m.mutants = append(m.mutants, mutant{fmt.Sprintf("%s:%d", filepath.Base(start.Filename), start.Line), name})
 	number := len(m.mutants)
 	m.insertions = append(m.insertions, insertion{start.Offset, number, fmt.Sprintf(before, number)}, insertion{end.Offset, -number, after})
 }
@@ -130,7 +135,7 @@ func (m *mutator) rewrite(path string) string {
 
 // build compiles the tests into dir, with a tenth of their random histories.
 func build(dir string) []mutant {
-	m := mutator{files: token.NewFileSet()}
+	m := mutator{files: token.NewFileSet(), named: map[string]int{}}
 	contents := map[string]string{block + "/contract/mutant.go": chooser, block + "/norace_test.go": "package block\nconst share = 10"}
 	for _, path := range must(filepath.Glob(block + "/contract/*.go")) {
 		contents[path] = m.rewrite(path)
