@@ -1,6 +1,7 @@
 package checker_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -39,6 +40,7 @@ func TestRulesOfActionsAndPaths(t *testing.T) {
 		{"a flush covers no other path", paths, durable + "write 1 /1; flush /0; " + reboot + "read 0; read 9 @9", "pass", "pass"},
 		{"a flush covers no earlier connection", paths, durable + "write 1; reopen; flush; " + reboot + "read 0; read 9 @9", "pass", "pass"},
 		{"a flush during a reopening", paths, durable + "o reopen; write 1; flush; o ok; " + reboot + "read 0; read 9 @9", "pass", "pass"},
+		{"a flush before a reopening", paths, "write 1; flush; reopen; flush; " + reboot + "read 0", "not-durable", "not-durable"},
 		{"a flush after a reopening", paths, "reopen; write 1; flush; " + reboot + "read 0", "not-durable", "not-durable"},
 
 		{"the map calls data zeros", mapped, "write 1; extents 0", "lost", "lost"},
@@ -62,7 +64,8 @@ func TestRulesOfSnapshots(t *testing.T) {
 		{"unless it promises more", acknowledged, "write 1; snapshot #1; read 0 #1", "snapshot-lost", "snapshot-lost"},
 		{"it is of no one moment", acknowledged, "s snapshot #1; write 1; write 2 @1; s ok; read 0 #1; read 2 @1 #1", "snapshot-torn", "snapshot-torn"},
 		{"it is of a moment between two writes", acknowledged, "s snapshot #1; write 1; write 2 @1; s ok; read 1 #1; read 0 @1 #1; read 1", "pass", "pass"},
-		{"a discard fits every moment", acknowledged, "discard; s snapshot #1; write 2 @1; w write 1; s ok; w ok; read 1 #1; read 0 @1 #1; read 1; write 9 @9; snapshot #2; read 9 @9 #2; read 9 @9", "pass", "pass"},
+		{"its zeros may be first content", used, held + "s snapshot #1; write 2 @1; z zero; s ok; z ok; read 0 #1; read junk @1 #1" + seen, "pass", "pass"},
+		{"it is read too early", flushed, held + "s snapshot #1; read 0 @9 #1; s ok" + seen, "pass", "pass"},
 		{"it holds a later write", flushed, "snapshot #1; write 1; read 1 #1", "snapshot-changed", "snapshot-changed"},
 		{"two reads of it differ", flushed, "write 1; snapshot #1; read 1 #1; read 0 #1", "snapshot-changed", "snapshot-changed"},
 		{"its first content changes", used, "snapshot #1; read junk #1; read junk2 #1", "snapshot-changed", "snapshot-changed"},
@@ -96,6 +99,14 @@ func TestRulesWhereEventsCombine(t *testing.T) {
 	const durable, seen = "write 9 @9 fua; ", "; read 9 @9"
 	wantVerdicts(t, checker.Options{}, []ruleCase{
 		{"a restart's fence outlasts a crash", acting, "w write 1; w unknown; restart fenced; crash; recover; write 2; read 1", "lost", "lost"},
+		{"a server that fails by itself loses its cache", with(cachedDisk, formats.FeatureStorage), "write 1 fua; write 2; " + reboot + "read 1", "pass", "pass"},
+		{"a recovery from before the last crash ends no outage", acting, "write 1 fua; crash; v recover; crash; v ok; write 2 fua; recover; read 1", "pass", "pass"},
+		{"nor does one that fails", acting, "write 1 fua; crash; v recover; v fail; write 2 fua; recover; read 1", "pass", "pass"},
+		{"a recovery without a crash excuses nothing", acting, "write 1 fua; write 2; recover; read 1", "lost", "lost"},
+		{"a crash that ends after the recovery fences nothing", acting, durable + "w write 1; w unknown; c crash; recover; c ok fenced; write 2; read 1" + seen, "pass", "pass"},
+		{"nor does one that may have failed", acting, durable + "w write 1; w unknown; c crash; c unknown fenced; recover; write 2; read 1" + seen, "pass", "pass"},
+		{"reads go back in a log that ends in an outage", acting, "write 1 fua; w write 2; read 2; read 1; w ok; crash; write 3; read 1", "stale", "inconclusive"},
+		{"and in one that ends in a write", cachedDisk, "w write 1; zero; x write 2; read 2; read 0; x ok", "stale", "pass"},
 		{"the first of two flushes counts", snapshots, "write 1; f flush; write 2; f ok; s snapshot #1; flush; s ok; read 0 #1", "snapshot-lost", "snapshot-lost"},
 		{"the first of two paths' flushes counts", snapshots, "write 1 /0; write 2 /1; flush /1; s snapshot #1; flush /0; s ok; read 0 #1", "snapshot-lost", "snapshot-lost"},
 		{"a snapshot holds what a crash brought back", acknowledged, durable + "write 1 fua; write 2; " + reboot + "snapshot #1; read 1 #1; read 9 @9 #1" + seen, "pass", "pass"},
@@ -120,11 +131,25 @@ func TestRulesTellNeighboursApart(t *testing.T) {
 	crashing.Crashes = 1
 	const both, seen = "read 1 @1100-1101; ", "; read 9 @9"
 	wantVerdicts(t, checker.Options{}, []ruleCase{
-		{"their writes", cachedDisk, "a write 1 @1100; b write 2 @1101; c write 3 @1100-1101; a ok; b ok; c ok; read 2 @1101", "pass", "pass"},
+		{"their writes", cachedDisk, "a write 2 @1100; a unknown; b write 3 @1101; b unknown; write 1 @1100-1101; " + both + "read 3 @1101", "pass", "pass"},
 		{"what a flush covers", crashing, "write 1 @1100-1101 fua; zero @1100; f flush; zero @1100-1101; f ok; " + reboot + "read 1 @1101", "pass", "pass"},
 		{"their failed reads", cachedDisk, "write 9 @9; write 1 @1100-1101" + strings.Repeat("; r read @1101 retry; r fail"+seen+seen, 30) + "; r read @1100-1101; r fail", "unreadable", "unreadable"},
 		{"what a snapshot showed", snapshots, "write 9 @9 fua; write 1 @1100-1101; snapshot #1; read 0 @1101 #1; " + both + "read 1 @1100 #1; " + both + "read 0 @1101 #1; read 9 @9 #1", "pass", "pass"},
 		{"a third block inherits nothing from a merge", cachedDisk, "write 1 @1100-1101; read 1 @1100; " + both + "read 1 @1103", "misdirected", "misdirected"},
+	})
+}
+
+// A slow read keeps every write since its call a candidate, so the block's table of them grows and shrinks.
+func TestRulesHoldForHundredsOfCandidates(t *testing.T) {
+	t.Parallel()
+	slowReads := map[int]string{1: "r read; ", 100: "r ok 50; ", 240: "q read; ", 300: "q ok 250; "}
+	var writes strings.Builder
+	for n := 1; n <= 600; n++ {
+		fmt.Fprintf(&writes, "%swrite %d; read %[2]d; ", slowReads[n], n)
+	}
+	wantVerdicts(t, checker.Options{}, []ruleCase{
+		{"each is read back", cachedDisk, writes.String() + "read 600", "pass", "pass"},
+		{"an old one comes back", cachedDisk, writes.String() + "read 250", "stale", "stale"},
 	})
 }
 
@@ -170,6 +195,12 @@ func TestRulesOfABaseAndOfUnreadableData(t *testing.T) {
 		{"data never reads", usedDisk, other + "write 1" + never, "unreadable", "unreadable"},
 		{"it reads in the end", usedDisk, other + "write 1" + never + "; read 1", "pass", "pass"},
 		{"only a later write reads", usedDisk, other + "write 1" + never + "; write 2; read 2", "unreadable", "unreadable"},
+		{"its failures are no retries", usedDisk, other + "write 1" + strings.ReplaceAll(never, " retry", ""), "pass", "pass"},
+		{"its retries are never answered", usedDisk, other + "write 1" + strings.ReplaceAll(never, "fail", "unknown"), "pass", "pass"},
+		{"one of its retries raced a write", usedDisk, other + "write 1; q read retry; write 2; q fail; read 9 @9; read 9 @9" + retries(29, "; read 9 @9; read 9 @9"), "inconclusive", "inconclusive"},
+		{"one was in an outage", crashing, other + "write 1 fua; crash; q read retry; q fail; recover; read 9 @9" + retries(29, "; read 9 @9; read 9 @9"), "inconclusive", "inconclusive"},
+		{"it reads in the end, as two racing writes left it", usedDisk, other + "a write 1; b write 2; a ok; b ok" + never + "; read 1+2", "torn", "pass"},
+		{"it reads only once it is discarded", usedDisk, other + "write 1" + never + "; discard; read junk", "unreadable", "unreadable"},
 		{"only the map answers", with(usedDisk, formats.FeatureExtents), other + "write 1; zero" + never + "; extents 0", "unreadable", "unreadable"},
 		{"it failed too few times", usedDisk, other + "write 1" + retries(29, "; read 9 @9; read 9 @9"), "inconclusive", "inconclusive"},
 		{"nothing else read meanwhile", usedDisk, other + "write 1" + retries(30, "") + strings.Repeat("; read 9 @9", 40), "inconclusive", "inconclusive"},

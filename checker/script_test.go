@@ -3,6 +3,7 @@ package checker_test
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -99,7 +100,7 @@ func arguments(words []string) (where formats.Event, flags formats.Flags, seen [
 			for piece := range strings.SplitSeq(word, "+") {
 				run, special := contents[piece]
 				if !special {
-					run.Value = uint64(piece[0] - '0')
+					run.Value, _ = strconv.ParseUint(piece, 10, 64)
 				}
 				seen = append(seen, run)
 			}
