@@ -154,7 +154,7 @@ func build(dir string) []mutant {
 
 // survives runs the quickest tests first. Mutant 0 is the code as it is.
 func survives(dir string, number int) bool {
-	for _, tests := range [][]string{{"checker", "Rules|Unstable|Unzeroed|Evidence|Misleads"}, {"block", "BruteForce|NeverAccused"}} {
+	for _, tests := range [][]string{{"checker", "Rules|Unstable|Unzeroed|Evidence|Misleads"}, {"block", "Requests|BruteForce|NeverAccused"}} {
 		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Minute)
 		// A mutant may well loop while it allocates. The limit is of processor time, so that a busy machine kills none.
 		cmd := exec.CommandContext(ctx, "sh", "-c", `ulimit -v 8000000; ulimit -t 20; exec "$@"`, "sh", filepath.Join(dir, tests[0]+".test"), "-test.failfast", "-test.run", tests[1])
