@@ -17,7 +17,7 @@ import (
 type nowhere struct{}
 
 func (nowhere) Info() device.Info {
-	return device.Info{MaxIOBytes: 1 << 30, MaxZeroBytes: 1 << 30, MaxDiscardBytes: 1 << 30, Flush: true, FUA: true}
+	return device.Info{MaxIOBytes: 1 << 30, MaxZeroBytes: 1 << 30, MaxDiscardBytes: 1 << 30, Flush: true, FUA: true, Extents: true}
 }
 
 func (nowhere) Do(int, device.Request) error { return nil }

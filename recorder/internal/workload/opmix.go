@@ -8,6 +8,9 @@ import (
 const (
 	// mixCost is how long a busy opMix lasts.
 	mixCost = 300
+	// The allocation map is left alone until mapAfterCost. A server that dies of the
+	// question would otherwise hide what its reads and writes have to show.
+	mapAfterCost = 10 * mixCost
 	// serialShare of a run has one request in flight.
 	serialShare = 0.2
 )
@@ -47,6 +50,9 @@ func (p *planner) changeMix() {
 	p.mix.untilCost = p.cost + mixCost*float64(min(p.mix.episodes+1, 6))/6
 	if p.cost > 2*mixCost {
 		p.addMissingCommands()
+	}
+	if p.cost < mapAfterCost {
+		p.mix.extents = 0
 	}
 	p.suitPromises()
 }

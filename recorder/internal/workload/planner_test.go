@@ -53,6 +53,9 @@ func TestAShortRunPlansEveryCommand(t *testing.T) {
 			for _, op := range ep.ops {
 				kinds[op.Kind], fua = true, fua || op.Flags&formats.FUA != 0
 			}
+			if kinds[formats.Extents] && ops < 300 {
+				t.Fatalf("seed %d asks about the map after %d requests", seed, ops)
+			}
 		}
 		if !kinds[formats.Zero] || !kinds[formats.Discard] || !kinds[formats.Flush] || !fua {
 			t.Errorf("seed %d planned %v, and FUA: %t", seed, kinds, fua)
