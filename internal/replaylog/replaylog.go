@@ -24,10 +24,11 @@ const (
 )
 
 const (
-	settingFrom    = "reduced_from"
-	settingRounds  = "rounds"
-	settingStride  = "round_stride_bytes"
-	settingUnpaced = "unpaced"
+	settingFrom      = "reduced_from"
+	settingRounds    = "rounds"
+	settingStride    = "round_stride_bytes"
+	settingUnpaced   = "unpaced"
+	settingNoRetries = "no_retries"
 )
 
 // MaxRounds bounds Recipe.Rounds.
@@ -43,11 +44,13 @@ type Recipe struct {
 	StrideBytes int64
 	// Unpaced says that the gaps between the requests do not matter.
 	Unpaced bool
+	// NoRetries saves the seconds that it takes to show that a failed read never succeeds. Such a replay is no pass.
+	NoRetries bool
 }
 
 // RecipeOf reads the Recipe in a header.
 func RecipeOf(h formats.Header) (Recipe, error) {
-	r := Recipe{From: h.Settings[settingFrom], Rounds: 1, Unpaced: h.Settings[settingUnpaced] == "true"}
+	r := Recipe{From: h.Settings[settingFrom], Rounds: 1, Unpaced: h.Settings[settingUnpaced] == "true", NoRetries: h.Settings[settingNoRetries] == "true"}
 	var err error
 	if text, set := h.Settings[settingRounds]; set {
 		if r.Rounds, err = strconv.Atoi(text); err != nil || r.Rounds < 1 || r.Rounds > MaxRounds {
@@ -68,6 +71,9 @@ func (r Recipe) Into(h formats.Header) formats.Header {
 	maps.Copy(settings, h.Settings)
 	settings[settingFrom], settings[settingRounds] = r.From, strconv.Itoa(r.Rounds)
 	settings[settingStride], settings[settingUnpaced] = strconv.FormatInt(r.StrideBytes, 10), strconv.FormatBool(r.Unpaced)
+	if delete(settings, settingNoRetries); r.NoRetries {
+		settings[settingNoRetries] = "true"
+	}
 	h.Settings = settings
 	return h
 }

@@ -171,15 +171,19 @@ func (r *reducer) halve(ctx context.Context) bool {
 	return r.best().requests <= half
 }
 
-// minimize is delta debugging, until no more than enough requests are left.
+// minimize is delta debugging, until no more than enough requests are left. It takes them
+// in the order of their offsets, since those that matter are spread over time but share a few places.
 func (r *reducer) minimize(ctx context.Context, enough int) {
 	ctx, done := context.WithCancel(ctx)
 	defer done()
 	f := r.best()
-	reduce.Minimize(ctx, f.Requests(), reduce.Test[formats.Operation]{
+	requests := f.Requests()
+	slices.SortStableFunc(requests, func(a, b formats.Operation) int { return cmp.Compare(a.Call.Block, b.Call.Block) })
+	reduce.Minimize(ctx, requests, reduce.Test[formats.Operation]{
 		Repair: withoutOrphans,
 		Fails: func(candidate []formats.Operation) bool {
-			failed := r.fails(ctx, f.Header, candidate)
+			inCallOrder := slices.SortedFunc(slices.Values(candidate), func(a, b formats.Operation) int { return cmp.Compare(a.CallRow, b.CallRow) })
+			failed := r.fails(ctx, f.Header, inCallOrder)
 			if r.best().requests <= enough {
 				done()
 			}

@@ -38,6 +38,8 @@ func (r *reducer) fails(ctx context.Context, h formats.Header, requests []format
 		return false
 	}
 	run := r.plan(toSend(h, requests), r.effort)
+	// The bug may well wreck the image, and then every read fails.
+	run.Recipe.NoRetries = r.rule != "unreadable"
 	f, reads := r.try(ctx, run)
 	if f != nil && reads < 2 && len(r.failures) > 0 && len(requests) <= fewRequests {
 		// One lucky try after another would end in a run that hardly ever fails.
@@ -154,7 +156,7 @@ func (r *reducer) isolate(ctx context.Context, log []byte, sent Run, f checker.F
 	if err != nil || len(round.Requests()) == 0 {
 		return nil, err
 	}
-	round.Recipe = sent.Recipe
+	round.Recipe, round.Recipe.NoRetries = sent.Recipe, false
 	round.standAlone()
 	read := slices.IndexFunc(round.Ops, func(op formats.Operation) bool { return op.CallRow == accused(f).CallRow })
 	encoded, err := round.Encode()

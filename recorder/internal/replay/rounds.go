@@ -32,7 +32,10 @@ func Run(e *drive.Engine, plan action.Plan, j *journal.Journal, log formats.Read
 	} else {
 		err = s.playRounds(j, log, recipe)
 	}
-	if err == nil {
+	if err == nil && recipe.NoRetries {
+		j.Note("failed reads were not tried again", formats.Aborted)
+		return nil
+	} else if err == nil {
 		err = e.ReadBack(nil)
 	}
 	if err == nil && recipe.From != "" {
