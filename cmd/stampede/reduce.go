@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,7 +47,7 @@ The exit code is 0 if it wrote a run that reproduces, and 3 if the failure did n
 	flags := cmd.Flags()
 	flags.Var(positive[time.Duration]{&r.limit, time.ParseDuration}, "time", "the `TIME` allowed for all of it")
 	flags.StringVar(&r.program, "program", "", "also write the run as a C program to this new `FILE`")
-	flags.StringVar(&r.rule, "rule", "", "the `NAME` of the finding to reduce (default the first)")
+	flags.StringVar(&r.rule, "rule", "", "the `NAME` of the finding to reduce (default the first that comes back)")
 	flags.Var(positive[int]{&r.replays, strconv.Atoi}, "repeat", "measure the result with `N` replays")
 	r.replayer = bindReplayer(cmd)
 	flags.Lookup("output").Usage = "write the reduced run to this new `FILE`: NAME.arrows.zst or NAME.jsonl"
@@ -84,7 +85,7 @@ func (r *reduction) run(path string) error {
 	if err != nil {
 		return err
 	}
-	defer log.Close()
+	_ = log.Close() // It was only to be refused early, and each search reads it anew.
 	original := checker.Check(r.cmd.Context(), path, r.checking())
 	if original.Model != formats.ModelBlock {
 		return fmt.Errorf("only a block device's log can be reduced, and this one has the %s model: `stampede shrink` gives its witness", original.Model)
@@ -104,17 +105,32 @@ func (r *reduction) run(path string) error {
 	defer stop()
 	defer r.close()
 	r.options.Progress = nil
-	reports.note("Reducing %d operations that break the rule %q, for up to %v.", original.Ops, finding.Rule, r.limit)
 	shown := -1
-	small, err := reducer.Reduce(ctx, log, finding, reducer.Options{
-		Replay: r.replayBytes, Check: r.checking(), Time: r.limit - time.Since(began), Replays: r.replays,
+	o := reducer.Options{
+		Replay: r.replayBytes, Check: r.checking(), Replays: r.replays,
 		Progress: func(requests, tries int) {
 			if requests != shown {
 				reports.note("%6.1f s, try %d: %d requests still fail", time.Since(began).Seconds(), tries, requests)
 			}
 			shown = requests
 		},
-	})
+	}
+	// One bug often breaks several rules, and some of them more readily. Each gets a turn before the first gets the rest.
+	turns := []checker.Finding{finding}
+	if r.rule == "" && len(original.Findings) > 1 {
+		turns = append(slices.Clone(original.Findings), finding)
+	}
+	var small *reducer.Result
+	for i := range turns {
+		finding, o.Time = turns[i], r.limit-time.Since(began)
+		if o.Patience = o.Time; i < len(turns)-1 {
+			o.Patience = r.limit / time.Duration(2*len(turns))
+		}
+		reports.note("Reducing %d operations that break the rule %q, for up to %v.", original.Ops, finding.Rule, o.Time.Round(time.Second))
+		if small, err = reduceLog(ctx, path, finding, o); !errors.Is(err, reducer.ErrGone) || ctx.Err() != nil {
+			break
+		}
+	}
 	switch {
 	case errors.Is(err, reducer.ErrGone):
 		reports.add(checked{Result: checker.Result{Log: path, Verdict: checker.Inconclusive, Reasons: []string{
@@ -127,6 +143,15 @@ func (r *reduction) run(path string) error {
 		complain(r.cmd, fmt.Errorf("the reduction ended early: %w", err))
 	}
 	return r.deliver(reports, small, finding.Rule)
+}
+
+func reduceLog(ctx context.Context, path string, f checker.Finding, o reducer.Options) (*reducer.Result, error) {
+	log, err := openToReplay(path)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	return reducer.Reduce(ctx, log, f, o)
 }
 
 func (r *reduction) checking() checker.Options {

@@ -26,8 +26,9 @@ type Options struct {
 	// Replay sends a log to a fresh target, and writes the new log to w, as recorder.Replay does.
 	Replay func(ctx context.Context, log []byte, w io.Writer) error
 	Check  checker.Options
-	// Time bounds all of it, and Replays is how many measure the result.
-	Time    time.Duration
+	// Time bounds all of it, and Patience the wait for the failure to come back.
+	Time, Patience time.Duration
+	// Replays is how many measure the result.
 	Replays int
 	// Progress is told of each better run.
 	Progress func(requests, tries int)
@@ -111,6 +112,8 @@ func (r *reducer) best() *failure { return r.failures[len(r.failures)-1] }
 
 // reproduce finds a first part of the log that fails, without its gaps if it can.
 func (r *reducer) reproduce(ctx context.Context, original *failure) bool {
+	ctx, cancel := context.WithTimeout(ctx, r.o.Patience)
+	defer cancel()
 	guesses := original.guesses()
 	for r.effort = 1; r.effort <= maxEffort && ctx.Err() == nil; r.effort *= 2 {
 		for _, r.paced = range []bool{false, true} {
