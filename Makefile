@@ -9,6 +9,8 @@ GOLDFLAGS ?= -s -w
 export CGO_ENABLED := 0
 export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 
+# A program that nobody will run compiles in half the time without optimising.
+COMPILE     := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null
 INTEGRATION := go test -tags integration -count=1 -timeout 20m
 BENCHMARKS  := $(filter-out bench/power bench/reduce bench/storage bench/suspects,$(patsubst %/main.go,%,$(wildcard bench/*/main.go)))
 
@@ -37,12 +39,12 @@ lint: ## Run gofmt, go vet, go mod tidy and the linters, and compile for macOS a
 	@# A cache that two checkouts share gives one of them the other's paths, which no exclusion matches.
 	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' scripts/tool.sh golangci-lint run
 	scripts/tool.sh actionlint docs/examples/*.yml
-	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/stampede
-	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/stampede
+	GOOS=darwin GOARCH=arm64 $(COMPILE) ./cmd/stampede
+	GOOS=windows GOARCH=amd64 $(COMPILE) ./cmd/stampede
 
 test-unit: ## Run the unit tests under the race detector
 	@scripts/need.sh gcc
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -vet=off ./...
 	@# Under the race detector this package runs only a tenth of its random histories.
 	go test ./checker/internal/block
 
