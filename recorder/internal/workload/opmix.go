@@ -32,7 +32,8 @@ func (p *planner) changeMix() {
 	if p.mix.serial {
 		p.serialSpent += now - p.mix.since
 	} else if p.cost > 0 && !p.interrupted && !s.underLoad() && !s.deep && p.serialSpent < serialShare*now {
-		p.mix = opMix{episodes: 1, serial: true, since: now, untilCost: p.cost + mixCost/2}
+		// Each spell begins with a wait for the queue to drain, so they grow longer as the run does.
+		p.mix = opMix{episodes: 1, serial: true, since: now, untilCost: p.cost + min(max(p.cost/16, mixCost/2), 3*mixCost)}
 		return
 	}
 	p.mix = opMix{

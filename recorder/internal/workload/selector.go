@@ -84,12 +84,12 @@ func (p *planner) anything() {
 	case p.segment.underLoad():
 		p.duringAction()
 	case p.urgent():
+	case p.mix.serial:
+		p.planNext(p.serial)
 	case p.timed && p.earlyPlayed < earlyTurns && clock > earlyGap*float64(p.earlyPlayed+1) && clock < 2*earlyTurns*earlyGap:
 		p.earlyPlayed++
 		p.episode.solo = true
 		p.wholeAndParts(min(p.layout.Blocks(earlyBytes), max(p.layout.Wide.Count/2, 1)))
-	case p.mix.serial:
-		p.planNext(p.serial)
 	case len(p.heavy) == 0 || p.heavyEpisode != nil || p.heavySpent >= heavyShare*clock:
 		p.planNext(p.light)
 	case p.timed:

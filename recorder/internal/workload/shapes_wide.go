@@ -30,14 +30,14 @@ func (p *planner) wideShapes() []shape {
 	for chunk := l.Blocks(4 << 10); chunk <= min(l.Blocks(drive.MaxIOBytes), max(l.Wide.Count/2, 1)); chunk *= 2 {
 		writes, erases := 1.0, 1.0
 		if chunk == l.Blocks(commonChunkBytes) {
-			// Freeing a chunk goes wrong only some requests later, so it takes more tries.
+			// Only some erasures unmap, and a freed chunk does harm only later, so they take more tries.
 			writes, erases = 2, 4
 		}
 		writing = append(writing, shape{plan: (*planner).wholeAndParts, chunk: chunk, share: 0.025 * writes})
 		if chunk > l.SlotBlocks && chunk <= l.Blocks(longNeighbourBytes) {
 			writing = append(writing, shape{plan: (*planner).longNeighbours, chunk: chunk, share: 0.005})
 		}
-		erasing = append(erasing, shape{plan: (*planner).hole, chunk: chunk, share: 0.01})
+		erasing = append(erasing, shape{plan: (*planner).hole, chunk: chunk, share: 0.01 * erases})
 		if chunk <= l.Wide.Count/4 {
 			erasing = append(erasing, shape{plan: (*planner).unmapRace, chunk: chunk, share: 0.022 * erases})
 		}
