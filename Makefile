@@ -44,7 +44,7 @@ lint: ## Run gofmt, go vet, go mod tidy and the linters, and compile for macOS a
 
 test-unit: ## Run the unit tests under the race detector
 	@scripts/need.sh gcc
-	CGO_ENABLED=1 go test -race -vet=off ./...
+	CGO_ENABLED=1 go test -race ./...
 	@# Under the race detector this package runs only a tenth of its random histories.
 	go test ./checker/internal/block
 
