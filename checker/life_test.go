@@ -233,7 +233,7 @@ func TestUnzeroedChunksExcuseOnlyWhatWasNeverWritten(t *testing.T) {
 func TestNoPassAndNoHintMisleads(t *testing.T) {
 	t.Parallel()
 	const works = "write 1; read 1; "
-	several, noFlush := usedDisk, formats.Header{Crashes: 1, Settings: map[string]string{"flush": "none"}}
+	several, noFlush := usedDisk, formats.Header{Crashes: 1, Settings: formats.Settings{NoFlush: true}}
 	several.Device.Connections = 2
 	for _, c := range []struct {
 		header           formats.Header

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/stampede/stampede/formats"
@@ -18,9 +17,7 @@ import (
 func Shrink(ctx context.Context, r Result, f Finding, o Options) ([]byte, error) {
 	header := r.Header
 	header.Model = r.Model
-	header.Settings = map[string]string{}
-	maps.Copy(header.Settings, r.Header.Settings)
-	header.Settings["witness"] = f.Rule
+	header.Settings.Witness = f.Rule
 	if r.Model == formats.ModelBlock {
 		header.Contract = r.Contract
 	}

@@ -2,7 +2,6 @@ package checker
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/formats"
@@ -18,15 +17,15 @@ func notTested(r Result) (gaps []string) {
 	if h.RunID == "" || h.Model != formats.ModelBlock && h.Model != formats.ModelCounter {
 		return gaps
 	}
-	faults := h.Settings["storage_faults"]
-	powerCut := h.Settings["storage"] != "" && (faults == "" || slices.Contains(strings.Split(faults, ","), "power"))
+	s := h.Settings
+	powerCut := (s.Storage != "" || len(s.DiskBytes) > 0) && (len(s.StorageFaults) == 0 || slices.Contains(s.StorageFaults, "power"))
 	switch crashed := r.figure("crashes") > 0; {
 	case !crashed && h.Model == formats.ModelBlock:
 		gaps = append(gaps, "durability, since nothing crashed (see --crashes)")
 	case !crashed, powerCut:
-	case h.Settings["crash_cmd"] != "":
+	case s.CrashCommand != "":
 		gaps = append(gaps, "power loss, unless --crash-cmd cut the power: killing a server leaves the page cache alive (see --storage)")
-	case h.Settings["server"] != "":
+	case s.Server != "":
 		gaps = append(gaps, "power loss, since killing the server left the page cache alive (see --storage)")
 	}
 	if h.Device.Used && !h.Has(formats.FeatureBase) {
@@ -39,14 +38,14 @@ func commandsNeverSent(r Result) (gaps []string) {
 	const skipped, absent, unused = "which --skip left out", "which the target does not offer", "which the run never sent"
 	h := r.Header
 	// Only a recorder that states the target's limits says what it offers.
-	stated := h.Settings["max_io_bytes"] != ""
+	stated := h.Settings.MaxIOBytes > 0
 	neverSent := map[string][]string{}
 	for _, c := range []struct {
 		words, figure, skip string
 		offered             bool
 	}{
-		{"writes of zeros", "zeroes", "zero", h.Settings["max_zero_bytes"] != ""},
-		{"discards", "discards", "discard", h.Settings["max_discard_bytes"] != ""},
+		{"writes of zeros", "zeroes", "zero", h.Settings.MaxZeroBytes > 0},
+		{"discards", "discards", "discard", h.Settings.MaxDiscardBytes > 0},
 		{"flushes", "flushes", "flush", h.Device.WriteCache},
 		{"FUA writes", "fua_writes", "fua", h.Device.FUA},
 		{"allocation map queries", "extents", "extents", h.Has(formats.FeatureExtents)},
@@ -55,7 +54,7 @@ func commandsNeverSent(r Result) (gaps []string) {
 		switch {
 		case r.figure(c.figure) > 0:
 			continue
-		case slices.Contains(strings.Split(h.Settings["skip"], ","), c.skip):
+		case slices.Contains(h.Settings.Skip, c.skip):
 			why = skipped
 		case c.offered:
 		case c.skip == "extents":

@@ -20,13 +20,13 @@ func TestAPassSaysWhatWasNotTested(t *testing.T) {
 			"flushes, which the run never sent; discards and FUA writes, which the target does not offer"},
 		{"crashes flushes fua_writes", "", "writes of zeros and discards, which the run never sent"},
 	} {
-		r := Result{Header: formats.Header{Model: formats.ModelBlock, RunID: "1", Device: formats.Device{WriteCache: true}, Settings: map[string]string{}}}
+		r := Result{Header: formats.Header{Model: formats.ModelBlock, RunID: "1", Device: formats.Device{WriteCache: true}}}
 		for name := range strings.FieldsSeq(c.figures) {
 			r.Evidence = append(r.Evidence, Figure{Name: name, Count: 1})
 		}
 		for setting := range strings.FieldsSeq(c.settings) {
 			name, value, _ := strings.Cut(setting, "=")
-			r.Header.Settings[name] = value
+			r.Header.Settings.Set(name, value)
 		}
 		if got := strings.Join(notTested(r), "; "); got != c.want {
 			t.Errorf("with %s and %s: got %q, want %q", c.figures, c.settings, got, c.want)

@@ -57,6 +57,9 @@ const (
 	Linearizable Contract = "linearizable"
 	// Regular is what ordinary block devices give: races may tear or go either way.
 	Regular Contract = "regular"
+	// Relaxed is what Linux promises: Regular, except that after writes that raced, or one that a crash
+	// cut off, reads may return any of them, and change their minds, until the next write.
+	Relaxed Contract = "relaxed"
 )
 
 // Header describes a run. It never holds a password.
@@ -68,7 +71,8 @@ type Header struct {
 	// Started is the wall-clock time at which Event.TimeNs was 0. It is zero
 	// for a history whose times have no known unit.
 	Started time.Time `json:"started,omitzero"`
-	// Command is the command line that made the log. It is only ever shown.
+	// Command is the command line that made the log. It is only ever shown. Unless Settings.KeepCommands
+	// is set, a command in it may be only its program's name.
 	Command  []string `json:"command,omitempty"`
 	Seed     uint64   `json:"seed,omitempty"`
 	Workload string   `json:"workload,omitempty"`
@@ -78,9 +82,9 @@ type Header struct {
 	Kernel   string   `json:"kernel,omitempty"`
 	// Crashes is the number planned. A block log with a Crash must announce
 	// at least one, so that a checker knows to remember what is not durable.
-	Crashes  int               `json:"crashes,omitempty"`
-	Device   Device            `json:"device,omitzero"`
-	Settings map[string]string `json:"settings,omitempty"`
+	Crashes  int      `json:"crashes,omitempty"`
+	Device   Device   `json:"device,omitzero"`
+	Settings Settings `json:"settings,omitzero"`
 
 	// Features make the log version 2. A reader refuses one that it does not know.
 	Features []Feature `json:"features,omitempty"`

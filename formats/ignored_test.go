@@ -93,7 +93,7 @@ func TestMistypedSettingsAreRefused(t *testing.T) {
 			t.Errorf("%s\n got %s\nwant %s", header, got, want)
 		}
 	}
-	stored, err := convert(NewEventReader(Header{Model: ModelKV, Settings: map[string]string{"initail": "5"}}, nil, true), NewLogWriter)
+	stored, err := convert(NewEventReader(Header{Model: ModelKV, Settings: Settings{Facts: map[string]string{"initail": "5"}}}, nil, true), NewLogWriter)
 	if got := ignoredIn(string(stored)); err != nil || !strings.Contains(got, `means "initial"`) {
 		t.Errorf("in a compressed log: %s, error %v", got, err)
 	}
@@ -101,7 +101,7 @@ func TestMistypedSettingsAreRefused(t *testing.T) {
 
 func TestInitialValueIsNeverPassedOver(t *testing.T) {
 	h, _, err := readWhole(strings.NewReader(`{"header":{"settings":{"Initial":"5.0"}}}`+"\n"+`{"op":"read","value":5,"call":1,"return":2}`), ReadOptions{})
-	if err != nil || h.Model != ModelRegister || h.Settings["initial"] != "5" {
+	if err != nil || h.Model != ModelRegister || h.Settings.Initial != "5" {
 		t.Fatalf("got %+v, error %v", h, err)
 	}
 }

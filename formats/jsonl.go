@@ -78,16 +78,7 @@ func (h *headerLine) decode(line []byte, r *edn.Record, keys *ignored.Keys) erro
 	for i, f := range h.Header.Features {
 		h.Header.Features[i] = Feature(strings.ToLower(string(f)))
 	}
-	if err := cmp.Or(r.Err(), header.Err(), checkHeaderKeys(&h.Header, r.Value(), r.Peek("header"), keys)); err != nil {
-		return err
-	}
-	for name, text := range h.Header.Settings {
-		if lower := strings.ToLower(name); name != lower && (lower == "initial" || lower == "isolation") {
-			delete(h.Header.Settings, name)
-			h.Header.Settings[lower] = text
-		}
-	}
-	return nil
+	return cmp.Or(r.Err(), header.Err(), checkHeaderKeys(&h.Header, r.Value(), r.Peek("header"), keys))
 }
 
 // statesCache tells a header that denies a write cache from one that does not mention it.

@@ -37,9 +37,9 @@ func (h *shortHistory) read(line []byte) (Reader, error) {
 		h.model = ""
 	}
 	// Blocks start as zeros, so only a register can start as the header says.
-	if _, stated := h.header.Settings["initial"]; stated && h.model == "" {
+	if stated := h.header.Settings.Initial != ""; stated && h.model == "" {
 		h.model = ModelRegister
-	} else if stated && !slices.Contains(keyedModels, h.model) && h.header.Settings["initial"] != "0" {
+	} else if stated && !slices.Contains(keyedModels, h.model) && h.header.Settings.Initial != "0" {
 		return nil, jsonl.OnLine(h.lines.Number, fmt.Errorf(`the %.40q model starts as 0, and would ignore "initial": open the history with an operation that sets it`, h.model))
 	}
 	for err := error(nil); !errors.Is(err, io.EOF); line, err = h.lines.Next() {
@@ -160,17 +160,14 @@ func (h *shortHistory) learn(r *edn.Record, call, outcome *Event) {
 // completeHeader adds what the lines have shown.
 func (h *shortHistory) completeHeader() {
 	h.header.Model, h.header.Crashes, h.end = h.model, max(h.header.Crashes, h.crashes), io.EOF
-	if initial, stated := h.header.Settings["initial"]; stated {
+	if initial := h.header.Settings.Initial; initial != "" {
 		// It is compared as text with values that were JSON, such as null and 5.0.
 		if v, err := new(edn.Parser).ParseJSON([]byte(initial)); err == nil {
-			h.header.Settings["initial"] = v.Canonical()
+			h.header.Settings.Initial = v.Canonical()
 		}
 	} else if !h.sawNil && (h.model == ModelRegister || h.model == ModelCASRegister) {
 		// Blocks start as 0, so a register here does too, unless it is ever seen to be null.
-		if h.header.Settings == nil {
-			h.header.Settings = map[string]string{}
-		}
-		h.header.Settings["initial"] = "0"
+		h.header.Settings.Initial = "0"
 	}
 	if h.header.version() == 1 {
 		h.uses.announce(&h.history)

@@ -149,7 +149,7 @@ func drawLog(t *rapid.T) (h Header, events []Event) {
 	h = Header{
 		Model: rapid.SampledFrom([]Model{ModelBlock, ModelCounter, ModelKV}).Draw(t, "model"), Contract: Regular, Crashes: 1,
 		Seed: rapid.Uint64().Draw(t, "seed"), Started: time.Unix(1e9, 5).UTC(), Command: []string{text.Draw(t, "command")},
-		Settings: map[string]string{"Note": text.Draw(t, "setting")}, Device: Device{BlockBytes: 512, WriteCache: true},
+		Settings: Settings{Facts: map[string]string{"Note": text.Draw(t, "setting")}}, Device: Device{BlockBytes: 512, WriteCache: true},
 	}
 	ops := slices.DeleteFunc(slices.Clone(modelOps[h.Model]), func(op Op) bool {
 		return op >= Action || h.Model == ModelCounter && (op == Crash || op == Recover)

@@ -35,7 +35,7 @@ func htmlLog(t *testing.T, path string, model formats.Model, events ...formats.E
 	var log bytes.Buffer
 	w, err := formats.NewLogWriter(&log, formats.Header{
 		Model: model, Started: time.Now(), RunID: m, Command: []string{m, "</script></style></title>" + m},
-		Workload: m, Target: m, Fault: m, Kernel: m, Settings: map[string]string{m: m},
+		Workload: m, Target: m, Fault: m, Kernel: m, Settings: formats.Settings{Facts: map[string]string{m: m}},
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -156,7 +156,7 @@ func TestRecorderPutsABackendBehindUblk(t *testing.T) {
 	if err := recorder.Record(t.Context(), &log, recorder.Options{Target: "ublk", Backend: backend.NewRAM(sizeBytes), SizeBytes: sizeBytes, Ops: 500}); err != nil {
 		t.Fatal(err)
 	}
-	if r := checker.CheckStream(t.Context(), "ram", &log, checker.Options{}); r.Verdict != checker.Pass || r.Header.Settings["max_zero_bytes"] == "" {
+	if r := checker.CheckStream(t.Context(), "ram", &log, checker.Options{}); r.Verdict != checker.Pass || r.Header.Settings.MaxZeroBytes == 0 {
 		t.Errorf("%+v", r)
 	}
 	ublkWantNoDevice(t)

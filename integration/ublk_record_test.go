@@ -130,7 +130,7 @@ func TestUblkGoBackendExample(t *testing.T) {
 	}
 	// Of the two ways to reach a backend, only ublk's has a limit of its own on write-zeroes.
 	r := checker.CheckStream(t.Context(), "ram", &log, checker.Options{})
-	if r.Verdict != checker.Pass || r.Header.Settings["max_zero_bytes"] != strconv.Itoa(1<<30) {
+	if r.Verdict != checker.Pass || r.Header.Settings.MaxZeroBytes != 1<<30 {
 		t.Errorf("want a pass through ublk, got %+v", r)
 	}
 }

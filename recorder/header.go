@@ -2,15 +2,12 @@ package recorder
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"runtime"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/stampede/stampede/formats"
-	"github.com/stampede/stampede/internal/replaylog"
 	"github.com/stampede/stampede/recorder/internal/journal"
 )
 
@@ -19,7 +16,7 @@ func newHeader(o Options, s *subject, g geometry) formats.Header {
 	h := formats.Header{
 		Model: formats.ModelBlock, Contract: o.Contract, RunID: fmt.Sprintf("%016x", s.stamps.RunID()), Started: time.Now(),
 		Seed: o.Seed, Workload: o.Workload, Workers: o.Workers, Target: journal.Redact(o.Target), Fault: o.Fault,
-		Kernel: kernel(), Device: g.device(o), SnapshotHolds: o.SnapshotHolds, Settings: map[string]string{},
+		Kernel: kernel(), Device: g.device(o), SnapshotHolds: o.SnapshotHolds,
 	}
 	if h.Contract == "" {
 		if h.Contract = formats.Regular; o.builtIn() {
@@ -29,20 +26,16 @@ func newHeader(o Options, s *subject, g geometry) formats.Header {
 	for _, arg := range o.Command {
 		h.Command = append(h.Command, journal.Redact(arg))
 	}
-	number := func(n int64) string { return strconv.FormatInt(n, 10) }
-	for name, value := range map[string]string{
-		replaylog.SettingOffset: number(g.blocks.Block * g.blockBytes), replaylog.SettingLength: number(g.blocks.Count * g.blockBytes),
-		"ops": number(o.Ops), "duration": o.Duration.String(), "idle": o.Idle.String(),
-		"max_io_bytes": number(info.MaxIOBytes), "max_zero_bytes": number(info.MaxZeroBytes), "max_discard_bytes": number(info.MaxDiscardBytes),
-		"skip": strings.Join(o.Skip, ","), "base": o.Base, "snapshot_cmd": journal.Redact(o.SnapshotCommand), "reset_cmd": journal.Redact(o.ResetCommand),
-		// A guest's init sets it. The target's name then means nothing on the host.
-		"guest": os.Getenv("STAMPEDE_GUEST"),
-	} {
-		if value != "" && value != "0" && value != "0s" {
-			h.Settings[name] = value
-		}
+	h.Settings = formats.Settings{
+		OffsetBytes: g.blocks.Block * g.blockBytes, LengthBytes: g.blocks.Count * g.blockBytes, Ops: o.Ops, Duration: o.Duration, Idle: o.Idle,
+		MaxIOBytes: info.MaxIOBytes, MaxZeroBytes: info.MaxZeroBytes, MaxDiscardBytes: info.MaxDiscardBytes,
+		Skip: o.Skip, Base: o.Base, SnapshotCommand: journal.Redact(o.SnapshotCommand), ResetCommand: journal.Redact(o.ResetCommand),
+		// A guest's init sets it.
+		Guest: os.Getenv("STAMPEDE_GUEST") != "",
 	}
-	maps.Copy(h.Settings, info.Settings)
+	for key, text := range info.Settings {
+		h.Settings.Set(key, text)
+	}
 	s.plan.Announce(&h)
 	s.service.Announce(&h)
 	if o.Base != "" {

@@ -109,7 +109,7 @@ func TestSkippedCommandsAreNotSent(t *testing.T) {
 				t.Errorf("without %s, %d of %s were sent", skipped, n, name)
 			}
 		}
-		if !h.header.Device.WriteCache || h.header.Settings["skip"] != skipped {
+		if !h.header.Device.WriteCache || strings.Join(h.header.Settings.Skip, ",") != skipped {
 			t.Errorf("%+v", h.header)
 		}
 	}

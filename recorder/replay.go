@@ -8,7 +8,6 @@ import (
 	"io"
 	"math/bits"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/stampede/stampede/formats"
@@ -54,8 +53,7 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 	}
 
 	// A log that does not state its range is held to the target's as it is sent.
-	offset, _ := strconv.ParseInt(old.Settings[replaylog.SettingOffset], 10, 64)
-	length, _ := strconv.ParseInt(old.Settings[replaylog.SettingLength], 10, 64)
+	offset, length := old.Settings.OffsetBytes, old.Settings.LengthBytes
 	fits := func(g geometry) error {
 		if length >= blockBytes && !g.blocks.Holds(drive.Span{Block: offset / blockBytes, Count: length / blockBytes}) {
 			return fmt.Errorf("the log needs %d bytes from offset %d, but the target gives %d from offset %d",
@@ -106,7 +104,7 @@ func (o Options) withActionsOf(old formats.Header, rounds int) Options {
 	}
 	// A disk's own action comes after the user's commands, and has no text among the settings.
 	commands := old.Actions[formats.ActionCommand]
-	own := commands > 0 && old.Settings[fmt.Sprint("during_", commands)] == ""
+	own := commands > len(old.Settings.During)
 	o.During = o.During[:min(len(o.During), commands)]
 	o.Act = len(o.During) < commands && !o.external() && (own || o.Act)
 	return o
@@ -129,7 +127,7 @@ func (o Options) checkStandsFor(old formats.Header) error {
 		{offered < commands, fmt.Sprintf("it has commands under load, so give %d --during, in the same order", commands)},
 		{old.Has(formats.FeatureBase) && o.Base == "", "its volume started as a base, so give --base"},
 		{len(o.routes()) < len(old.Paths), fmt.Sprintf("it has %d paths, so give as many with --also or --via", len(old.Paths))},
-		{o.Storage == "" && (old.Has(formats.FeatureStorage) || old.Settings["storage"] != "" && o.Crashes > 0), "its server's storage had faults, so give --storage"},
+		{o.Storage == "" && (old.Has(formats.FeatureStorage) || old.Settings.Storage != "" && o.Crashes > 0), "its server's storage had faults, so give --storage"},
 		{o.Storage != "" && old.Has(formats.FeatureStorage) && len(o.StorageFaults) == 0, "its server's storage had errors, so give --storage-faults"},
 	} {
 		if rule.broken {

@@ -104,7 +104,7 @@ func TestNothingInALogChoosesATargetOrACommand(t *testing.T) {
 	touch := "touch " + victim
 	header := formats.Header{
 		Model: formats.ModelBlock, Target: victim, Fault: "lost-write:rate=1", Command: []string{"sh", "-c", touch}, Crashes: 1,
-		Settings: map[string]string{"server": touch, "crash_cmd": touch, "recover_cmd": touch},
+		Settings: formats.Settings{Server: touch, CrashCommand: touch, RecoverCommand: touch},
 	}
 	h, err := replayed(t, formats.NewEventReader(header, []formats.Event{
 		{Phase: formats.Call, Op: formats.Crash}, {Phase: formats.OK}, {ID: 1, Phase: formats.Call, Op: formats.Recover}, {ID: 1, Phase: formats.OK},

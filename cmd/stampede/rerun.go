@@ -76,7 +76,7 @@ func rerunCommands(root *cobra.Command, c checked, log string) (commands []check
 	if strings.HasPrefix(log, "-") {
 		log = "." + string(filepath.Separator) + log
 	}
-	if log != "" && h.Settings["witness"] == "" && len(given) > 0 {
+	if log != "" && h.Settings.Witness == "" && len(given) > 0 {
 		if c.Verdict != checker.Violation {
 			add("Send the same requests again", "replay", []string{log})
 		} else {
@@ -109,7 +109,7 @@ func recordingFlags(c checked, known ...*pflag.FlagSet) []givenFlag {
 			given = append(given, f)
 		}
 	}
-	add("vm", strconv.FormatBool(h.Settings["guest"] != ""), true)
+	add("vm", strconv.FormatBool(h.Settings.Guest), true)
 	if builtIn := h.Target == "mem" || h.Target == "ublk"; builtIn || len(h.Command) > 0 {
 		add("target", h.Target, false)
 		add("fault", h.Fault, false)

@@ -7,29 +7,14 @@
 package replaylog
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
-	"strconv"
 
 	"github.com/stampede/stampede/formats"
 )
 
 // NoteRound is the subject of the note that ends each round in a replay's log.
 const NoteRound = "round"
-
-// The settings that give the range of a run, which a replay must have room for.
-const (
-	SettingOffset = "offset_bytes"
-	SettingLength = "length_bytes"
-)
-
-const (
-	settingFrom      = "reduced_from"
-	settingRounds    = "rounds"
-	settingStride    = "round_stride_bytes"
-	settingUnpaced   = "unpaced"
-	settingNoRetries = "no_retries"
-)
 
 // MaxRounds bounds Recipe.Rounds.
 const MaxRounds = 1 << 14
@@ -50,31 +35,21 @@ type Recipe struct {
 
 // RecipeOf reads the Recipe in a header.
 func RecipeOf(h formats.Header) (Recipe, error) {
-	r := Recipe{From: h.Settings[settingFrom], Rounds: 1, Unpaced: h.Settings[settingUnpaced] == "true", NoRetries: h.Settings[settingNoRetries] == "true"}
-	var err error
-	if text, set := h.Settings[settingRounds]; set {
-		if r.Rounds, err = strconv.Atoi(text); err != nil || r.Rounds < 1 || r.Rounds > MaxRounds {
-			return r, fmt.Errorf("the log's setting %s must be from 1 to %d, and is %.40q", settingRounds, MaxRounds, text)
-		}
+	s := h.Settings
+	r := Recipe{From: s.ReducedFrom, Rounds: cmp.Or(s.Rounds, 1), StrideBytes: s.RoundStrideBytes, Unpaced: s.Unpaced, NoRetries: s.NoRetries}
+	if r.Rounds < 1 || r.Rounds > MaxRounds {
+		return r, fmt.Errorf("the log's setting rounds must be from 1 to %d, and is %d", MaxRounds, r.Rounds)
 	}
-	if text, set := h.Settings[settingStride]; set {
-		if r.StrideBytes, err = strconv.ParseInt(text, 10, 64); err != nil || r.StrideBytes < 0 || r.StrideBytes%max(h.Device.BlockBytes, 1) != 0 {
-			return r, fmt.Errorf("the log's setting %s must be a whole number of blocks, in bytes, and is %.40q", settingStride, text)
-		}
+	if r.StrideBytes < 0 || r.StrideBytes%max(h.Device.BlockBytes, 1) != 0 {
+		return r, fmt.Errorf("the log's setting round_stride_bytes must be a whole number of blocks, in bytes, and is %d", r.StrideBytes)
 	}
 	return r, nil
 }
 
 // Into returns h with r in place of any other Recipe.
 func (r Recipe) Into(h formats.Header) formats.Header {
-	settings := map[string]string{}
-	maps.Copy(settings, h.Settings)
-	settings[settingFrom], settings[settingRounds] = r.From, strconv.Itoa(r.Rounds)
-	settings[settingStride], settings[settingUnpaced] = strconv.FormatInt(r.StrideBytes, 10), strconv.FormatBool(r.Unpaced)
-	if delete(settings, settingNoRetries); r.NoRetries {
-		settings[settingNoRetries] = "true"
-	}
-	h.Settings = settings
+	s := &h.Settings
+	s.ReducedFrom, s.Rounds, s.RoundStrideBytes, s.Unpaced, s.NoRetries = r.From, r.Rounds, r.StrideBytes, r.Unpaced, r.NoRetries
 	return h
 }
 

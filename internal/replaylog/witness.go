@@ -3,7 +3,6 @@ package replaylog
 import (
 	"errors"
 	"io"
-	"strconv"
 	"time"
 
 	"github.com/stampede/stampede/formats"
@@ -19,9 +18,9 @@ const maxWitnessEvents = 1 << 12
 // RefuseWitness returns ErrWitness, or a Reader of the same events. It reads a little ahead in log.
 func RefuseWitness(log formats.Reader) (formats.Reader, error) {
 	h := log.Header()
-	if h.Settings["witness"] != "" {
+	if h.Settings.Witness != "" {
 		return nil, ErrWitness
-	} else if _, reduced := h.Settings[settingFrom]; reduced || h.RunID == "" || h.Workload == "" {
+	} else if h.Settings.ReducedFrom != "" || h.RunID == "" || h.Workload == "" {
 		return log, nil
 	}
 	ahead := &readAhead{Reader: log}
@@ -55,9 +54,7 @@ func isExcerpt(h formats.Header, events []formats.Event) bool {
 			stamps, newest = stamps+1, max(newest, e.Value)
 		}
 	}
-	plannedOps, _ := strconv.ParseUint(h.Settings["ops"], 10, 64)
-	plannedTime, _ := time.ParseDuration(h.Settings["duration"])
-	return calls < plannedOps/2 || lasted < plannedTime/2 || newest > stamps+uint64(max(h.Crashes*h.Workers, 0))
+	return int64(calls) < h.Settings.Ops/2 || lasted < h.Settings.Duration/2 || newest > stamps+uint64(max(h.Crashes*h.Workers, 0))
 }
 
 // readAhead gives the events that were taken from a Reader, and then the rest.

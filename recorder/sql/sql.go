@@ -128,10 +128,11 @@ func (r *run) header(plan action.Plan) formats.Header {
 	target := describeTarget(r.server.config)
 	h := formats.Header{
 		Model: formats.ModelCounter, RunID: r.id, Command: r.command(target),
-		Workload: r.workload(), Workers: r.Workers, Target: target, Settings: r.clients[0].facts(),
+		Workload: r.workload(), Workers: r.Workers, Target: target,
+		Settings: formats.Settings{Isolation: string(r.transactionLevel()), NotCommitted: len(r.NotCommitted) > 0, Facts: r.clients[0].facts()},
 	}
-	if h.Settings["isolation"] = string(r.transactionLevel()); r.Autocommit {
-		h.Settings["isolation"] = string(cmp.Or(r.server.level, "unknown"))
+	if r.Autocommit {
+		h.Settings.Isolation = string(cmp.Or(r.server.level, "unknown"))
 	}
 	plan.Announce(&h)
 	r.service.Announce(&h)

@@ -144,7 +144,7 @@ func TestEachRuleHasAPassAndAViolation(t *testing.T) {
 }
 
 func TestBelowSerializableOnlyOverlappingInsertsMayTie(t *testing.T) {
-	h := formats.Header{Model: formats.ModelCounter, Settings: map[string]string{"isolation": "repeatable-read"}}
+	h := formats.Header{Model: formats.ModelCounter, Settings: formats.Settings{Isolation: "repeatable-read"}}
 	r := decide(t, h, parse(t, "1-3 insert #1 =1\n2-4 insert #2 =1\n5-6 scan 1:1 2:1"))
 	if len(r.Findings)+len(r.Reasons) > 0 {
 		t.Errorf("got %v and %q", rulesOf(r), r.Reasons)
@@ -213,7 +213,7 @@ func TestManyIncrementsAreOneInAWitness(t *testing.T) {
 	for i := range 1000 {
 		fmt.Fprintf(&history, "%d-%d increment =%d\n", 2*i, 2*i+1, i+1)
 	}
-	h := formats.Header{Model: formats.ModelCounter, Settings: map[string]string{"synchronous_commit": "off"}}
+	h := formats.Header{Model: formats.ModelCounter, Settings: formats.Settings{Facts: map[string]string{"synchronous_commit": "off"}}}
 	r := decide(t, h, parse(t, history.String()+"3000-3001 read =990\n3002-3003 read =990"))
 	checkWitnesses(t, h, r)
 	f := r.Findings[0]

@@ -2,6 +2,7 @@ package counter
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -58,9 +59,9 @@ type callAmidFaults struct {
 }
 
 func newFaults(h formats.Header) *faults {
-	storage := h.Settings["storage_faults"]
+	storage := h.Settings.StorageFaults
 	return &faults{
-		throughout: strings.Contains(storage, "errors") || strings.Contains(storage, "full"),
+		throughout: slices.Contains(storage, "errors") || slices.Contains(storage, "full"),
 		open:       map[uint64]callAmidFaults{}, commandsRun: map[uint64]bool{}, servers: map[string]bool{},
 	}
 }

@@ -88,7 +88,7 @@ func TestInternalErrorsAreExcusedOnlyAroundAFault(t *testing.T) {
 		}
 	}
 	for faults, findings := range map[string]int{"power,delay": 1, "power,errors": 0, "full": 0} {
-		h := formats.Header{Model: formats.ModelCounter, Settings: map[string]string{"storage_faults": faults}}
+		h := formats.Header{Model: formats.ModelCounter, Settings: formats.Settings{StorageFaults: strings.Split(faults, ",")}}
 		if r := decide(t, h, parse(t, "1-2 read fail XX001")); len(r.Findings) != findings {
 			t.Errorf("under %s it breaks %v", faults, rulesOf(r))
 		}

@@ -1,7 +1,6 @@
 package counter
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/stampede/stampede/formats"
@@ -10,19 +9,19 @@ import (
 // hints name the settings of a run that would explain a finding without a bug in the server.
 func hints(broken rule, h formats.Header) []string {
 	var notes []string
-	isolation := h.Settings["isolation"]
+	isolation := h.Settings.Isolation
 	if (broken == lostUpdate || broken == lostWrite) && strings.Contains(h.Workload, "select-update") &&
 		(isolation == "read-committed" || isolation == "read-uncommitted") {
 		notes = append(notes, "PostgreSQL allows this at "+isolation+": to read and then write needs repeatable-read or a lock.")
 	}
 	if broken.isLoss() {
 		for _, name := range []string{"synchronous_commit", "fsync"} {
-			if h.Settings[name] == "off" {
+			if h.Settings.Facts[name] == "off" {
 				notes = append(notes, "The server had "+name+"=off, with which a crash may lose commits.")
 			}
 		}
 	}
-	if (broken == failedWriteCommitted || broken == failedInsertCommitted) && slices.Contains(h.Command, "--not-committed") {
+	if (broken == failedWriteCommitted || broken == failedInsertCommitted) && h.Settings.NotCommitted {
 		notes = append(notes, "This depends on --not-committed: check that those errors always mean a rollback, and give those that do not to --unknown.")
 	}
 	return notes

@@ -18,7 +18,7 @@ type failer interface {
 	Fatalf(format string, args ...any)
 }
 
-var serializable = formats.Header{Model: formats.ModelCounter, Settings: map[string]string{"isolation": "serializable"}}
+var serializable = formats.Header{Model: formats.ModelCounter, Settings: formats.Settings{Isolation: "serializable"}}
 
 var opNames = map[formats.Op]string{
 	formats.Read: "read", formats.Increment: "increment", formats.Insert: "insert", formats.Scan: "scan",

@@ -69,7 +69,7 @@ func newInserts(found *violations, h formats.Header, f *faults) *inserts {
 	return &inserts{
 		found:        found,
 		faults:       f,
-		serializable: strings.EqualFold(h.Settings["isolation"], "serializable"),
+		serializable: strings.EqualFold(h.Settings.Isolation, "serializable"),
 		generations:  map[uint64]*generation{},
 		open:         map[uint64]openInsertCall{},
 	}

@@ -26,7 +26,7 @@ type values struct {
 }
 
 func valuesOf(h formats.Header) values {
-	return values{blank: h.Model == formats.ModelKV, initial: cmp.Or(h.Settings["initial"], "nil")}
+	return values{blank: h.Model == formats.ModelKV, initial: cmp.Or(h.Settings.Initial, "nil")}
 }
 
 // content is the form in which values are compared, and appended if the key has appends.

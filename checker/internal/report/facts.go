@@ -61,8 +61,9 @@ func facts(h formats.Header, largest map[formats.Op]uint32) []pair {
 	add("Seed", fmt.Sprint(h.Seed))
 	add("Kernel", h.Kernel)
 	add("Run", h.RunID)
-	for _, key := range firstFew(slices.Sorted(maps.Keys(h.Settings))) {
-		label, text := cmp.Or(settingLabels[key], key), name(h.Settings[key])
+	settings := h.Settings.Texts()
+	for _, key := range firstFew(slices.Sorted(maps.Keys(settings))) {
+		label, text := cmp.Or(settingLabels[key], key), name(settings[key])
 		if bytes, err := strconv.ParseInt(text, 10, 64); err == nil && strings.HasSuffix(key, "_bytes") {
 			text = describe.Size(bytes)
 		}

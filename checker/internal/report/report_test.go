@@ -85,14 +85,14 @@ func resultOf(text string, n int) result.Result {
 	r := result.Result{
 		Log: text, Verdict: result.Violation, Model: formats.Model(text), Contract: formats.Contract(text), Engine: text, Linearizable: text,
 		Reasons: texts, NotTested: texts, Evidence: slices.Repeat([]result.Figure{{Label: text}}, n),
-		Header: formats.Header{Command: texts, Paths: texts, Target: text, Fault: text, Kernel: text, Workload: text, RunID: text, Settings: map[string]string{}},
+		Header: formats.Header{Command: texts, Paths: texts, Target: text, Fault: text, Kernel: text, Workload: text, RunID: text},
 		Findings: slices.Repeat([]result.Finding{{
 			Rule: text, Summary: text, Damage: text, Suspects: slices.Repeat([]formats.Operation{op}, n),
 			Notes: texts, Picture: text, Page: []byte(text), Witness: slices.Repeat([]formats.Operation{op}, n),
 		}}, n),
 	}
 	for i := range n {
-		r.Header.Settings[fmt.Sprint(i, text)] = text
+		r.Header.Settings.Set(fmt.Sprint(i, text), text)
 	}
 	return r
 }

@@ -39,7 +39,7 @@ func TestAPassShowsOnlyWhatWasTouchedAndSent(t *testing.T) {
 	r := result.Result{Verdict: result.Pass, Model: formats.ModelBlock, Header: formats.Header{
 		Model: formats.ModelBlock, Device: formats.Device{BlockBytes: 4096, SizeBytes: 8 << 30},
 		Features: []formats.Feature{formats.FeatureExtents},
-		Settings: map[string]string{"max_io_bytes": "33554432", "max_discard_bytes": "1073741824"},
+		Settings: formats.Settings{MaxIOBytes: 32 << 20, MaxDiscardBytes: 1 << 30},
 	}}
 	// Every square gets the same 256 KiB written and read, and all of the device is looked up in the allocation map.
 	var ops []formats.Operation

@@ -51,7 +51,7 @@ func Source(run reducer.Run, rule string, o checker.Options) ([]byte, error) {
 	}
 	h := run.Header
 	f := facts{
-		Rule: rule, Target: h.Target, Server: h.Settings["server"], Requests: len(requests), Stride: run.Stride(0),
+		Rule: rule, Target: h.Target, Server: h.Settings.Server, Requests: len(requests), Stride: run.Stride(0),
 		ChecksRest: !o.AllowUnstable, ChecksUnwritten: !o.AllowUnzeroed,
 	}
 	var (

@@ -12,13 +12,11 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/internal/reduce"
-	"github.com/stampede/stampede/internal/replaylog"
 )
 
 // Options describe a reduction.
@@ -85,7 +83,7 @@ func Reduce(ctx context.Context, log formats.Reader, f checker.Finding, o Option
 		return nil, err
 	}
 	r := &reducer{o: o, rule: f.Rule, from: cmp.Or(run.Header.RunID, "unknown"), effort: 1, perRequest: 50 * time.Microsecond}
-	r.roomBytes, _ = strconv.ParseInt(run.Header.Settings[replaylog.SettingLength], 10, 64)
+	r.roomBytes = run.Header.Settings.LengthBytes
 	work, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	r.stop = stop

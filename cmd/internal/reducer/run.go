@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math/bits"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/stampede/stampede/formats"
@@ -32,8 +31,7 @@ func (r Run) Encode() ([]byte, error) {
 		planned.Add(&r.Ops[i].Call)
 	}
 	h, all := r.Recipe.Into(planned.Into(r.Header)), hull(r.Ops)
-	h.Settings[replaylog.SettingOffset] = strconv.FormatInt(all.start*r.blockBytes(), 10)
-	h.Settings[replaylog.SettingLength] = strconv.FormatInt(all.count()*r.blockBytes(), 10)
+	h.Settings.OffsetBytes, h.Settings.LengthBytes = all.start*r.blockBytes(), all.count()*r.blockBytes()
 	var log bytes.Buffer
 	w, err := formats.NewLogWriter(&log, h)
 	if err != nil {

@@ -65,17 +65,10 @@ func (o Options) faults() (storage.Faults, error) {
 
 // Announce enters the commands and the storage in a log's header.
 func (s *Service) Announce(h *formats.Header) {
-	settings := map[string]string{"server": s.o.Server, "crash_cmd": s.o.CrashCommand, "recover_cmd": s.o.RecoverCommand}
-	for i, command := range s.o.During {
-		settings[fmt.Sprint("during_", i+1)] = command
-	}
-	if s.o.AllowServed {
-		settings["allow_served"] = "true"
-	}
-	for name, value := range settings {
-		if value != "" {
-			h.Settings[name] = journal.Redact(value)
-		}
+	h.Settings.Server, h.Settings.AllowServed = journal.Redact(s.o.Server), s.o.AllowServed
+	h.Settings.CrashCommand, h.Settings.RecoverCommand = journal.Redact(s.o.CrashCommand), journal.Redact(s.o.RecoverCommand)
+	for _, command := range s.o.During {
+		h.Settings.During = append(h.Settings.During, journal.Redact(command))
 	}
 	s.store.announce(h)
 }

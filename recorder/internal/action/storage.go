@@ -56,7 +56,10 @@ func (s *store) announce(h *formats.Header) {
 	if s.folder == "" {
 		return
 	}
-	h.Settings["storage"], h.Settings["storage_faults"] = s.folder, s.faults.String()
+	h.Settings.Storage = s.folder
+	for _, fault := range s.faults {
+		h.Settings.StorageFaults = append(h.Settings.StorageFaults, string(fault))
+	}
 	if s.faults.Fail() {
 		require(h, formats.FeatureStorage)
 		if h.Model != formats.ModelBlock {

@@ -28,7 +28,7 @@ func (b *Builder) notes(ctx context.Context, p *proof, rule contract.Rule) ([]st
 		"mirrors such as RAID 1 may do this after overlapping writes; --allow-unstable waives the rule")
 	note(rule == contract.Corrupt && p.Piece.Content == formats.Garbage && h.Device.Used && !h.Has(formats.FeatureBase) && !p.Initial.Exists && p.holds(p.newest),
 		"this may be what the device held before the run, which would make it a lost write")
-	note(rule == contract.NotDurable && !h.Device.WriteCache && h.Settings["flush"] == "none",
+	note(rule == contract.NotDurable && !h.Device.WriteCache && h.Settings.NoFlush,
 		"the server offers no flush. Linux takes that to mean that every acknowledged write is durable, and so does this finding, but the NBD protocol itself promises less")
 	note(rule == contract.SnapshotLost && h.SnapshotHolds == formats.HoldsAcknowledged && h.Device.WriteCache && p.Floor != p.Durable,
 		"the write was acknowledged, but not known to be flushed; under --snapshot-holds flushed a snapshot need not hold such a write")

@@ -1,0 +1,194 @@
+package formats
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Settings say how a run was set up. They are stored as one JSON object of strings, under the keys in
+// the tags, without the zero values. A list is joined by commas, and a key that ends in _ is a prefix:
+// of a number from 1 for a list, and of a name for a map.
+type Settings struct {
+	// Plan names the plan that the run came from, and Variables are the values that it was given.
+	Plan      string            `setting:"plan"`
+	Variables map[string]string `setting:"var_"`
+
+	// OffsetBytes and LengthBytes are the range of the target that the run was allowed.
+	OffsetBytes int64 `setting:"offset_bytes"`
+	LengthBytes int64 `setting:"length_bytes"`
+	// Ops and Duration are the planned length of the run.
+	Ops      int64         `setting:"ops"`
+	Duration time.Duration `setting:"duration"`
+	Idle     time.Duration `setting:"idle"`
+	// Skip lists what the workload was told to leave out.
+	Skip []string `setting:"skip"`
+	// IO is "direct" or "buffered", for a file or a device.
+	IO   string `setting:"io"`
+	Base string `setting:"base"`
+
+	// The target's limits are 0 for a command that it does not offer. MaxIOBytes is 0 if none is known.
+	MaxIOBytes      int64 `setting:"max_io_bytes"`
+	MaxZeroBytes    int64 `setting:"max_zero_bytes"`
+	MaxDiscardBytes int64 `setting:"max_discard_bytes"`
+	// NoFlush says that an NBD server offered no flush.
+	NoFlush bool `setting:"flush=none"`
+
+	// KeepCommands says that the commands are whole. Otherwise each may be only its program's name.
+	KeepCommands    bool     `setting:"keep_commands"`
+	Server          string   `setting:"server"`
+	CrashCommand    string   `setting:"crash_cmd"`
+	RecoverCommand  string   `setting:"recover_cmd"`
+	SnapshotCommand string   `setting:"snapshot_cmd"`
+	ResetCommand    string   `setting:"reset_cmd"`
+	SetupCommand    string   `setting:"setup_cmd"`
+	During          []string `setting:"during_"`
+	AllowServed     bool     `setting:"allow_served"`
+
+	// Storage is the folder under the server. StorageFaults are those of that folder, or of the guest's disks.
+	Storage       string   `setting:"storage"`
+	StorageFaults []string `setting:"storage_faults"`
+	// Guest says that the requests were made in a guest, so the target's name means nothing on the host.
+	Guest bool `setting:"guest"`
+	// DiskBytes has the size of each of the guest's disks.
+	DiskBytes []int64 `setting:"disks"`
+	// Links are each LISTEN=UPSTREAM.
+	Links      []string `setting:"link_"`
+	LinkFaults []string `setting:"link_faults"`
+
+	// Isolation is the level of a SQL run's transactions.
+	Isolation string `setting:"isolation"`
+	// NotCommitted says that the user named errors that always mean a rollback.
+	NotCommitted bool `setting:"not_committed"`
+	// Initial is the first value of every register, as EDN text.
+	Initial string `setting:"initial"`
+
+	// Witness names the rule of which the log is a witness. Such a log is not replayed.
+	Witness string `setting:"witness"`
+	// ReducedFrom is the ID of the run of which the log is a reduced run. The fields after it say how that is replayed.
+	ReducedFrom      string `setting:"reduced_from"`
+	Rounds           int    `setting:"rounds"`
+	RoundStrideBytes int64  `setting:"round_stride_bytes"`
+	Unpaced          bool   `setting:"unpaced"`
+	NoRetries        bool   `setting:"no_retries"`
+
+	// Facts are only ever shown: what a server said of itself, and every stored text that no field can hold.
+	Facts map[string]string
+}
+
+// Set enters one stored text: in the field that has its key, or else among the Facts.
+func (s *Settings) Set(key, text string) {
+	for field, value := range reflect.ValueOf(s).Elem().Fields() {
+		if tag := field.Tag.Get("setting"); tag != "" && parseSetting(tag, key, text, value.Addr().Interface()) {
+			return
+		}
+	}
+	if s.Facts == nil {
+		s.Facts = map[string]string{}
+	}
+	s.Facts[key] = text
+}
+
+// parseSetting stores text through the pointer field, and reports whether key and text were that field's.
+func parseSetting(tag, key, text string, field any) bool {
+	if strings.HasSuffix(tag, "_") {
+		name, ok := strings.CutPrefix(key, tag)
+		return ok && parseMember(name, text, field)
+	}
+	name, word, _ := strings.Cut(tag, "=")
+	if strings.ToLower(key) != name {
+		return false
+	}
+	switch field := field.(type) {
+	case *string:
+		*field = text
+		return true
+	case *bool:
+		*field = text == cmp.Or(word, "true")
+		return *field || text == "false"
+	case *[]string:
+		*field = strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
+		return true
+	case *time.Duration:
+		var err error
+		*field, err = time.ParseDuration(text)
+		return err == nil
+	case *[]int64:
+		var sizes []int64
+		if json.Unmarshal([]byte("["+text+"]"), &sizes) != nil {
+			return false
+		}
+		*field = sizes
+		return true
+	}
+	return json.Unmarshal([]byte(text), field) == nil
+}
+
+func parseMember(name, text string, field any) bool {
+	switch field := field.(type) {
+	case *[]string:
+		if name != strconv.Itoa(len(*field)+1) {
+			return false
+		}
+		*field = append(*field, text)
+	case *map[string]string:
+		if *field == nil {
+			*field = map[string]string{}
+		}
+		(*field)[name] = text
+	}
+	return true
+}
+
+// Texts returns the stored form.
+func (s Settings) Texts() map[string]string {
+	texts := map[string]string{}
+	maps.Copy(texts, s.Facts)
+	for field, value := range reflect.ValueOf(s).Fields() {
+		key, word, _ := strings.Cut(field.Tag.Get("setting"), "=")
+		switch {
+		case key == "" || value.IsZero():
+		case value.Kind() == reflect.Map:
+			for name, text := range value.Seq2() {
+				texts[key+name.String()] = text.String()
+			}
+		case value.Kind() == reflect.Slice:
+			for i, item := range value.Seq2() {
+				if strings.HasSuffix(key, "_") {
+					texts[fmt.Sprint(key, i.Int()+1)] = item.String()
+				} else if i.Int() == 0 {
+					texts[key] = fmt.Sprint(item)
+				} else {
+					texts[key] += "," + fmt.Sprint(item)
+				}
+			}
+		default:
+			texts[key] = cmp.Or(word, fmt.Sprint(value))
+		}
+	}
+	return texts
+}
+
+// MarshalJSON writes the stored form.
+func (s Settings) MarshalJSON() ([]byte, error) { return json.Marshal(s.Texts()) }
+
+// UnmarshalJSON reads the stored form.
+func (s *Settings) UnmarshalJSON(data []byte) error {
+	var texts map[string]string
+	if err := json.Unmarshal(data, &texts); err != nil {
+		return err
+	}
+	*s = Settings{}
+	// In this order during_9 comes before during_10.
+	shorterFirst := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+	for _, key := range slices.SortedFunc(maps.Keys(texts), shorterFirst) {
+		s.Set(key, texts[key])
+	}
+	return nil
+}
