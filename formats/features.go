@@ -11,6 +11,13 @@ var knownFeatures = []Feature{FeatureActions, FeatureSnapshots, FeaturePaths, Fe
 // Has reports whether the log announces f.
 func (h Header) Has(f Feature) bool { return slices.Contains(h.Features, f) }
 
+// Require announces f, unless the log does already.
+func (h *Header) Require(f Feature) {
+	if !h.Has(f) {
+		h.Features = append(h.Features, f)
+	}
+}
+
 func (h Header) checkFeatures() error {
 	for _, f := range h.Features {
 		if !slices.Contains(knownFeatures, f) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -18,7 +17,6 @@ import (
 	"github.com/stampede/stampede/recorder/internal/device/address"
 	"github.com/stampede/stampede/recorder/internal/disk"
 	"github.com/stampede/stampede/recorder/internal/drive"
-	"github.com/stampede/stampede/recorder/internal/server"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/target"
 	"github.com/stampede/stampede/recorder/internal/volume"
@@ -81,7 +79,7 @@ func (s *subject) prepareExternal(o Options, log io.Writer) {
 	if len(x.Routes) > 1 {
 		x.Options.ShareKey = s.stamps.RunID()
 	}
-	s.Target, s.service = x, action.NewService(o.service(), x.Front())
+	s.Target, s.service = x, action.NewService(o.service(), x.Front(), action.Host{})
 	s.plan = s.service.Plan()
 	s.plan.Spread(s.service.Snapshot(o.SnapshotCommand, x.KeepSnapshot), o.Snapshots)
 }
@@ -115,7 +113,7 @@ func (s *subject) prepareLocal(o Options, blockBytes int64) (err error) {
 		crasher, actor, snapshotter, act = s.builtIn, builtInDisk{s.builtIn}, s.builtIn, "migration"
 	}
 	s.closers = append(s.closers, local)
-	s.Target, s.service = local, action.NewService(o.service(), action.Front{Name: "the disk", Hopeless: func(error) bool { return true }})
+	s.Target, s.service = local, action.NewService(o.service(), action.Front{Name: "the disk", Fatal: func(error) bool { return true }}, action.Host{})
 	s.plan = s.service.Plan()
 	if o.Crashes > 0 {
 		s.plan.Spread(target.Crash(crasher.Crash, crasher.Recover), o.Crashes)
@@ -166,10 +164,8 @@ func spared(o Options, log io.Writer) []device.Spared {
 
 // start brings the target up, and opens every path to it.
 func (s *subject) start(ctx context.Context, o Options) (paths []volume.Path, err error) {
-	if o.ResetCommand != "" {
-		if err := server.Run(o.ResetCommand, o.StartTimeout); err != nil {
-			return nil, fmt.Errorf("--reset-cmd: %w", err)
-		}
+	if err := s.service.Prepare(ctx, o.ResetCommand); err != nil {
+		return nil, err
 	}
 	// The agents come first, since it is they who see whether an older server is in the way.
 	if x, external := s.Target.(*target.External); external {

@@ -42,7 +42,7 @@ func (r *run) drive(ctx context.Context, plan action.Plan, j *journal.Journal) (
 	defer progress.Show(r.Progress, r.Ops, r.Duration, w.attempts.Load)()
 	blocked := w.play(running, plan)
 
-	l.runner.Spare()
+	l.runner.Pause()
 	l.runner.Wait()
 	// The run's server may yet exit, on a command's signal or an error of its storage, and must then be started again.
 	if r.Server != "" && l.runner.Excused() {

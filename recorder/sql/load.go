@@ -2,6 +2,8 @@ package sql
 
 import (
 	"context"
+	"errors"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -13,22 +15,29 @@ import (
 
 // front is the server as an action.Service sees it. One that is starting, or is a standby, does not count as there.
 func (s *server) front() action.Front {
-	name := describeTarget(s.config)
-	answers := func(ctx context.Context) bool {
+	answers := func(ctx context.Context) error {
 		probe := session{server: s}
 		defer probe.close()
-		return probe.connect(ctx) == nil
+		return probe.connect(ctx)
 	}
 	return action.Front{
-		Name: name, Answers: answers,
-		Served: func(ctx context.Context) string {
-			if answers(ctx) {
-				return name
+		Name: describeTarget(s.config),
+		Answers: func(ctx context.Context) (bool, error) {
+			// The host of a server that was killed may have gone with it.
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			return answers(ctx) == nil, nil
+		},
+		Served: func(ctx context.Context) (bool, error) {
+			err := answers(ctx)
+			if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+				return false, errors.New("it neither answered nor refused in time")
 			}
-			return ""
+			// One that has no connection to spare is there all the same.
+			return err == nil || inClass(err, "53"), nil
 		},
 		// A wrong user, password or setting.
-		Hopeless: func(err error) bool { return inClass(err, "28", undefinedObject) },
+		Fatal: func(err error) bool { return inClass(err, "28", undefinedObject) },
 	}
 }
 

@@ -39,7 +39,7 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 		return err
 	}
 	id := rand.Uint64()
-	r := &run{Options: o, server: server, id: fmt.Sprintf("%016x", id), service: action.NewService(o.service(id), server.front())}
+	r := &run{Options: o, server: server, id: fmt.Sprintf("%016x", id), service: action.NewService(o.service(id), server.front(), action.Host{})}
 	sql := newStatements(r.id, o)
 	for i := range o.Workers {
 		r.clients = append(r.clients, &client{session: session{server: server}, number: uint32(i), sql: sql})
@@ -66,7 +66,7 @@ type run struct {
 func (r *run) connect(ctx context.Context) error {
 	first := r.clients[0]
 	if r.Server != "" {
-		if err := r.service.Start(ctx, first.connect); r.server.front().Hopeless(err) {
+		if err := r.service.Start(ctx, first.connect); r.server.front().Fatal(err) {
 			return r.server.explainConnect(err)
 		} else if err != nil {
 			return errors.New(r.server.password.mask(err.Error()))

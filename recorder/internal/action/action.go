@@ -92,15 +92,9 @@ func (p Plan) Announce(h *formats.Header) {
 		h.Actions[a.Kind]++
 	}
 	if len(h.Actions) > 0 || h.Crashes > 0 && h.Model != formats.ModelBlock {
-		require(h, formats.FeatureActions)
+		h.Require(formats.FeatureActions)
 	}
 	if h.Actions[formats.ActionSnapshot] > 0 {
-		require(h, formats.FeatureSnapshots)
-	}
-}
-
-func require(h *formats.Header, f formats.Feature) {
-	if !slices.Contains(h.Features, f) {
-		h.Features = append(h.Features, f)
+		h.Require(formats.FeatureSnapshots)
 	}
 }

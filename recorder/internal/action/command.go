@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/journal"
@@ -44,5 +45,22 @@ func (s *Service) output(ctx context.Context, line string, env ...string) (lastL
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), s.o.Timeout,
 		fmt.Errorf("the command did not end within %v (--start-timeout)", s.o.Timeout))
 	defer cancel()
-	return server.Output(ctx, line, env...)
+	p, err := s.start(line, env...)
+	if err != nil {
+		return "", err
+	}
+	defer p.Release()
+	return p.Wait(ctx)
+}
+
+// run runs a command to its end, unless there is none.
+func (s *Service) run(ctx context.Context, line string) (err error) {
+	if line != "" {
+		_, err = s.output(ctx, line)
+	}
+	return err
+}
+
+func (s *Service) start(line string, env ...string) (*server.Process, error) {
+	return server.Start(s.host.Shell, line, slices.Concat(s.host.Env, env)...)
 }

@@ -3,75 +3,63 @@ package action
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/stampede/stampede/recorder/internal/server"
+	"github.com/stampede/stampede/recorder/internal/fault"
 )
 
 // exitGrace is how long a server gets to end after a crash command that did not wait for it.
 const exitGrace = time.Second
 
-// crash runs the user's command, or else kills the server.
+// crash runs the user's command, or else kills the server, or cuts the power.
 func (s *Service) crash() *Action {
-	if s.o.CrashCommand == "" {
-		a := s.kill()
-		a.Recover = s.runRecoverCommand
-		return a
-	}
-	if s.store.folder != "" && s.store.faults.Cut() {
-		return s.commandAndCut()
+	if s.o.CrashCommand == "" || s.host.Power != nil || s.faults.CutsPower() {
+		return s.kill(s.o.CrashCommand)
 	}
 	return &Action{
 		Kind: Crash,
-		Run:  func(context.Context, int) error { return server.Run(s.o.CrashCommand, s.o.Timeout) },
+		Run:  func(ctx context.Context, _ int) error { return s.run(ctx, s.o.CrashCommand) },
 		Settle: func() (bool, error) {
 			p := s.process.Load()
 			return p != nil && p.AwaitEnd(exitGrace) && !s.o.AllowServed, nil
 		},
-		Recover: s.runRecoverCommand,
+		Recover: func() error { return s.run(context.Background(), s.o.RecoverCommand) },
 	}
 }
 
-// commandAndCut leaves nothing of the server, whatever the user's command does, since nothing outlives a power cut.
-func (s *Service) commandAndCut() *Action {
-	a := s.kill()
-	kill := a.Run
-	a.Run = func(ctx context.Context, number int) error {
-		if err := s.store.fence(); err != nil {
-			return err
-		}
-		return errors.Join(server.Run(s.o.CrashCommand, s.o.Timeout), kill(ctx, number))
-	}
-	a.Recover = s.runRecoverCommand
-	return a
-}
-
-// kill is the crash that needs no command of the user's, and a power cut if the storage has those.
-func (s *Service) kill() *Action {
+// kill leaves nothing of the server, whatever the user's command does, which may be empty.
+// It is a power cut for the sources that have those, and for a machine with a switch.
+func (s *Service) kill(command string) *Action {
 	dead := false
 	return &Action{
 		Kind:   Crash,
-		Before: s.store.falter,
-		Run: func(context.Context, int) error {
-			err := s.store.fence()
+		Before: func() { _ = s.faults.Cut(fault.LeadUp) }, // the fence fails too, and is reported
+		Run: func(ctx context.Context, _ int) error {
+			if s.host.Power != nil {
+				// A command cannot start on a machine whose disks have stopped.
+				err := s.run(ctx, command)
+				dead = true
+				return errors.Join(err, s.faults.Cut(fault.Fence), s.powerOff())
+			}
+			err := errors.Join(s.faults.Cut(fault.Fence), s.run(ctx, command))
 			dead = s.process.Load().Kill()
 			return err
 		},
 		Settle: func() (bool, error) {
-			if s.answers() {
-				return false, fmt.Errorf("%s still answers after SIGKILL to all of the server's processes, so nothing crashed; "+
-					"give --crash-cmd, or --allow-served if a front end answers for it", s.front.Name)
+			if s.host.Power != nil {
+				return dead, s.faults.Cut(fault.Drop)
 			}
-			return dead && !s.o.AllowServed, s.store.cut()
+			if err := s.checkSilent("after SIGKILL to all of the server's processes, so nothing crashed; give --crash-cmd, or"); err != nil {
+				return false, err
+			}
+			return dead && !s.o.AllowServed, s.faults.Cut(fault.Drop)
 		},
-		Recover: func() error { return nil },
+		Recover: func() error {
+			ctx := context.Background()
+			if err := s.powerOn(ctx); err != nil {
+				return err
+			}
+			return s.run(ctx, s.o.RecoverCommand)
+		},
 	}
-}
-
-func (s *Service) runRecoverCommand() error {
-	if s.o.RecoverCommand == "" {
-		return nil
-	}
-	return server.Run(s.o.RecoverCommand, s.o.Timeout)
 }

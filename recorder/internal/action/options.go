@@ -70,7 +70,7 @@ func (s *Service) Announce(h *formats.Header) {
 	for _, command := range s.o.During {
 		h.Settings.During = append(h.Settings.During, journal.Redact(command))
 	}
-	s.store.announce(h)
+	s.faults.Announce(h)
 }
 
 // Plan holds the crashes, restarts and commands that the Options ask for.

@@ -19,14 +19,10 @@ func (s *Service) restart() *Action {
 		},
 		Drains: true,
 		Settle: func() (bool, error) {
-			switch {
-			case !s.process.Load().AwaitEnd(s.o.Timeout):
+			if !s.process.Load().AwaitEnd(s.o.Timeout) {
 				return false, fmt.Errorf("the server had not exited %v after SIGTERM (--start-timeout)", s.o.Timeout)
-			case s.answers():
-				return false, fmt.Errorf("%s still answers after the server has exited, so nothing was restarted; "+
-					"give --allow-served if a front end answers for it", s.front.Name)
 			}
-			return !s.o.AllowServed, nil
+			return !s.o.AllowServed, s.checkSilent("after the server has exited, so nothing was restarted; give")
 		},
 		Recover: func() error { return nil },
 	}

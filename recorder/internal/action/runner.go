@@ -67,13 +67,13 @@ type Runner struct {
 	closing  sync.Once
 }
 
-// NewRunner watches the server, and lets its storage fail, until Close. The end of ctx stops any wait for the target.
+// NewRunner watches the server, and arms the faults below it, until Close. The end of ctx stops any wait for the target.
 func NewRunner(ctx context.Context, c Config) *Runner {
 	r := &Runner{Config: c, ctx: ctx, wake: make(chan struct{}, 1)}
 	r.completed.Store(&map[formats.ActionKind]int{})
 	watch, cancel := context.WithCancel(ctx)
 	r.unwatch = cancel
-	c.Service.store.spare(-1)
+	c.Service.faults.Begin()
 	r.watching.Go(func() { r.watch(watch) })
 	return r
 }
@@ -87,7 +87,7 @@ func (r *Runner) Begin(a *Action) {
 	// An error would spoil a snapshot, or the last flush of a server that stops cleanly.
 	resume := func() {}
 	if a.Kind == formats.ActionRestart || a.Kind == formats.ActionSnapshot {
-		resume = r.Spare()
+		resume = r.Pause()
 		r.outwaitErrors()
 	}
 	r.reviveIfLost()
@@ -135,11 +135,8 @@ func (r *Runner) Completed(kind formats.ActionKind) int { return (*r.completed.L
 // Commanded reports whether any action has run under load, which may have changed the target in ways of its own.
 func (r *Runner) Commanded() bool { return r.underLoad.Load() || r.ranUntil.Load() != nil }
 
-// Spare switches off the errors of the storage, until the function that it returns is called.
-func (r *Runner) Spare() (resume func()) {
-	r.Service.store.spare(1)
-	return sync.OnceFunc(func() { r.Service.store.spare(-1) })
-}
+// Pause injects no error until the function that it returns is called.
+func (r *Runner) Pause() (resume func()) { return r.Service.faults.Pause() }
 
 // Wait returns when no action is running, and the target is back or the run aborted.
 func (r *Runner) Wait() {
@@ -150,22 +147,22 @@ func (r *Runner) Wait() {
 	r.reviveIfLost()
 }
 
-// Close waits as Wait does, and stops watching. The storage has no errors from then on.
+// Close waits as Wait does, and stops watching. No error is injected from then on.
 func (r *Runner) Close() {
 	r.closing.Do(func() {
-		r.Spare()
+		r.Pause()
 		r.Wait()
 		r.unwatch()
 		r.watching.Wait()
-		r.logStorage()
-		if err := r.Service.store.checkUsed(); err != nil && r.ctx.Err() == nil {
+		r.logFaults()
+		if err := r.Service.faults.Unused(); err != nil && r.ctx.Err() == nil {
 			r.Abort(err)
 		}
 	})
 }
 
-func (r *Runner) logStorage() {
-	if err := r.Service.store.log(r.Journal); err != nil {
+func (r *Runner) logFaults() {
+	if err := r.Service.faults.Log(r.Journal); err != nil {
 		r.Abort(err)
 	}
 }
@@ -191,13 +188,13 @@ func (r *Runner) interrupt(a *Action, number int) error {
 
 // complete is the rest of an action, once its Run has ended with err and the Load is disconnected.
 func (r *Runner) complete(a *Action, id uint64, fenced bool, cutOff []formats.Event, err error) error {
-	defer r.Spare()()
+	defer r.Pause()()
 	r.lost.Store(false)
 	dead := false
 	if err == nil && a.Settle != nil {
 		dead, err = a.Settle()
 	}
-	r.logStorage()
+	r.logFaults()
 	// A kernel that holds on to requests may send them again to the next server.
 	fenced = fenced && dead
 	if a.Kind == Crash {

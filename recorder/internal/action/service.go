@@ -4,64 +4,127 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/stampede/stampede/recorder/internal/fault"
 	"github.com/stampede/stampede/recorder/internal/server"
+	"github.com/stampede/stampede/recorder/internal/storage"
 )
 
-const (
-	retryEvery = 10 * time.Millisecond
-	// probeTimeout bounds the look at whether the target answers.
-	probeTimeout = time.Second
-)
+const retryEvery = 10 * time.Millisecond
 
 // Front is the target as its clients find it. Any of the functions may be nil.
 type Front struct {
 	// Name is for messages, and holds no password.
 	Name string
-	// Served names an address that some process demonstrably serves, or is empty.
-	Served func(ctx context.Context) string
-	// Answers reports whether the target can be read.
-	Answers func(ctx context.Context) bool
+	// Served reports whether some process demonstrably serves the target, and Answers
+	// whether it can be read. Either fails if it cannot tell: a timeout is never a no.
+	Served, Answers func(ctx context.Context) (bool, error)
 	// ClearRemains removes what a dead server leaves that would keep the next from starting.
 	ClearRemains func() error
-	// Hopeless reports whether an error of connecting will not pass by waiting.
-	Hopeless func(error) bool
+	// Fatal reports whether an error of connecting will not pass by waiting.
+	Fatal func(error) bool
 }
 
-// Service is the life of the user's server, and of the storage under it. It
+// Host is where the commands run, and what the target stands on. The zero Host is this machine.
+type Host struct {
+	// Shell starts every command.
+	Shell server.Shell
+	// Env is added to the environment of every command, as NAME=VALUE.
+	Env []string
+	// Power, if set, makes every crash a power cut of the whole machine, with or without a server.
+	Power Power
+	// Mount returns the source for the folder of --storage, not yet open.
+	Mount func(storage.Options) fault.Source
+	// Faults are the sources besides the folder of --storage.
+	Faults []fault.Source
+}
+
+// Power is the switch of a machine.
+type Power interface {
+	// On boots the machine and sets it up. The Service calls it in Prepare, and after each Off.
+	On(ctx context.Context) error
+	// Off returns when nothing of the machine runs. Every Await of its jobs must then fail.
+	Off() error
+}
+
+// Service is the life of the user's server, and of what it stands on. It
 // never connects by itself. A run without a server has one too, which only
 // runs commands and waits.
 type Service struct {
-	o       Options
-	front   Front
+	o      Options
+	front  Front
+	host   Host
+	faults *fault.Set
+	// process is nil until the server starts, and while its machine is off.
 	process atomic.Pointer[server.Process]
-	store   store
 }
 
 // NewService touches nothing yet.
-func NewService(o Options, f Front) *Service {
-	faults, _ := o.faults() // Check has reported any error.
-	// Errors are spared until a Runner begins.
-	return &Service{o: o, front: f, store: store{folder: o.Storage, faults: faults, sectorBytes: minSectorBytes, spares: 1, dealt: map[string]int64{}}}
+func NewService(o Options, f Front, h Host) *Service {
+	if h.Shell == nil {
+		h.Shell = server.Local{}
+	}
+	if h.Mount == nil {
+		h.Mount = func(o storage.Options) fault.Source { return storage.NewSource(o) }
+	}
+	sources := slices.Clip(h.Faults)
+	if o.Storage != "" {
+		faults, _ := o.faults() // Check has reported any error.
+		sources = append(sources, h.Mount(storage.Options{Folder: o.Storage, Faults: faults, Seed: o.Seed, Outputs: o.Outputs}))
+	}
+	return &Service{o: o, front: f, host: h, faults: fault.NewSet(sources...)}
 }
 
-// Start mounts the storage and starts the server, if there is one, and tries connect until it succeeds.
+// Prepare comes first. It switches the machine on, and makes a fresh volume with the command, if there is one.
+func (s *Service) Prepare(ctx context.Context, reset string) error {
+	if err := s.powerOn(ctx); err != nil {
+		return err
+	}
+	if err := s.run(ctx, reset); err != nil {
+		return fmt.Errorf("--reset-cmd: %w", err)
+	}
+	if s.o.Server != "" {
+		return nil
+	}
+	return s.faults.Open()
+}
+
+func (s *Service) powerOn(ctx context.Context) error {
+	if s.host.Power == nil {
+		return nil
+	}
+	s.faults.ServerStarts()
+	return s.host.Power.On(ctx)
+}
+
+func (s *Service) powerOff() error {
+	s.process.Store(nil)
+	return s.host.Power.Off()
+}
+
+// Start opens the sources of faults and starts the server, if there is one, and tries connect until it succeeds.
 func (s *Service) Start(ctx context.Context, connect func(context.Context) error) error {
-	if s.o.Server != "" && !s.o.AllowServed && s.front.Served != nil {
-		probe, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-		if address := s.front.Served(probe); address != "" {
+	if s.o.Server != "" {
+		switch served, err := s.probe(ctx, s.front.Served); {
+		case err != nil:
+			return fmt.Errorf("cannot tell whether another server has %s, whose disk the run would overwrite: %w; "+
+				"add --allow-served if only your --server can answer there", s.front.Name, err)
+		case served:
 			return fmt.Errorf("%s is already served, before --server has started, so the run would overwrite another server's disk: "+
-				"stop that server, or add --allow-served if it is a front end to yours", address)
+				"stop that server, or add --allow-served if it is a front end to yours", s.front.Name)
 		}
 	}
-	if err := s.store.open(s.o); err != nil {
+	if err := s.faults.Open(); err != nil {
 		return err
 	}
 	return s.await(ctx, connect, nil)
 }
+
+// Sync makes all that the server has written so far durable, as sync(1) would. It is for a recorder's own set-up.
+func (s *Service) Sync() error { return s.faults.Sync() }
 
 // DiesWithin returns the error of a server that ends within the time.
 func (s *Service) DiesWithin(limit time.Duration) error {
@@ -83,7 +146,7 @@ func (s *Service) await(ctx context.Context, connect func(context.Context) error
 			deadline = time.Now().Add(s.o.Timeout)
 		}
 		// A command may have put a server of its own in the place of ours.
-		if !started && !waiting && s.down() && (atWork == nil || !s.served(ctx)) {
+		if !started && !waiting && s.down() && (atWork == nil || s.vacant(ctx)) {
 			if err := s.startServer(); err != nil {
 				return err
 			}
@@ -100,7 +163,7 @@ func (s *Service) await(ctx context.Context, connect func(context.Context) error
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case s.front.Hopeless != nil && s.front.Hopeless(err):
+		case s.front.Fatal != nil && s.front.Fatal(err):
 			return err
 		case started && s.down():
 			return fmt.Errorf("%s never opened: %w", s.front.Name, s.process.Load().Ended())
@@ -121,8 +184,8 @@ func (s *Service) startServer() error {
 	if err := s.clearRemains(); err != nil {
 		return err
 	}
-	s.store.serverStarts()
-	p, err := server.Start(s.o.Server)
+	s.faults.ServerStarts()
+	p, err := s.start(s.o.Server)
 	if err == nil {
 		s.process.Store(p)
 	}
@@ -136,18 +199,31 @@ func (s *Service) clearRemains() error {
 	return s.front.ClearRemains()
 }
 
-// served reports whether something other than a front end serves the target.
-func (s *Service) served(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+// probe asks one of the Front's questions, about something other than a front end.
+func (s *Service) probe(ctx context.Context, question func(context.Context) (bool, error)) (bool, error) {
+	if s.o.AllowServed || question == nil {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.o.Timeout)
 	defer cancel()
-	return !s.o.AllowServed && s.front.Served != nil && s.front.Served(ctx) != ""
+	return question(ctx)
 }
 
-// answers reports whether something other than a front end answers for the target.
-func (s *Service) answers() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-	defer cancel()
-	return !s.o.AllowServed && s.front.Answers != nil && s.front.Answers(ctx)
+// vacant reports whether it is known that nothing serves the target.
+func (s *Service) vacant(ctx context.Context) bool {
+	served, err := s.probe(ctx, s.front.Served)
+	return !served && err == nil
+}
+
+// checkSilent fails unless the target has stopped answering. when is the middle of the message.
+func (s *Service) checkSilent(when string) error {
+	switch answers, err := s.probe(context.Background(), s.front.Answers); {
+	case err != nil:
+		return fmt.Errorf("cannot tell whether %s went away with the server: %w", s.front.Name, err)
+	case answers:
+		return fmt.Errorf("%s still answers %s --allow-served if a front end answers for it", s.front.Name, when)
+	}
+	return nil
 }
 
 // Explain adds the server's last output to an error that lacks it.
@@ -158,12 +234,12 @@ func (s *Service) Explain(err error) error {
 	return err
 }
 
-// Close stops the server, if the run started one, and takes the storage away.
+// Close stops the server, if the run started one, and closes the sources of faults.
 func (s *Service) Close() error {
 	p := s.process.Load()
 	if p == nil {
-		return s.store.close()
+		return s.faults.Close()
 	}
 	p.Stop()
-	return errors.Join(s.clearRemains(), s.store.close())
+	return errors.Join(s.clearRemains(), s.faults.Close())
 }

@@ -23,16 +23,16 @@ const (
 // Excused reports whether the target may go away now, and be brought back: after a command, or an error of its storage.
 func (r *Runner) Excused() bool {
 	ended := r.ranUntil.Load()
-	return r.underLoad.Load() || ended != nil && time.Since(*ended) < afterEffects || r.dealtError()
+	return r.underLoad.Load() || ended != nil && time.Since(*ended) < afterEffects || r.injectedError()
 }
 
-func (r *Runner) dealtError() bool { return !r.Service.store.lastError().IsZero() }
+func (r *Runner) injectedError() bool { return !r.Service.faults.LastError().IsZero() }
 
-// outwaitErrors keeps an exit on an error from passing for a clean one. It needs the outage lock, and errors spared.
+// outwaitErrors keeps an exit on an error from passing for a clean one. It needs the outage lock, and errors paused.
 func (r *Runner) outwaitErrors() {
-	if last := r.Service.store.lastError(); !last.IsZero() {
+	if last := r.Service.faults.LastError(); !last.IsZero() {
 		time.Sleep(exitOnError - time.Since(last))
-		if !r.Service.process.Load().Alive() {
+		if r.Service.down() {
 			r.lost.Store(true)
 		}
 	}
@@ -56,9 +56,9 @@ func (r *Runner) watch(ctx context.Context) {
 		case <-ticks:
 		case <-r.wake:
 		}
-		r.logStorage()
+		r.logFaults()
 		r.outage.Lock()
-		if p := r.Service.process.Load(); ctx.Err() == nil && p != r.replaced && !p.Alive() {
+		if p := r.Service.process.Load(); ctx.Err() == nil && p != nil && p != r.replaced && !p.Alive() {
 			if r.Excused() {
 				r.lost.Store(true)
 			} else if !r.lost.Load() {
@@ -83,10 +83,10 @@ func (r *Runner) reviveIfLost() {
 func (r *Runner) revive() error {
 	old := r.Service.process.Load()
 	quiet, cutOff := r.Load.Disconnect(true)
-	if r.dealtError() {
+	if r.injectedError() && (old != nil || r.Service.host.Power != nil) {
 		return r.crashOnError(quiet, cutOff)
 	}
-	defer r.Spare()()
+	defer r.Pause()()
 	r.lost.Store(false)
 	for _, e := range cutOff {
 		r.Journal.Outcome(e)
@@ -103,15 +103,14 @@ func (r *Runner) revive() error {
 	return r.Load.Resume()
 }
 
-// crashOnError logs the end of a server that was dealt an error as a crash, and kills what is left of it.
+// crashOnError logs the end of a server that was handed an error as a crash, and kills what is left of it.
 func (r *Runner) crashOnError(quiet bool, cutOff []formats.Event) error {
 	// Actions never overlap.
 	for r.Acting() {
 		time.Sleep(retryEvery)
 	}
-	r.logStorage()
-	a := r.Service.kill()
-	a.Recover = r.Service.runRecoverCommand
+	r.logFaults()
+	a := r.Service.kill("")
 	id := r.call(a, 0)
 	return r.complete(a, id, quiet, cutOff, a.Run(r.ctx, 0))
 }

@@ -89,7 +89,7 @@ func New(ctx context.Context, c Config) *Engine {
 		e.everRead = new(blockHints)
 	}
 	if c.Service == nil {
-		c.Service = action.NewService(action.Options{}, action.Front{})
+		c.Service = action.NewService(action.Options{}, action.Front{}, action.Host{})
 	}
 	e.connection.Store(newConnection(c.Paths))
 	e.actions = action.NewRunner(e.ctx, action.Config{

@@ -38,7 +38,7 @@ func (e *Engine) proveOneVolume(conn *connection) error {
 }
 
 func (e *Engine) showStamps(conn *connection) error {
-	defer e.actions.Spare()()
+	defer e.actions.Pause()()
 	unproved := map[int]volume.Path{}
 	for i, path := range conn.paths[1:] {
 		unproved[i+1] = path

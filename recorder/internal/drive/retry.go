@@ -55,7 +55,7 @@ func (r *retries) take() []Span {
 // tries again every read that has failed, so that the log shows which blocks
 // never read, and that others did meanwhile.
 func (e *Engine) ReadBack(read func() error) error {
-	defer e.actions.Spare()()
+	defer e.actions.Pause()()
 	if read != nil {
 		if err := read(); err != nil {
 			return err

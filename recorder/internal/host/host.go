@@ -62,7 +62,7 @@ func (Local) Open(ctx context.Context, at string, o device.Options, stamps *stam
 func (Local) Ask(ctx context.Context, q Question) (a Answer, err error) {
 	switch q.Topic {
 	case Served:
-		a.Yes = address.Served(ctx, q.Address)
+		a.Yes, err = address.Served(ctx, q.Address)
 	case Answers:
 		a.Yes = address.Answers(ctx, q.Address)
 	case Same:

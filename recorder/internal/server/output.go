@@ -29,16 +29,16 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// String gives the last lines, indented, without anything that would steer a terminal.
-func (t *tail) String() string {
+// lines gives the last lines, without anything that would steer a terminal.
+func (t *tail) lines() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	lines := strings.FieldsFunc(string(t.data), func(r rune) bool { return r == '\n' || r == '\r' })
-	var text strings.Builder
-	for _, line := range lines[max(len(lines)-tailLines, 0):] {
-		text.WriteString("\n    " + strings.Map(printable, line))
+	lines = lines[max(len(lines)-tailLines, 0):]
+	for i, line := range lines {
+		lines[i] = strings.Map(printable, line)
 	}
-	return text.String()
+	return lines
 }
 
 func printable(r rune) rune {
@@ -51,16 +51,16 @@ func printable(r rune) rune {
 // outputError is an error together with a command's last output.
 type outputError struct {
 	cause  error
-	output string
+	output []string
 }
 
 func (e *outputError) Unwrap() error { return e.cause }
 
 func (e *outputError) Error() string {
-	if e.output == "" {
+	if len(e.output) == 0 {
 		return e.cause.Error() + "; the command printed nothing"
 	}
-	return e.cause.Error() + "\nthe command's last output:" + e.output
+	return e.cause.Error() + "\nthe command's last output:\n    " + strings.Join(e.output, "\n    ")
 }
 
 // lineKeeper keeps the last line written to it that is not blank, up to maxLineBytes of it.

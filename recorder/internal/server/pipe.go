@@ -30,10 +30,8 @@ func newPipe(to io.Writer) (*pipe, error) {
 		buffer := make([]byte, 1<<20)
 		for {
 			n, err := r.Read(buffer)
-			before, _, found := bytes.Cut(buffer[:n], p.marker)
-			if !closed(p.marked) {
-				_, _ = to.Write(before) // the writers here never fail
-			}
+			before, after, found := bytes.Cut(buffer[:n], p.marker)
+			_, _ = to.Write(append(before, after...)) // the writers here never fail
 			if found {
 				close(p.marked)
 			}
@@ -45,10 +43,11 @@ func newPipe(to io.Writer) (*pipe, error) {
 	return p, nil
 }
 
-// catchUp waits until all that has been written is copied, and has the rest discarded.
+// catchUp waits until all that has been written is copied, and closes the recorder's own writing end.
 // The pipe's end would not tell, since a process in the background may hold it.
 func (p *pipe) catchUp() {
 	if _, err := p.w.Write(p.marker); err == nil {
 		<-p.marked
 	}
+	_ = p.w.Close() // nothing is buffered
 }

@@ -28,12 +28,12 @@ func StartPiped(line string, args ...string) (*Piped, error) {
 		return nil, errors.Join(err, input.Close())
 	}
 	defer theirOutput.Close()
-	cmd.Stdin = theirInput
-	p, err := new(Process).start(cmd, nil, theirOutput)
+	cmd.Stdin, cmd.Stdout = theirInput, theirOutput
+	job, err := startJob(cmd)
 	if err != nil {
 		return nil, errors.Join(err, input.Close(), output.Close())
 	}
-	return &Piped{p, input, output}, nil
+	return &Piped{follow(job), input, output}, nil
 }
 
 // Hangup ends the command's input, and kills whatever of it has not ended within the time.
@@ -46,10 +46,4 @@ func (p *Piped) Hangup(within time.Duration) {
 }
 
 // Exit says how the command's first process ended. It is the zero ExitError after a success, and while that runs.
-func (p *Piped) Exit() ExitError {
-	if !closed(p.exited) {
-		return ExitError{}
-	}
-	exit, _ := errors.AsType[ExitError](p.waitErr)
-	return exit
-}
+func (p *Piped) Exit() ExitError { return p.State().Exit }

@@ -15,7 +15,7 @@ const patience = 30 * time.Second
 
 func start(t *testing.T, command string) *Process {
 	t.Helper()
-	p, err := Start(command)
+	p, err := Start(Local{}, command)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,10 +23,23 @@ func start(t *testing.T, command string) *Process {
 	return p
 }
 
+func terminate(p *Process, timeout time.Duration) bool {
+	p.Signal()
+	return p.AwaitEnd(timeout)
+}
+
+func output(ctx context.Context, line string, env ...string) (string, error) {
+	p, err := Start(Local{}, line, env...)
+	if err != nil {
+		return "", err
+	}
+	return p.Wait(ctx)
+}
+
 // awaitLine waits for a command to write a line to a file.
 func awaitLine(t *testing.T, path string) string {
 	t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(pollEvery) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		if text, _ := os.ReadFile(path); strings.HasSuffix(string(text), "\n") {
 			return strings.TrimSpace(string(text))
 		}
@@ -45,12 +58,13 @@ const daemon = `(setsid sh -c 'echo $$ >pid; exec sleep 600' >/dev/null 2>&1 &)`
 func TestADaemonIsHeld(t *testing.T) {
 	for name, end := range map[string]func(*Process) bool{
 		"kill":      (*Process).Kill,
-		"terminate": func(p *Process) bool { return p.Terminate(patience) },
+		"terminate": func(p *Process) bool { return terminate(p, patience) },
 		"crash command": func(p *Process) bool {
-			return Run(`kill $(cat pid); while kill -0 $(cat pid); do sleep 0.01; done`, patience) == nil && p.AwaitEnd(patience)
+			_, err := output(t.Context(), `kill $(cat pid); while kill -0 $(cat pid); do sleep 0.01; done`)
+			return err == nil && p.AwaitEnd(patience)
 		},
 		"recorder's end": func(p *Process) bool {
-			p.supervisor.Hangup()
+			p.job.(*localJob).supervisor.Hangup()
 			return p.AwaitEnd(patience)
 		},
 	} {
@@ -59,7 +73,7 @@ func TestADaemonIsHeld(t *testing.T) {
 			bystander := start(t, "sleep 600")
 			p := start(t, daemon)
 			pid := awaitLine(t, "pid")
-			if <-p.exited; !p.Alive() {
+			if <-p.job.(*localJob).exited; !p.Alive() {
 				t.Error("the daemon does not count")
 			}
 			if !end(p) || exists(pid) || !bystander.Alive() {
@@ -81,7 +95,7 @@ trap "sleep 0.1; kill -USR1 $!; wait; exit" TERM; echo >trapped; wait`
 			p := start(t, wrapper)
 			awaitLine(t, "ready")
 			awaitLine(t, "trapped")
-			if !p.Terminate(patience) || awaitLine(t, "got") != "USR1" {
+			if !terminate(p, patience) || awaitLine(t, "got") != "USR1" {
 				t.Errorf("alive %v, the child got %s", p.Alive(), awaitLine(t, "got"))
 			}
 		})
@@ -92,7 +106,7 @@ func TestTerminateDoesNotKill(t *testing.T) {
 	t.Chdir(t.TempDir())
 	p := start(t, "trap '' TERM; echo >ready; sleep 600")
 	awaitLine(t, "ready")
-	if p.Terminate(50*time.Millisecond) || !p.Alive() {
+	if terminate(p, 50*time.Millisecond) || !p.Alive() {
 		t.Error("the server ended")
 	}
 }
@@ -103,18 +117,18 @@ func TestOutput(t *testing.T) {
 		`seq 100000; printf end`:                             "end",
 		`true`:                                               "",
 	} {
-		if got, err := Output(t.Context(), command, "WORD=a \xffword"); got != want || err != nil {
+		if got, err := output(t.Context(), command, "WORD=a \xffword"); got != want || err != nil {
 			t.Errorf("%s: %q, %v", command, got, err)
 		}
 	}
-	if _, err := Output(t.Context(), "echo out; echo err >&2; exit 7"); err == nil ||
+	if _, err := output(t.Context(), "echo out; echo err >&2; exit 7"); err == nil ||
 		!strings.Contains(err.Error(), "exit status 7") || !strings.Contains(err.Error(), "    out") || !strings.Contains(err.Error(), "    err") {
 		t.Error(err)
 	}
 }
 
 func TestOutputLeavesTheBackgroundAlone(t *testing.T) {
-	pid, err := Output(t.Context(), "sleep 600 & echo $!")
+	pid, err := output(t.Context(), "sleep 600 & echo $!")
 	if err != nil || !exists(pid) {
 		t.Fatal(pid, err)
 	}
@@ -129,7 +143,7 @@ func TestOutputKillsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error)
 	go func() {
-		_, err := Output(ctx, daemon+"; sleep 600")
+		_, err := output(ctx, daemon+"; sleep 600")
 		result <- err
 	}()
 	pid := awaitLine(t, "pid")

@@ -30,7 +30,7 @@ func TestOutputIsBoundedAndStaysText(t *testing.T) {
 	for i := range 10_000 {
 		fmt.Fprintf(&output, "\x1b[31mline %d\r\n", i)
 	}
-	text := (&outputError{errors.New("it died"), output.String()}).Error()
+	text := (&outputError{errors.New("it died"), output.lines()}).Error()
 	if len(output.data) > tailBytes || strings.Count(text, "line") != tailLines || !strings.HasSuffix(text, "line 9999") || strings.ContainsAny(text, "\x1b\r") {
 		t.Errorf("%q", text)
 	}

@@ -44,15 +44,6 @@ func toStrings(all [][]byte) (texts []string) {
 	return texts
 }
 
-type order int
-
-const (
-	orderTerminate order = iota
-	// orderKill is also what the recorder's own end means, unless orderRelease came before.
-	orderKill
-	orderRelease
-)
-
 // supervisor is the parent of a command and, as a subreaper, of all that the
 // command orphans. So its descendants are exactly the command's processes.
 type supervisor struct {
@@ -80,10 +71,10 @@ func supervise(link *child.Link) {
 		return
 	}
 	s.reply("")
-	orders := make(chan order)
+	orders := make(chan Order)
 	go func() {
 		defer close(orders)
-		for o := order(0); link.Receive(&o) == nil; {
+		for o := Order(0); link.Receive(&o) == nil; {
 			orders <- o
 		}
 	}()
@@ -101,9 +92,9 @@ func supervise(link *child.Link) {
 				return
 			case !open:
 				orders, s.killing = nil, true
-			case o == orderKill:
+			case o == Kill:
 				s.killing = true
-			case o == orderRelease:
+			case o == Release:
 				released = true
 			case s.unsignalled == nil:
 				s.terminated, s.unsignalled = time.Now(), map[processID]bool{}

@@ -10,8 +10,10 @@ import (
 
 // tree is the recorder's end of a supervisor.
 type tree struct {
-	exit
 	supervisor *child.Process
+	// exited is closed at the end of the first process, with exit set.
+	exited chan struct{}
+	exit   ExitError
 	// gone is closed when the supervisor has exited, which it does after its last descendant.
 	gone chan struct{}
 }
@@ -24,7 +26,7 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &tree{exit: exit{exited: make(chan struct{})}, supervisor: supervisor, gone: make(chan struct{})}
+	t := &tree{exited: make(chan struct{}), supervisor: supervisor, gone: make(chan struct{})}
 	var failure string
 	if err := supervisor.Call(program{[]byte(cmd.Path), toBytes(cmd.Args), toBytes(cmd.Environ())}, &failure); err != nil || failure != "" {
 		return nil, errors.Join(err, asError(failure), supervisor.Close())
@@ -32,9 +34,9 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 	go func() {
 		var status syscall.WaitStatus
 		if err := supervisor.Receive(&status); err != nil {
-			t.waitErr = errors.New("the loss of its supervising process")
+			t.exit.Lost = true
 		} else {
-			t.waitErr = exitError(status)
+			t.exit = exitOf(status)
 		}
 		close(t.exited)
 		_ = supervisor.Receive(&failure) // nothing more is sent: this waits for the supervisor's end
@@ -51,14 +53,6 @@ func asError(failure string) error {
 	return errors.New(failure)
 }
 
-func (t *tree) alive() bool { return !closed(t.gone) }
-
-func (t *tree) terminate() { t.send(orderTerminate) }
-
-func (t *tree) kill() { t.send(orderKill) }
-
-func (t *tree) release() { t.send(orderRelease) }
-
-func (t *tree) send(o order) {
+func (t *tree) Send(o Order) {
 	_ = t.supervisor.Send(o) // it fails only if no process is left
 }

@@ -5,12 +5,17 @@ package server
 import (
 	"os/exec"
 	"syscall"
+	"time"
 )
+
+const pollEvery = 10 * time.Millisecond
 
 // tree is a command's process group, since only Linux can hold what leaves it.
 type tree struct {
-	exit
 	group int
+	// exited is closed at the end of the first process, with exit set, and gone at that of the group.
+	exited, gone chan struct{}
+	exit         ExitError
 }
 
 func startTree(cmd *exec.Cmd) (*tree, error) {
@@ -18,28 +23,28 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	t := &tree{exit: exit{exited: make(chan struct{})}, group: cmd.Process.Pid}
+	t := &tree{group: cmd.Process.Pid, exited: make(chan struct{}), gone: make(chan struct{}), exit: ExitError{Lost: true}}
 	go func() {
-		if t.waitErr = cmd.Wait(); cmd.ProcessState != nil {
+		_ = cmd.Wait() // the state has the outcome
+		if cmd.ProcessState != nil {
 			status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
-			t.waitErr = exitError(status)
+			t.exit = exitOf(status)
 		}
 		close(t.exited)
+		for groupAlive(t.group) {
+			time.Sleep(pollEvery)
+		}
+		close(t.gone)
 	}()
 	return t, nil
 }
 
-func (t *tree) alive() bool { return !closed(t.exited) || groupAlive(t.group) }
-
-func (t *tree) terminate() { t.signal(syscall.SIGTERM) }
-
-func (t *tree) kill() { t.signal(syscall.SIGKILL) }
-
-func (t *tree) release() {}
-
-func (t *tree) signal(s syscall.Signal) {
-	// The number of a group that has ended may be somebody else's by now.
-	if t.alive() {
-		signalGroup(t.group, s)
+func (t *tree) Send(o Order) {
+	switch {
+	case closed(t.gone): // the group's number may be somebody else's by now
+	case o == Terminate:
+		signalGroup(t.group, syscall.SIGTERM)
+	case o == Kill:
+		signalGroup(t.group, syscall.SIGKILL)
 	}
 }

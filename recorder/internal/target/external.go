@@ -19,9 +19,6 @@ import (
 	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
-// askWithin bounds a question to an agent. Its own probes are shorter.
-const askWithin = 5 * time.Second
-
 // External is a volume outside this process, reached from this host or through agents.
 type External struct {
 	// Routes has the first path first.
@@ -58,12 +55,11 @@ func (x *External) host(r Route) host.Host {
 	return x.agent(r.Via)
 }
 
-// ask takes a host that is out of reach for one that says no.
-func (x *External) ask(ctx context.Context, r Route, topic host.Topic, other string) host.Answer {
-	ctx, cancel := context.WithTimeout(ctx, askWithin)
+// ask fails if the host is out of reach or cannot tell, which no guard may take for a no.
+func (x *External) ask(ctx context.Context, r Route, topic host.Topic, other string) (host.Answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, x.Timeout)
 	defer cancel()
-	answer, _ := x.host(r).Ask(ctx, host.Question{Topic: topic, Address: r.Address, Other: other})
-	return answer
+	return x.host(r).Ask(ctx, host.Question{Topic: topic, Address: r.Address, Other: other})
 }
 
 // Connect starts the agents that are not running, side by side.
@@ -106,7 +102,11 @@ func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
 		}
 		paths = append(paths, path)
 		if address.IsPath(r.Address) {
-			files[r] = x.ask(ctx, r, host.Identity, "").File
+			answer, err := x.ask(ctx, r, host.Identity, "")
+			if err != nil {
+				return nil, errors.Join(err, volume.CloseAll(paths))
+			}
+			files[r] = answer.File
 		}
 	}
 	x.mu.Lock()
@@ -115,12 +115,12 @@ func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
 	return paths, nil
 }
 
-// Replaced reports whether another file has been moved to a path that is open.
+// Replaced reports whether another file may have been moved to a path that is open.
 func (x *External) Replaced() bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for r, opened := range x.files {
-		if x.ask(context.Background(), r, host.Identity, "").File != opened {
+		if now, err := x.ask(context.Background(), r, host.Identity, ""); err != nil || now.File != opened {
 			return true
 		}
 	}
@@ -133,24 +133,27 @@ func (x *External) Front() action.Front {
 	first := x.Routes[0]
 	return action.Front{
 		Name: first.String(),
-		Served: func(ctx context.Context) string {
-			if x.ask(ctx, first, host.Served, "").Yes {
-				return first.String()
-			}
-			return ""
+		Served: func(ctx context.Context) (bool, error) {
+			answer, err := x.ask(ctx, first, host.Served, "")
+			return answer.Yes, err
 		},
-		Answers: func(ctx context.Context) bool { return x.ask(ctx, first, host.Answers, "").Yes },
+		Answers: func(ctx context.Context) (bool, error) {
+			answer, err := x.ask(ctx, first, host.Answers, "")
+			// The agent's machine may have gone with the server.
+			if errors.Is(err, volume.ErrLinkLost) {
+				return false, nil
+			}
+			return answer.Yes, err
+		},
 		ClearRemains: func() (err error) {
 			for _, r := range x.Routes {
-				ctx, cancel := context.WithTimeout(context.Background(), x.Timeout)
-				_, failure := x.host(r).Ask(ctx, host.Question{Topic: host.ClearRemains, Address: r.Address})
-				if cancel(); !errors.Is(failure, volume.ErrLinkLost) {
+				if _, failure := x.ask(context.Background(), r, host.ClearRemains, ""); !errors.Is(failure, volume.ErrLinkLost) {
 					err = errors.Join(err, failure)
 				}
 			}
 			return err
 		},
-		Hopeless: func(err error) bool { return errors.Is(err, device.ErrUnusable) || errors.Is(err, device.ErrProtocol) },
+		Fatal: func(err error) bool { return errors.Is(err, device.ErrUnusable) || errors.Is(err, device.ErrProtocol) },
 	}
 }
 

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +26,11 @@ const (
 func (x *External) KeepSnapshot(printed string) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	var unsure error
 	same := func(other string) bool {
-		return printed == other || x.ask(context.Background(), Route{x.Routes[0].Via, printed}, host.Same, other).Yes
+		answer, err := x.ask(context.Background(), Route{x.Routes[0].Via, printed}, host.Same, other)
+		unsure = cmp.Or(unsure, err)
+		return printed == other || answer.Yes
 	}
 	if slices.ContainsFunc(x.Routes, func(r Route) bool { return same(r.Address) }) {
 		return drive.SetupError{Err: fmt.Errorf("it printed %.200q, which is the target itself: its last line must name the copy", journal.Redact(printed))}
@@ -34,6 +38,9 @@ func (x *External) KeepSnapshot(printed string) error {
 	if earlier := slices.IndexFunc(x.snapshots, same); earlier >= 0 {
 		return drive.SetupError{Err: fmt.Errorf("it printed %.200q, which is snapshot %d: put $STAMPEDE_SNAPSHOT in the name, so that each has its own",
 			journal.Redact(printed), earlier+1)}
+	}
+	if unsure != nil {
+		return fmt.Errorf("cannot tell whether %.200q is a new copy: %w", journal.Redact(printed), unsure)
 	}
 	x.snapshots = append(x.snapshots, printed)
 	return nil

@@ -4,6 +4,7 @@ package address
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/device"
@@ -12,8 +13,11 @@ import (
 	"github.com/stampede/stampede/recorder/internal/device/vhost"
 )
 
-// probeTimeout bounds a look at whether anything is there.
-const probeTimeout = time.Second
+const (
+	answerTimeout = time.Second
+	// servedTimeout outlasts the kernel's search for a neighbour that does not exist.
+	servedTimeout = 10 * time.Second
+)
 
 // way is one kind of address. Its methods are described at this package's functions.
 type way interface {
@@ -45,19 +49,32 @@ func Open(ctx context.Context, address string, o device.Options) (device.Device,
 	return wayTo(address).Open(ctx, address, o)
 }
 
-// Answers reports whether the target can be read right now.
+// Answers reports whether the target can be read right now. A device that waits for
+// its next server holds the read, and does not answer. A socket that accepts is only slow.
 func Answers(ctx context.Context, address string) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	brief, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	return wayTo(address).Answers(ctx, address)
+	if wayTo(address).Answers(brief, address) {
+		return true
+	}
+	if brief.Err() == nil || IsPath(address) {
+		return false
+	}
+	again, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	return wayTo(address).Served(again, address)
 }
 
 // Served reports whether some process demonstrably serves the address: a socket
-// that accepts, or a live ublk or NBD device. A plain file is never served.
-func Served(ctx context.Context, address string) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+// that accepts, or a live ublk or NBD device. A plain file is never served. A timeout is an error.
+func Served(ctx context.Context, address string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, servedTimeout)
 	defer cancel()
-	return wayTo(address).Served(ctx, address)
+	served := wayTo(address).Served(ctx, address)
+	if deadline, _ := ctx.Deadline(); !served && (ctx.Err() != nil || !time.Now().Before(deadline)) {
+		return false, errors.New("it neither answered nor refused in time")
+	}
+	return served, nil
 }
 
 // ClearRemains removes the socket or the ublk device of a dead server, which would keep the next from starting.
