@@ -37,17 +37,18 @@ func TestSQLSetUp(t *testing.T) {
 	sqlAwait(t, "the new rules", func() bool { return strings.Contains(c.serverLog(t), "reloading configuration") })
 
 	passFile := filepath.Join(t.TempDir(), "pgpass")
-	if err := os.WriteFile(passFile, []byte("*:*:*:tester:"+password+"\n"), 0o600); err != nil {
+	if err := os.WriteFile(passFile, []byte("*:1:*:tester:another\n*:*:*:tester:"+password+"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	escaped, socket := url.PathEscape(password), "host="+url.QueryEscape(c.dir)
 	escaped = strings.ReplaceAll(escaped, "@", "%40")
 	for name, login := range map[string]struct{ dsn, env string }{
-		"URL":        {dsn: "postgres://tester:" + escaped + "@/postgres?" + socket},
-		"URL query":  {dsn: "postgresql:///postgres?user=tester&password=" + escaped + "&" + socket},
-		"keywords":   {dsn: "user=tester password = '" + strings.ReplaceAll(password, "'", `\'`) + "'"},
-		"PGPASSWORD": {dsn: "user=tester", env: "PGPASSWORD=" + password},
-		"PGPASSFILE": {dsn: "user=tester", env: "PGPASSFILE=" + passFile},
+		"URL":                     {dsn: "postgres://tester:" + escaped + "@/postgres?" + socket},
+		"URL query":               {dsn: "postgresql:///postgres?user=tester&password=" + escaped + "&" + socket},
+		"keywords":                {dsn: "user=tester password = '" + strings.ReplaceAll(password, "'", `\'`) + "'"},
+		"PGPASSWORD":              {dsn: "user=tester", env: "PGPASSWORD=" + password},
+		"the second host's entry": {dsn: "user=tester port=1,5432 host=" + c.dir + "," + c.dir, env: "PGPASSFILE=" + passFile},
+		"PGPASSFILE":              {dsn: "user=tester", env: "PGPASSFILE=" + passFile},
 	} {
 		t.Run("a password from "+name, func(t *testing.T) {
 			dir := t.TempDir()

@@ -2,6 +2,7 @@ package sql
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -35,6 +36,8 @@ func TestUsualDSNsGiveTheirPasswordAndHideIt(t *testing.T) {
 			t.Errorf("%s: %v", dsn, err)
 		} else if got := describeTarget(config); got != target || config.Password != password {
 			t.Errorf("%s gives %q and the password %q", dsn, got, config.Password)
+		} else if each, err := passwordsOf(dsn, config); err != nil || each[endpoint{"db", 5433}] != password {
+			t.Errorf("%s gives the passwords %v, %v", dsn, each, err)
 		}
 	}
 }
@@ -101,7 +104,7 @@ func TestAMaskDoesNotGiveThePasswordAway(t *testing.T) {
 		"kumquat": strings.Replace(message, "kumquat", "***", 1), "marmalade": strings.Replace(message, "marmalade", "***", 1),
 	} {
 		config, err := parseDSN("host=db user=tester dbname=shop password=" + password)
-		if got := secretOf(config).mask(message); err != nil || got != want {
+		if got := secretsOf(config, []string{"", config.Password}).mask(message); err != nil || got != want {
 			t.Errorf("%s gives %q, %v", password, got, err)
 		}
 	}
@@ -117,6 +120,51 @@ func TestTheClientsOwnSettingsDoNotReachTheServer(t *testing.T) {
 		name, _, _ := strings.Cut(setting, "=")
 		if _, err := parseDSN("host=db " + setting); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s gives %v", setting, err)
+		}
+	}
+}
+
+func TestNoVariableOfLibpqIsIgnored(t *testing.T) {
+	for variable, value := range map[string]string{
+		"PGHOSTADDR": "192.0.2.1", "PGGSSENCMODE": "require", "PGREQUIREPEER": "postgres", "PGREQUIRESSL": "1", "PGSSLCRL": "x", "PGSSLCRLDIR": "x",
+		"PGSSLMINPROTOCOLVERSION": "TLSv1.3", "PGSSLMAXPROTOCOLVERSION": "TLSv1.2", "PGGSSDELEGATION": "1", "PGLOADBALANCEHOSTS": "random",
+	} {
+		withoutPGVariables(t)
+		t.Setenv(variable, value)
+		if _, err := parseDSN("host=db"); err == nil || !strings.HasPrefix(err.Error(), variable+" ") {
+			t.Errorf("%s gives %v", variable, err)
+		}
+	}
+	withoutPGVariables(t)
+	t.Setenv("PGGSSENCMODE", "require")
+	t.Setenv("PGGEQO", "off")
+	if config, err := parseDSN("host=db gssencmode=disable"); err != nil || config.RuntimeParams["geqo"] != "off" {
+		t.Errorf("got %v, %v", config, err)
+	}
+}
+
+func TestEachHostHasItsOwnEntryOfThePasswordFile(t *testing.T) {
+	withoutPGVariables(t)
+	file := filepath.Join(t.TempDir(), "pgpass")
+	if err := os.WriteFile(file, []byte("a:1:me:me:kumquat\r\nb:2:*:me:marmalade\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PGPASSFILE", file)
+	resolved := map[string][]string{"a": {"192.0.2.1"}, "b": {"192.0.2.2", "2001:db8::2"}, "c": {"192.0.2.3"}}
+	for dsn, want := range map[string]string{
+		"host=a,b,c port=1,2,2 user=me":                  "kumquat,marmalade,",
+		"host=a,b,c port=1,2,2 user=me dbname=":          "kumquat,marmalade,",
+		"postgres://me@a:1,b:2,c:2":                      "kumquat,marmalade,",
+		"postgres://me@a:1,b:2,c:2/shop?sslmode=disable": ",marmalade,",
+		"host=a,b,c port=1,2,2 user=me password=zebra=":  "zebra=,zebra=,zebra=",
+	} {
+		s, err := newServer(Options{DSN: dsn})
+		if err != nil {
+			t.Fatalf("%s: %v", dsn, err)
+		}
+		got := s.passwordAt("192.0.2.1:1", resolved) + "," + s.passwordAt("[2001:db8::2]:2", resolved) + "," + s.passwordAt("192.0.2.3:2", resolved)
+		if masked := s.clean(got); got != want || strings.Trim(masked, "*,") != "" {
+			t.Errorf("%s gives %q, which is shown as %q", dsn, got, masked)
 		}
 	}
 }

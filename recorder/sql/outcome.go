@@ -37,7 +37,7 @@ const (
 // classifier turns errors into outcomes.
 type classifier struct {
 	notCommitted, unknown []string
-	password              secret
+	password              secrets
 }
 
 // outcome is Unknown unless the error proves that nothing committed. The class

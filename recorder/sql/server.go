@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +20,8 @@ type server struct {
 	classifier
 	config  *pgconn.Config
 	timeout time.Duration
+	// passwords has the one for each host.
+	passwords map[endpoint]string
 	// level, if set, is the default isolation level on which the run relies.
 	level Isolation
 	// used has the address of every server that was sent an operation.
@@ -29,7 +33,12 @@ func newServer(o Options) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &server{classifier: classifier{o.NotCommitted, o.Unknown, secretOf(config)}, config: config, timeout: o.IOTimeout}
+	passwords, err := passwordsOf(o.DSN, config)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{config: config, timeout: o.IOTimeout, passwords: passwords}
+	s.classifier = classifier{o.NotCommitted, o.Unknown, secretsOf(config, slices.Collect(maps.Values(passwords)))}
 	if o.Autocommit {
 		s.level = o.Isolation
 	}
@@ -49,14 +58,18 @@ type opening struct{}
 func (s *server) open(ctx context.Context) (conn *pgconn.PgConn, address string, err error) {
 	config := s.config.Copy()
 	config.ConnectTimeout = min(cmp.Or(config.ConnectTimeout, s.timeout), s.timeout)
+	endpoints := endpointsOf(config)
 	if deadline, ok := ctx.Deadline(); ok {
-		hosts, _ := hostsOf(config)
-		config.ConnectTimeout = max(min(config.ConnectTimeout, time.Until(deadline)/time.Duration(len(hosts))), 1)
+		config.ConnectTimeout = max(min(config.ConnectTimeout, time.Until(deadline)/time.Duration(len(endpoints))), 1)
 	}
+	// The driver looks all the hosts up before it dials the first.
+	resolved := map[string][]string{}
 	config.LookupFunc = func(ctx context.Context, host string) ([]string, error) {
 		ctx, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
 		defer cancel()
-		return s.config.LookupFunc(ctx, host)
+		addresses, err := s.config.LookupFunc(ctx, host)
+		resolved[host] = append(resolved[host], addresses...)
+		return addresses, err
 	}
 	config.DialFunc = func(ctx context.Context, network, to string) (net.Conn, error) {
 		// After a timeout the driver dials by itself, to cancel the statement. PostgreSQL would
@@ -64,12 +77,24 @@ func (s *server) open(ctx context.Context) (conn *pgconn.PgConn, address string,
 		if ctx.Value(opening{}) == nil {
 			return nil, errNoCancel
 		}
-		address = to
+		address, config.Password = to, s.passwordAt(to, resolved)
 		return s.config.DialFunc(ctx, network, to)
 	}
 	config.ValidateConnect = s.validate
 	conn, err = pgconn.ConnectConfig(context.WithValue(ctx, opening{}, true), config)
 	return conn, address, err
+}
+
+// passwordAt is that of the first host which leads to address.
+func (s *server) passwordAt(address string, resolved map[string][]string) string {
+	for _, e := range endpointsOf(s.config) {
+		for _, host := range append([]string{e.host}, resolved[e.host]...) {
+			if _, to := pgconn.NetworkAddress(host, e.port); to == address {
+				return s.passwords[e]
+			}
+		}
+	}
+	return ""
 }
 
 // validate turns a standby down, unless target_session_attrs says what to take: one that lags has lost nothing.
