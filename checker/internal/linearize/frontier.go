@@ -21,7 +21,7 @@ const (
 // as a frontier of the partial orders that no other one beats. If the frontier
 // has to be trimmed, it can still prove a history legal, but not illegal.
 func (h History) explore(ctx context.Context) Answer {
-	if h.has(CAS, Append) {
+	if h.conditional() {
 		return Answer{}
 	}
 	h = h.sorted()

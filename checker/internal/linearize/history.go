@@ -68,6 +68,9 @@ func (h History) has(kinds ...Kind) bool {
 	return false
 }
 
+// conditional reports whether h has more than the reads and writes of a block.
+func (h History) conditional() bool { return h.has(CAS, Append, Mismatch) }
+
 // definite reports whether the register always holds a value, and every read names one.
 func (h History) definite() bool {
 	return h.Start.Holds == Value && !h.has(Discard, Outage) && !slices.ContainsFunc(h.Ops, func(op Op) bool { return op.Foreign })
@@ -76,7 +79,7 @@ func (h History) definite() bool {
 // Ordered reports whether an Orderer finds a legal order. If it does not,
 // the history is illegal only if it is one that Unambiguous returned.
 func (h History) Ordered() bool {
-	if h.has(CAS, Append) {
+	if h.conditional() {
 		return false
 	}
 	h = h.sorted()
@@ -87,7 +90,7 @@ func (h History) Ordered() bool {
 // byStamps is the method StampOrder.
 func (h History) byStamps() Answer {
 	switch h = h.sorted(); {
-	case h.has(CAS, Append):
+	case h.conditional():
 		return Answer{}
 	case h.Ordered():
 		return Answer{Outcome: search.Legal}
@@ -149,7 +152,7 @@ func (h History) order(called []int32) (ordered bool, stuck int64) {
 }
 
 // Unambiguous drops the reads that an Orderer has to guess at, and then the
-// discards and outages. What is left is legal if h is. It is not for a history with a CAS or an Append.
+// discards and outages. What is left is legal if h is. It is not for a conditional history.
 func (h History) Unambiguous() History {
 	h = h.sorted()
 	return History{State{Value: h.Start.Value}, h.pick(h.unambiguous()).Ops, h.Texts}
@@ -170,7 +173,7 @@ func (h History) unambiguous() []int32 {
 }
 
 // From drops what returned before time t, except the writes that a kept read
-// may have seen. What is left is legal if h is. It is not for a history with a CAS or an Append.
+// may have seen. What is left is legal if h is. It is not for a conditional history.
 func (h History) From(t int64) History {
 	earliest := t
 	for _, op := range h.Ops {

@@ -18,6 +18,8 @@ const (
 	CAS
 	// Append adds the text of Value to the register's: see History.Texts.
 	Append
+	// Mismatch finds any value but Expect, as a compare-and-set that matched nothing does. It is never unknown.
+	Mismatch
 )
 
 // Never is the Return of a write that may take effect at any time after its call, or not at all.
@@ -44,6 +46,17 @@ func (op *Op) observed() (value uint64, observes bool) {
 	}
 	return op.Value, op.Kind == Read && !op.Foreign
 }
+
+// compared returns the value that op found, or found to be absent.
+func (op *Op) compared() (value uint64, compares bool) {
+	if op.Kind == Mismatch {
+		return op.Expect, true
+	}
+	return op.observed()
+}
+
+// changes reports whether op may leave another content than it found.
+func (op *Op) changes() bool { return op.Kind != Read && op.Kind != Mismatch }
 
 // stores reports whether op leaves its own Value.
 func (op *Op) stores() bool { return op.Kind == Write || op.Kind == CAS }
@@ -73,6 +86,8 @@ func Step(s State, op *Op) (bool, State) {
 		return true, State{Holds: Anything}
 	case op.Kind == Outage:
 		return true, State{Holds: Old}
+	case op.Kind == Mismatch:
+		return s != State{Value: op.Expect}, s
 	case s.Holds == Value:
 		return !op.Foreign && op.Value == s.Value, s
 	}

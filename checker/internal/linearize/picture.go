@@ -33,7 +33,7 @@ func (s State) String() string {
 	}
 }
 
-var loggedAs = [...]formats.Op{Read: formats.Read, Write: formats.Write, Discard: formats.Discard, Outage: formats.Crash, CAS: formats.CAS, Append: formats.Append}
+var loggedAs = [...]formats.Op{Read: formats.Read, Write: formats.Write, Discard: formats.Discard, Outage: formats.Crash, CAS: formats.CAS, Append: formats.Append, Mismatch: formats.CAS}
 
 // String words op as an operation on a block.
 func (op *Op) String() string {

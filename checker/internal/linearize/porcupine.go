@@ -42,6 +42,8 @@ func (h History) textModel() porcupine.Model {
 			switch held, op := state.(string), input.(*Op); {
 			case op.Kind == Read:
 				return held == h.Texts[op.Value], state
+			case op.Kind == Mismatch:
+				return held != h.Texts[op.Expect], state
 			case op.Kind == Append:
 				return true, held + h.Texts[op.Value]
 			case op.Kind == CAS && held != h.Texts[op.Expect]:
@@ -113,7 +115,7 @@ func (h History) search(b *search.Budget, shortcut bool) Answer {
 		return Answer{Outcome: outcome}
 	}
 	a := Answer{Outcome: outcome, Part: h, Stuck: w.Ops[len(w.Ops)-1].Call}
-	if !h.has(CAS, Append) {
+	if !h.conditional() {
 		// The window needs little of what came before it, and nothing of what follows.
 		a.Part.Ops = slices.DeleteFunc(slices.Clone(h.Ops), func(op Op) bool { return op.Call > a.Stuck })
 		recent := a.Part.From(w.after)

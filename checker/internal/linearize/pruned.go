@@ -89,7 +89,7 @@ func prune(h History, reached *int64) (porcupine.Model, []porcupine.Operation) {
 			continue
 		}
 		m.data = words.find(op.Value)
-		if seen, observes := op.observed(); observes {
+		if seen, compares := op.compared(); compares {
 			m.expect = words.find(seen)
 		}
 	}

@@ -15,12 +15,14 @@ type vocabulary struct {
 	values []uint64
 	// texts is History.Texts, and nil without appends.
 	texts []string
+	// mismatches says that even a content which is in no word may be observed.
+	mismatches bool
 }
 
 func newVocabulary(h History) *vocabulary {
-	v := &vocabulary{}
+	v := &vocabulary{mismatches: h.has(Mismatch)}
 	for i := range h.Ops {
-		if seen, observes := h.Ops[i].observed(); observes {
+		if seen, compares := h.Ops[i].compared(); compares {
 			v.values = append(v.values, seen)
 		}
 	}
@@ -100,6 +102,9 @@ func (v *vocabulary) step(s prunedState, m *move) (bool, prunedState) {
 		return true, s
 	case m.closing:
 		return !s.unobserved, prunedState{closed: true}
+	case m.kind == Mismatch:
+		s.unobserved = false
+		return s.held != m.expect, s
 	case s.due != m.turn:
 		return false, s
 	case m.kind == Append:
@@ -108,7 +113,7 @@ func (v *vocabulary) step(s prunedState, m *move) (bool, prunedState) {
 		return false, s
 	}
 	idle := m.optional && (next.held == s.held || s.made&m.after != m.after)
-	return !idle && (!next.unobserved || next.held != value{}), next
+	return !idle && (!next.unobserved || next.held != value{} || v.mismatches), next
 }
 
 // model also keeps in reached the latest call that the search has come to.
@@ -156,7 +161,7 @@ func markTwins(moves []move) {
 func markTurns(moves []move, initial value) int32 {
 	writes, dues := map[value]int{initial: 1}, map[value]int32{}
 	for i := range moves {
-		if m := &moves[i]; m.kind != Read {
+		if m := &moves[i]; m.kind != Read && m.kind != Mismatch {
 			writes[m.data]++
 		}
 	}

@@ -28,14 +28,19 @@ func randomKey(rng *rand.Rand, lies bool) (h History, latest map[uint64]*Op) {
 		return uint64(slices.Index(h.Texts, text))
 	}
 	kinds, pool := []Kind{Read, Read, Write, CAS}, append(strings.Fields("1 2 3 4 5 6 7 8 9 a b c d e f g h"), "")[rng.IntN(17):]
-	appends := rng.IntN(3) == 0
+	appends, mismatches := rng.IntN(3) == 0, rng.IntN(2) == 0
+	if rng.IntN(4) == 0 {
+		kinds = []Kind{Read, CAS, CAS, CAS}
+	}
 	if appends {
 		kinds, pool = append(kinds, Append, Append), []string{"a", "b", "ab", "", "c"}
 	}
 	var changer *Op
 	held, before := uint64(0), []uint64{0}
-	apply := func(op *Op) bool {
+	apply := func(op *Op, answered bool) bool {
 		switch {
+		case op.Kind == CAS && answered && mismatches && (held != op.Expect || lies && rng.IntN(4) == 0):
+			op.Kind, op.Value = Mismatch, 0
 		case op.Kind == Read && lies && rng.IntN(4) == 0:
 			op.Value = before[rng.IntN(len(before))]
 		case op.Kind == Read:
@@ -47,7 +52,7 @@ func randomKey(rng *rand.Rand, lies bool) (h History, latest map[uint64]*Op) {
 		default:
 			held = op.Value
 		}
-		if before, latest[op.ID] = append(before, held), changer; op.Kind != Read {
+		if before, latest[op.ID] = append(before, held), changer; op.changes() {
 			changer = op
 		}
 		return true
@@ -76,11 +81,11 @@ func randomKey(rng *rand.Rand, lies bool) (h History, latest map[uint64]*Op) {
 			}
 		case choice < 7 && len(effects) > 0:
 			op := take(&effects)
-			failed[op], returns = !apply(op), append(returns, op)
+			failed[op], returns = !apply(op, true), append(returns, op)
 		case choice < 9 && len(returns) > 0:
 			take(&returns).Return = now
 		case choice == 9 && len(late) > 0:
-			apply(take(&late))
+			apply(take(&late), false)
 		}
 	}
 	for _, op := range all {
@@ -140,7 +145,7 @@ func TestSourcesIncludeTheTrueOne(t *testing.T) {
 		for _, op := range h.Ops {
 			found, _ := s.of(&op, op.Return)
 			want := latest[op.ID]
-			if _, observes := op.observed(); observes && want != nil && !slices.Contains(h.pick(found).Ops, *want) {
+			if _, compares := op.compared(); compares && want != nil && !slices.Contains(h.pick(found).Ops, *want) {
 				t.Fatalf("operation %d found what %d left in %+v", op.ID, want.ID, h)
 			}
 		}
@@ -175,6 +180,9 @@ func TestWitnessesAreIllegalAndMinimal(t *testing.T) {
 		witness := s.ShrinkNear(t.Context(), budget, a.Stuck)
 		if legal(witness) {
 			t.Fatalf("the history: %+v\nits legal witness: %+v", h, witness)
+		}
+		if loose := witness.Unchained(t.Context(), budget); legal(loose) || len(loose.Ops) > len(witness.Ops) {
+			t.Fatalf("the witness: %+v\nunchained: %+v", witness, loose)
 		}
 		for _, gone := range witness.Ops {
 			rest := s.closed(t.Context(), h.indexes(func(op *Op) bool { return *op != gone && slices.Contains(witness.Ops, *op) }))

@@ -133,7 +133,9 @@ func withoutSpares[T int32 | Op](items []T, op func(*T) *Op) []T {
 	spare := func(op *Op) bool { return op.Kind == Write && op.Return == Never }
 	wanted := map[uint64]int{}
 	for i := range items {
-		if o := op(&items[i]); spare(o) {
+		if o := op(&items[i]); o.Kind == Mismatch {
+			return items // It may have found any of them.
+		} else if spare(o) {
 			wanted[o.Value] = 0
 		}
 	}
@@ -157,4 +159,31 @@ func withoutSpares[T int32 | Op](items []T, op func(*T) *Op) []T {
 		kept = append(kept, items[i])
 	}
 	return kept
+}
+
+// Unchained makes plain writes of as many of an illegal history's first
+// compare-and-sets as leave it illegal, and shrinks it again. Each needs the one
+// before it for its source, so a witness would otherwise reach back to the start.
+// Any legal order stays legal without their conditions.
+func (h History) Unchained(ctx context.Context, b *search.Budget) History {
+	h = h.sorted()
+	loosened := func(n int) History {
+		ops := slices.Clone(h.Ops)
+		for i := range ops[:n] {
+			if ops[i].Kind == CAS {
+				ops[i].Kind, ops[i].Expect = Write, 0
+			}
+		}
+		return h.with(ops)
+	}
+	illegal := 0
+	sort.Search(len(h.Ops), func(n int) bool {
+		if loosened(n+1).judge(ctx, b).Outcome != search.Illegal {
+			return true
+		}
+		illegal = n + 1
+		return false
+	})
+	loose := loosened(illegal)
+	return NewSources(loose).ShrinkNear(ctx, b, loose.judge(ctx, b).Stuck)
 }

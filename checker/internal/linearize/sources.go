@@ -14,7 +14,7 @@ type overwrites struct {
 }
 
 func newOverwrites(h History) overwrites {
-	done := h.indexes(func(op *Op) bool { return op.Kind != Read && op.Kind != Append && op.Return != Never })
+	done := h.indexes(func(op *Op) bool { return op.changes() && op.Kind != Append && op.Return != Never })
 	h.sortByReturn(done)
 	raising := done[:0]
 	for _, i := range done {
@@ -62,7 +62,7 @@ func NewSources(h History) *Sources {
 	h = h.sorted()
 	s := &Sources{h: h, overwrites: newOverwrites(h)}
 	if h.has(Append) {
-		s.pieces = h.indexes(func(op *Op) bool { return op.Kind != Read })
+		s.pieces = h.indexes((*Op).changes)
 		return s
 	}
 	s.writers = s.list((*Op).stores)
@@ -132,6 +132,9 @@ func (s *Sources) Of(op *Op) (found bool, hint *Op) {
 
 // of returns the sources of op, given that it took effect by the time until, and the index of a hint or -1.
 func (s *Sources) of(op *Op, until int64) (found []int32, hint int32) {
+	if op.Kind == Mismatch {
+		return s.rivals(op), -1
+	}
 	floor := s.floor(op.Call)
 	add := func(list []source) (from, to int) {
 		from, to = s.span(list, floor, until)
@@ -168,6 +171,14 @@ func (s *Sources) of(op *Op, until int64) (found []int32, hint int32) {
 		return found, writers[to].op
 	}
 	return found, -1
+}
+
+// rivals returns the changes that may have left a mismatch some other value than it expected.
+func (s *Sources) rivals(op *Op) []int32 {
+	floor := s.floor(op.Call)
+	return s.h.indexes(func(w *Op) bool {
+		return w.changes() && w.Call < op.Return && (s.pieces != nil || w.Return >= floor && (!w.stores() || w.Value != op.Expect))
+	})
 }
 
 // firstWithoutSource returns the first operation that found a value when all the writes of it so far had been overwritten.

@@ -5,8 +5,10 @@ type deadlines struct {
 	// uses has the values that such changes write. It is nil if there are appends, which may show in any later read.
 	uses     map[uint64]*use
 	lastRead int64
-	start    State
-	definite bool
+	// lastMismatch is the last return of a Mismatch, which any change may have caused.
+	lastMismatch int64
+	start        State
+	definite     bool
 }
 
 // use is what a history's operations did with one value.
@@ -30,6 +32,8 @@ func newDeadlines(h History) deadlines {
 		op := &h.Ops[i]
 		if op.Kind == Read {
 			d.lastRead = max(d.lastRead, op.Return)
+		} else if op.Kind == Mismatch {
+			d.lastMismatch = max(d.lastMismatch, op.Return)
 		} else if u := d.uses[op.Value]; u != nil && op.stores() {
 			u.writers++
 		}
@@ -48,13 +52,13 @@ func (d *deadlines) of(op *Op) (until int64, certain bool) {
 	case op.Return != Never || d.uses == nil:
 		return op.Return, op.Return != Never
 	case !op.stores():
-		return d.lastRead, false
+		return max(d.lastRead, d.lastMismatch), false
 	}
 	u := d.uses[op.Value]
 	if d.definite && u.writers == 1 && op.Value != d.start.Value && op.Call < u.seenBy && u.seenBy != Never {
 		return u.seenBy, true
 	}
-	return u.mattersUntil, false
+	return max(u.mattersUntil, d.lastMismatch), false
 }
 
 // window is a stretch of a history that is legal or not by itself.
@@ -93,6 +97,7 @@ func (c *cutter) next(minOps int) window {
 			break
 		}
 		switch alone := op.Call > changingUntil && certain; {
+		case op.Kind == Mismatch:
 		case alone && op.Kind != Append && (op.Kind != Read || definite && !op.Foreign):
 			c.rest.Start, c.rest.after = State{Value: op.Value}, op.Call
 			if op.Kind == Discard || op.Kind == Outage {
@@ -102,7 +107,7 @@ func (c *cutter) next(minOps int) window {
 		case op.Kind != Read:
 			settled, definite = false, definite && op.Kind != Discard && op.Kind != Outage
 		}
-		if busyUntil = max(busyUntil, until); op.Kind != Read {
+		if busyUntil = max(busyUntil, until); op.changes() {
 			changingUntil = max(changingUntil, until)
 		}
 	}
