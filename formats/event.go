@@ -28,7 +28,18 @@ const (
 	NoteInjected = "injected"
 	// NoteConnected says that Client reached the SQL server Detail.Data.
 	NoteConnected = "connected"
+	// NoteRetired says that no later call is about a row whose number is below Value.
+	NoteRetired = "retired"
 )
+
+// CodeMismatch is the Detail.Code of a CAS that failed because it found another
+// value than it expected. Under FeatureRegisters that is held against the register.
+const CodeMismatch = "mismatch"
+
+// IsMismatch reports whether e is such an outcome.
+func (e *Event) IsMismatch() bool {
+	return e.Op == CAS && e.Phase == Fail && e.Detail != nil && e.Detail.Code == CodeMismatch
+}
 
 // Op is the kind of an operation.
 type Op uint8

@@ -23,6 +23,9 @@ const (
 	// FeatureStorage says that the server's storage is made to fail. A server
 	// may exit on that, so it permits a Crash that Header.Crashes does not announce.
 	FeatureStorage Feature = "storage"
+	// FeatureRegisters permits CAS and Write in a counter log. Those, and a Read with a
+	// Detail.Key, are about the row of that number: a register that is "nil" while it is absent.
+	FeatureRegisters Feature = "registers"
 )
 
 // Holds names the writes that a snapshot must hold.

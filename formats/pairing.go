@@ -52,6 +52,9 @@ func newPairing(h Header) (*pairing, error) {
 	if err := h.checkFeatures(); err != nil {
 		return nil, err
 	}
+	if h.Model == ModelCounter && h.Has(FeatureRegisters) {
+		ops = slices.Concat(ops, modelOps[ModelCASRegister])
+	}
 	p := &pairing{header: h, taken: map[uint16]bool{}, older: map[uint64]openCall{}}
 	for _, op := range ops {
 		p.ops |= 1 << op

@@ -1,10 +1,12 @@
 package counter
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/stampede/stampede/checker/internal/describe"
+	"github.com/stampede/stampede/checker/internal/keyed"
 	"github.com/stampede/stampede/checker/internal/reread"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
@@ -36,6 +38,23 @@ func (r rereader) addFault(f *result.Finding, broken rule, accused []formats.Ope
 	f.Witness = append(f.Witness, fault...)
 	return err
 }
+
+// surround adds to a finding about a register the fault that came between its operations, their servers, and hints.
+func (r rereader) surround(f *result.Finding) error {
+	accused := slices.Clone(f.Witness)
+	var fault result.Finding
+	if err := r.addFault(&fault, keyed.Rule, accused); err != nil {
+		return err
+	}
+	if n := len(fault.Witness); n > 0 && (fault.Witness[n-1].Outcome.Phase == 0 || fault.Witness[n-1].OutcomeRow > accused[0].CallRow) {
+		f.Witness = append(f.Witness, fault.Witness...)
+		slices.SortFunc(f.Witness, byCall)
+	}
+	f.Notes = append(f.Notes, hints(keyed.Rule, r.header)...)
+	return r.addServers(f, accused)
+}
+
+func byCall(a, b formats.Operation) int { return cmp.Compare(a.CallRow, b.CallRow) }
 
 // addServers says where the accused operations went, if the run had reached several servers by then.
 func (r rereader) addServers(f *result.Finding, accused []formats.Operation) error {

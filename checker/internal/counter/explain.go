@@ -44,7 +44,7 @@ func (r rereader) explain(b *violation) (result.Finding, error) {
 		err = r.addServers(&f, ops)
 	}
 	f.Rule, f.Count = string(b.rule), b.count
-	slices.SortFunc(f.Witness, func(a, b formats.Operation) int { return cmp.Compare(a.CallRow, b.CallRow) })
+	slices.SortFunc(f.Witness, byCall)
 	return f, err
 }
 
@@ -111,7 +111,11 @@ func (r rereader) withHistory(earlier, later formats.Operation) ([]formats.Opera
 func describeReply(broken rule, op formats.Operation) string {
 	reply := detail(&op.Outcome)
 	if broken == rowCount {
-		return fmt.Sprintf("%s was answered with %.40q, but its statement concerns exactly one row", name(op), reply.Data)
+		bound := "exactly"
+		if op.Call.Op == formats.CAS || op.Call.Op == formats.Read && detail(&op.Call).Key != "" {
+			bound = "at most"
+		}
+		return fmt.Sprintf("%s was answered with %.40q, but its statement concerns %s one row", name(op), reply.Data, bound)
 	}
 	return fmt.Sprintf("%s met the internal error %q: %.200q", name(op), reply.Code, reply.Text)
 }

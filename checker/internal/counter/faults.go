@@ -35,9 +35,10 @@ type faults struct {
 	// last belongs to the latest outcome.
 	last callAmidFaults
 
-	crashes, restarts, commands     int64
-	commandsRun                     map[uint64]bool
-	incrementsAcross, insertsAcross int64
+	crashes, restarts, commands int64
+	commandsRun                 map[uint64]bool
+	// othersAcross counts inserts and compare-and-sets.
+	incrementsAcross, othersAcross int64
 	// readAfter is the number of the last fault after which a read or a scan succeeded.
 	readAfter int
 	servers   map[string]bool
@@ -108,7 +109,7 @@ func (f *faults) addClient(e *formats.Event) {
 	if e.Phase == formats.OK && (e.Op == formats.Read || e.Op == formats.Scan) {
 		f.readAfter = max(f.readAfter, f.last.over)
 	}
-	if e.Phase == formats.OK && e.Op == formats.Read {
+	if e.Phase == formats.OK && e.Op == formats.Read && hasValue(e) {
 		f.incrementsAcross = max(f.incrementsAcross, f.last.due)
 	}
 }
@@ -130,7 +131,7 @@ func (f *faults) figures(committed int64) []result.Figure {
 	if f.begun > 0 {
 		figures = append(figures, result.Figure{
 			Name: "commits_across_actions", Label: "commits were verified across a crash, restart or command",
-			Count: f.incrementsAcross + f.insertsAcross, Of: committed,
+			Count: f.incrementsAcross + f.othersAcross, Of: committed,
 		})
 	}
 	if len(f.servers) > 1 {
@@ -155,7 +156,7 @@ func (f *faults) gaps(h formats.Header) (reasons []string) {
 	case len(reasons) > 0 || f.begun == 0:
 	case f.readAfter < f.begun:
 		reasons = append(reasons, "nothing was read after the last crash, restart or command, so what it did was not checked")
-	case f.incrementsAcross+f.insertsAcross == 0:
+	case f.incrementsAcross+f.othersAcross == 0:
 		reasons = append(reasons, "no commit from before a crash, restart or command was looked for after it; run for longer")
 	}
 	return reasons

@@ -3,6 +3,7 @@ package counter
 import (
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/keyed"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -21,7 +22,7 @@ func hints(broken rule, h formats.Header) []string {
 			}
 		}
 	}
-	if (broken == failedWriteCommitted || broken == failedInsertCommitted) && h.Settings.NotCommitted {
+	if (broken == failedWriteCommitted || broken == failedInsertCommitted || broken == keyed.Rule) && h.Settings.NotCommitted {
 		notes = append(notes, "This depends on --not-committed: check that those errors always mean a rollback, and give those that do not to --unknown.")
 	}
 	return notes

@@ -22,7 +22,7 @@ var serializable = formats.Header{Model: formats.ModelCounter, Settings: formats
 
 var opNames = map[formats.Op]string{
 	formats.Read: "read", formats.Increment: "increment", formats.Insert: "insert", formats.Scan: "scan",
-	formats.Crash: "crash", formats.Recover: "recover", formats.Action: "action",
+	formats.Crash: "crash", formats.Recover: "recover", formats.Action: "action", formats.CAS: "cas",
 }
 
 // parse reads a history of one operation a line, such as
@@ -31,6 +31,8 @@ var opNames = map[formats.Op]string{
 //	2-  increment +5          adds 5, and has no outcome
 //	5-6 insert #7 fail 40001  attempt 7
 //	7-8 scan 7:1 8:2          attempt 7 with number 1, and attempt 8 with number 2
+//	8-9 cas key:3 nil>5       row 3 was absent, and now holds 5
+//	8-9 read key:3 saw:5
 func parse(t failer, history string) []formats.Operation {
 	t.Helper()
 	number := func(text string) uint64 {
@@ -62,6 +64,10 @@ func parse(t failer, history string) []formats.Operation {
 				outcome.Value, outcome.Flags = number(word[1:]), formats.HasValue
 			case word[0] == '+' || word[0] == '#':
 				call.Value, call.Flags = number(word[1:]), formats.HasValue
+			case strings.Contains(word, ">"):
+				call.Detail.Expect, call.Detail.Data, _ = strings.Cut(word, ">")
+			case key == "saw":
+				outcome.Detail.Data = value
 			case key == "generation":
 				call.Block = number(value)
 			case key == "key":

@@ -161,7 +161,7 @@ func (s *inserts) countVerified(scan openInsertCall) {
 	for ; g.verified < scan.due; g.verified++ {
 		s.verified++
 		if g.committed[g.verified].faultsBefore < scan.faultsOver {
-			s.faults.insertsAcross++
+			s.faults.othersAcross++
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (s *soak) reply(e formats.Event, phase formats.Phase, value uint64, seen ..
 }
 
 func (s *soak) send(e formats.Event) {
-	if err := s.add(&e, 0); err != nil {
+	if err := s.add(s.Context(), &e, 0); err != nil {
 		s.Fatal(err)
 	}
 }
@@ -62,7 +62,7 @@ func heapBytes() int64 {
 func TestMemoryDoesNotFollowTheLog(t *testing.T) {
 	const rounds, allowedBytes = 100_000, 1 << 20
 	found := &violations{onFirst: func() {}}
-	s := &soak{T: t, pass: newPass(found, serializable)}
+	s := &soak{T: t, pass: newPass(found, jobOf(func() formats.Reader { return formats.NewEventReader(serializable, nil, true) }))}
 	before := heapBytes()
 	for generation := range uint64(rounds) {
 		s.round(generation)

@@ -1,5 +1,7 @@
 package counter
 
+import "github.com/stampede/stampede/checker/internal/keyed"
+
 // rule names a finding. The names are promised to scripts.
 type rule string
 
@@ -23,7 +25,7 @@ const (
 
 // isLoss says whether a commit that disappears breaks the rule.
 func (r rule) isLoss() bool {
-	return r == lostWrite || r == lostUpdate || r == wentBackwards || r == lostInsert
+	return r == lostWrite || r == lostUpdate || r == wentBackwards || r == lostInsert || r == keyed.Rule
 }
 
 // violation is the first violation of a rule, and the count of them all.

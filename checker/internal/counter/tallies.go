@@ -14,11 +14,14 @@ import (
 // maxNames bounds the distinct SQLSTATEs and actions that are counted apart. PostgreSQL has under 300 SQLSTATEs.
 const maxNames = 512
 
+// attemptOps are the operations that try to commit a change.
+var attemptOps = []formats.Op{formats.Increment, formats.Insert, formats.CAS, formats.Write}
+
 // tallies counts outcomes, and judges those that are wrong whatever else happened.
 type tallies struct {
 	found                        *violations
 	faults                       *faults
-	calls, ok, failed            [formats.Scan + 1]int64
+	calls, ok, failed            [formats.CAS + 1]int64
 	conflicts, declared, excused int64
 	codes                        map[string]int64
 	actions                      map[string]*actionTally
@@ -54,7 +57,7 @@ func (t *tallies) add(e *formats.Event) {
 }
 
 func (t *tallies) callAction(e *formats.Event) {
-	if e.Detail == nil || e.Op != formats.Increment && e.Op != formats.Insert {
+	if e.Detail == nil || !slices.Contains(attemptOps, e.Op) {
 		return
 	}
 	action := t.actions[e.Detail.Text]
@@ -86,8 +89,8 @@ func (t *tallies) judgeReply(e *formats.Event) {
 		}
 	}
 	switch {
-	case code == "":
-	case code == "40001" || code == "40P01":
+	case code == "" || e.IsMismatch():
+	case code == "40001" || code == "40P01", code == "23505" && e.Op == formats.CAS:
 		t.conflicts++
 	case t.codes[code] > 0:
 		t.codes[code]++
@@ -107,9 +110,10 @@ func isName(text string) bool {
 
 // attempts counts a call with no outcome as unknown.
 func (t *tallies) attempts() (committed, failed, unknown int64) {
-	committed = t.ok[formats.Increment] + t.ok[formats.Insert]
-	failed = t.failed[formats.Increment] + t.failed[formats.Insert]
-	return committed, failed, t.calls[formats.Increment] + t.calls[formats.Insert] - committed - failed
+	for _, op := range attemptOps {
+		committed, failed, unknown = committed+t.ok[op], failed+t.failed[op], unknown+t.calls[op]-t.ok[op]-t.failed[op]
+	}
+	return committed, failed, unknown
 }
 
 func (t *tallies) outcomes() []result.Figure {
@@ -130,10 +134,10 @@ func (t *tallies) details() []result.Figure {
 		})
 	}
 	if t.conflicts > 0 {
-		figures = append(figures, result.Figure{Name: "conflicts", Label: "replies were the expected 40001 or 40P01", Count: t.conflicts})
+		figures = append(figures, result.Figure{Name: "conflicts", Label: "replies were the expected conflicts", Count: t.conflicts})
 	}
 	if t.declared > 0 {
-		figures = append(figures, result.Figure{Name: "declared", Label: "replies matched --not-committed or --unknown", Count: t.declared})
+		figures = append(figures, result.Figure{Name: "declared", Label: "replies were ordinary for this server, or matched --not-committed or --unknown", Count: t.declared})
 	}
 	if t.excused > 0 {
 		figures = append(figures, result.Figure{Name: "internal_errors_in_faults", Label: "internal errors came during a fault, and are not accused", Count: t.excused})
@@ -147,17 +151,20 @@ func (t *tallies) details() []result.Figure {
 // chosenActions lists those that the SQL recorder was asked to mix.
 func chosenActions(h formats.Header) []string {
 	return slices.DeleteFunc(strings.Split(h.Workload, ","), func(name string) bool {
-		return name != "update" && name != "select-update" && name != "insert-select"
+		return name != "update" && name != "select-update" && name != "insert-select" && name != "compare-and-set"
 	})
 }
 
-func (t *tallies) gaps(h formats.Header) []string {
+func (t *tallies) gaps(h formats.Header, rowReads int64) []string {
 	var reasons []string
-	if t.ok[formats.Read] == 0 && (t.calls[formats.Increment] > 0 || t.calls[formats.Insert] == 0) {
+	if t.ok[formats.Read] <= rowReads && (t.calls[formats.Increment] > 0 || t.calls[formats.Insert]+t.calls[formats.CAS] == 0) {
 		reasons = append(reasons, "no read of the counter succeeded, so nothing was held to the bounds; end the history with a read")
 	}
 	if t.ok[formats.Scan] == 0 && t.calls[formats.Insert] > 0 {
 		reasons = append(reasons, "no scan of the inserted rows succeeded, so none was looked for; end the history with a scan")
+	}
+	if rowReads == 0 && t.calls[formats.CAS] > 0 {
+		reasons = append(reasons, "no read of a row succeeded, so what the compare-and-sets left was not looked for; look at the errors")
 	}
 	committed, _, unknown := t.attempts()
 	if committed == 0 {

@@ -2,6 +2,7 @@ package describe
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/stampede/stampede/formats"
 )
@@ -70,7 +71,7 @@ func Operation(model formats.Model, op formats.Operation) string {
 	case !FromClient(op.Call.Op):
 	case model == formats.ModelBlock:
 		words = blockOperation(op)
-	case model == formats.ModelCounter:
+	case model == formats.ModelCounter && !isOfRow(op):
 		words += counterArguments(op)
 	default:
 		words += keyArguments(op)
@@ -80,7 +81,9 @@ func Operation(model formats.Model, op formats.Operation) string {
 	case formats.OK:
 		return words
 	case formats.Fail:
-		outcome = "failed"
+		if outcome = "failed"; op.Outcome.IsMismatch() {
+			return words + " did not match"
+		}
 	case formats.Unknown:
 		outcome = "unknown"
 	}
@@ -129,6 +132,14 @@ func blockOperation(op formats.Operation) string {
 		return words + " reported " + Seen(op.Outcome.Seen, 0)
 	}
 	return words + " saw " + Seen(op.Outcome.Seen, 0)
+}
+
+// isOfRow tells the operations on a counter log's registers from the rest.
+func isOfRow(op formats.Operation) bool {
+	told := detail(op.Outcome).Data
+	// A counter's read has only a command tag there, such as "SELECT 2".
+	isValue := told != "" && !strings.Contains(told, " ")
+	return op.Call.Op == formats.CAS || op.Call.Op == formats.Write || op.Call.Op == formats.Read && isValue
 }
 
 func counterArguments(op formats.Operation) string {

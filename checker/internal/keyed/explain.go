@@ -14,11 +14,14 @@ import (
 func (w *witness) sentence() string {
 	var suspects []*linearize.Op
 	for i := range w.Ops {
-		if op := &w.Ops[i]; op.Return != linearize.Never && (op.Kind == linearize.Read || op.Kind == linearize.CAS) {
+		if op := &w.Ops[i]; op.Return != linearize.Never && op.Kind != linearize.Write && op.Kind != linearize.Append {
 			suspects = append(suspects, op)
 		}
 	}
 	slices.SortFunc(suspects, func(a, b *linearize.Op) int { return cmp.Compare(b.Return, a.Return) })
+	if i := slices.IndexFunc(suspects, func(op *linearize.Op) bool { return op.Kind == linearize.Mismatch }); i >= 0 {
+		return w.falseMismatch(suspects[i])
+	}
 	const maxSuspects = 8
 	for _, reason := range []func(*linearize.Op) string{w.withoutSource, w.replacedTwice, w.missedChange, w.outOfReach} {
 		for _, op := range suspects[:min(len(suspects), maxSuspects)] {
@@ -48,6 +51,16 @@ func claim(op *linearize.Op, shown string) string {
 		return fmt.Sprintf("client %d's compare-and-set found %s", op.Client, shown)
 	}
 	return fmt.Sprintf("client %d read %s", op.Client, shown)
+}
+
+// falseMismatch explains a mismatch in a witness. Nothing needs it as its source, so the rest is legal, and leaves it no moment.
+func (w *witness) falseMismatch(op *linearize.Op) string {
+	expected := describe.Value(detail(&w.logged[op.ID].Call).Expect)
+	said := fmt.Sprintf("client %d's compare-and-set from %s did not match", op.Client, expected)
+	if last := linearize.NewSources(w.History).Overwriter(op.Call); last != nil && last.Value == op.Expect {
+		return fmt.Sprintf("%s, though client %d had finished writing %s and nothing had replaced it", said, last.Client, expected)
+	}
+	return said + ", though that was the value from its call to its return"
 }
 
 // withoutSource explains an operation that no write in the whole log can account for.
@@ -86,7 +99,7 @@ func (w *witness) withoutSource(op *linearize.Op) string {
 
 // noteInitial points at the first value, if op could have found it.
 func (w *witness) noteInitial(op *linearize.Op) {
-	if w.sources.Overwriter(op.Call) == nil {
+	if !w.key.isRow && w.sources.Overwriter(op.Call) == nil {
 		w.notes = append(w.notes, fmt.Sprintf("The first value is taken to be %s. If it is %s, open the history with a write of that.",
 			describe.Value(w.initial), describe.Value(w.found(op))))
 	}

@@ -77,15 +77,25 @@ type key struct {
 	linearize.History
 	name    string
 	appends bool
+	// isRow says that it is a row of a SQL table.
+	isRow bool
 	// kept counts the operations that had an effect or saw a value.
 	kept int
 }
 
 func (k *key) title() string {
-	if k.name == "" {
+	switch {
+	case k.isRow:
+		return "row " + k.name
+	case k.name == "":
 		return "the register"
 	}
 	return "key " + describe.Value(k.name)
+}
+
+// disagreement is the reason to give if the plain model accepts the key's witness.
+func (k *key) disagreement() string {
+	return "two searches disagree about " + k.title() + ": please report this as a bug in Stampede, with the history"
 }
 
 // entry is an operation while the log is being read.

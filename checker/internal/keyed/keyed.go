@@ -70,7 +70,7 @@ func Decide(ctx context.Context, job result.Job) (result.Result, error) {
 	if err != nil {
 		return r, err
 	} else if finding == nil {
-		r.Reasons = append(r.Reasons, "two searches disagree about "+h.keys[first].title()+": please report this as a bug in Stampede, with the history")
+		r.Reasons = append(r.Reasons, h.keys[first].disagreement())
 		return r, nil
 	}
 	finding.Count = uint64(len(ended[search.Illegal]))

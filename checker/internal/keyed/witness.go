@@ -16,7 +16,8 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-const rule = "not-linearizable"
+// Rule names every finding of this package.
+const Rule = "not-linearizable"
 
 // Shrinking and confirming get what time the searches left, within these
 // bounds. There is a least, since an undecided key leaves none.
@@ -50,9 +51,13 @@ func explain(ctx context.Context, job result.Job, k *key, stuck int64, timeLeft 
 	timeLeft = max(timeLeft, leastTime+time.Duration(len(k.Ops))*time.Microsecond)
 	shrinking, cancel := context.WithTimeout(ctx, min(timeLeft, mostShrinkTime))
 	defer cancel()
-	w.History = w.sources.ShrinkNear(shrinking, search.NewBudget(shrinking, 0, job.MemoryBytes), stuck)
+	budget := search.NewBudget(shrinking, 0, job.MemoryBytes)
+	w.History = w.sources.ShrinkNear(shrinking, budget, stuck)
+	if k.isRow {
+		w.History = w.Unchained(shrinking, budget)
+	}
 
-	f := &result.Finding{Rule: rule}
+	f := &result.Finding{Rule: Rule}
 	if shrinking.Err() != nil {
 		f.Notes = append(f.Notes, "Shrinking ran out of time, so fewer operations may prove this.")
 	}
@@ -60,6 +65,7 @@ func explain(ctx context.Context, job result.Job, k *key, stuck int64, timeLeft 
 	if err := w.fetch(context.WithoutCancel(ctx), job.Reopen); err != nil {
 		return nil, fmt.Errorf("reading the log again for a witness: %w", err)
 	}
+	w.dropConditions()
 	w.budget = search.NewBudget(ctx, min(timeLeft, mostConfirmTime), job.MemoryBytes)
 	switch w.Check(w.budget) {
 	case search.Legal:
@@ -125,6 +131,22 @@ func (w *witness) fetch(ctx context.Context, open reread.Open) error {
 		w.History = w.spell(w.History, texts, false)
 	}
 	return err
+}
+
+// dropConditions makes a write of each logged compare-and-set that the witness has as one, so that it is the same proof as a log of its own.
+func (w *witness) dropConditions() {
+	dropped := false
+	for _, op := range w.Ops {
+		if logged := w.logged[op.ID]; op.Kind == linearize.Write && logged.Call.Op == formats.CAS {
+			logged.Call.Op, logged.Call.Detail.Expect, dropped = formats.Write, "", true
+			if logged.Outcome.Phase != 0 {
+				logged.Outcome.Op = formats.Write
+			}
+		}
+	}
+	if dropped {
+		w.notes = append(w.notes, "A write stands for a compare-and-set whose condition the proof does not need.")
+	}
 }
 
 // text is the reverse of content.

@@ -171,7 +171,7 @@ func (s *summary) outcome(now *slot, model formats.Model, e *formats.Event) {
 	now.ops++
 	now.slowestNs = max(now.slowestNs, tookNs)
 
-	if model != formats.ModelCounter || e.Op != formats.Read || e.Phase != formats.OK {
+	if model != formats.ModelCounter || e.Op != formats.Read || e.Flags&formats.HasValue == 0 {
 		return
 	}
 	total := float64(int64(e.Value))
