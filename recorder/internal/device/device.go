@@ -51,9 +51,14 @@ type Info struct {
 	Connections int
 	// Extents says that the allocation map can be asked, about MaxIOBytes at a time.
 	Extents bool
+	// Duplicates and Compressible say that the run sends such data. Any target takes it, so no Device sets them.
+	Duplicates, Compressible bool
 	// Settings are facts for the log's header, such as what was negotiated.
 	Settings map[string]string
 }
+
+// Patterns reports whether the run sends anything but unique data and zeros.
+func (i Info) Patterns() bool { return i.Duplicates || i.Compressible }
 
 // Range is a stretch of a target.
 type Range struct{ OffsetBytes, LengthBytes int64 }

@@ -89,7 +89,13 @@ func (e *Engine) command(op Op) volume.Command {
 	if dice := uint64(op.Block^op.Count<<32) * 0x9e3779b97f4a7c15 >> 40; op.Count > 1 && dice%3 == 0 {
 		c.Segments = 2 + int(dice/3%7)
 	}
-	if op.Kind == formats.Write && !op.Blank {
+	switch {
+	case op.Kind != formats.Write || op.Blank:
+	case op.Data.Repeated():
+		c.Stamp = uint64(op.Data)
+	case op.Data.Pattern() == formats.Compressible:
+		c.Stamp = uint64(formats.Compressible.Stamp(op.Data.Parameter(), e.config.Stamps.Next()))
+	default:
 		c.Stamp = e.config.Stamps.Next()
 	}
 	return c
@@ -138,18 +144,21 @@ func (e *Engine) send(conn *connection, path volume.Path, clientID int, op Op) e
 	return err
 }
 
-func (e *Engine) seen(c *client, path volume.Path, r request) ([]formats.Run, error) {
-	seen := path.Seen(r.client)
+func (e *Engine) seen(c *client, path volume.Path, r request) (seen []formats.Run, err error) {
+	seen = path.Seen(r.client)
 	if r.op.Kind == formats.Read && r.op.Snapshot == 0 {
 		c.lastRead = r.op.Span
 	}
-	if e.config.Base == nil {
-		return seen, nil
+	if e.config.Base != nil {
+		if c.marker == nil {
+			c.marker = e.config.Base.NewMarker(e.config.BlockBytes)
+		}
+		seen, err = c.marker.Mark(seen, r.op.Block)
 	}
-	if c.marker == nil {
-		c.marker = e.config.Base.NewMarker(e.config.BlockBytes)
+	if !e.config.Info.Patterns() {
+		volume.Unname(seen)
 	}
-	return c.marker.Mark(seen, r.op.Block)
+	return seen, err
 }
 
 // settle fixes the moment of an outcome, unless the request was cut off: it is then for the action to log it.

@@ -41,6 +41,8 @@ type Op struct {
 	Flags formats.Flags
 	// Blank makes a Write carry zeros in place of a stamp.
 	Blank bool
+	// Data is the stamp of any other Write. Unless it is a repeated one, it gets the next number in place of its own.
+	Data formats.Stamp
 	// Pinned sends it on Path, modulo their number, and not on its client's.
 	Pinned bool
 	Path   int

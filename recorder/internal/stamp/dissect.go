@@ -14,7 +14,7 @@ const (
 	// maxParts bounds the parts listed for one Mixed block.
 	maxParts = 64
 	// maxStrayBytes is more than tears leave unnamed in a block: it would take
-	// some ten slivers, each without one whole word of a body.
+	// several slivers, each too short to name its write.
 	maxStrayBytes = 128
 )
 
@@ -87,6 +87,10 @@ func (e *Examiner) findByHeads(p []byte, at int) {
 			continue
 		}
 		part := formats.Run{Content: formats.Misplaced, Value: h.stamp, Other: h.address - (e.address + uint64(start-at))}
+		if period := formats.Stamp(h.stamp).PeriodBytes(); period != 0 {
+			// A copy belongs in many places, of which this takes the nearest.
+			part.Other = (part.Other+period/2)%period - period/2
+		}
 		if part.Other == 0 {
 			part.Content = formats.Stamped
 		}
@@ -109,20 +113,10 @@ func (e *Examiner) showsBodyOf(part formats.Run) bool {
 	return false
 }
 
-// findByWords finds the parts that one whole word proves.
+// findByWords finds the parts that whole words prove.
 func (e *Examiner) findByWords() {
-	var salt uint64
-	for i := range e.explained {
-		position := i % sectorWords
-		if position == 0 {
-			salt = mix(e.source.runID + e.address + uint64(i*wordBytes))
-		}
-		if e.explained[i] || position < headWords {
-			continue
-		}
-		if stamp := unmix(word(e.block, i)^positionKeys[position]) - salt; e.source.wasIssued(stamp) {
-			e.add(formats.Run{Content: formats.Stamped, Value: stamp})
-		}
+	for at := 0; at < len(e.block); at += SectorBytes {
+		e.findInSector(at)
 	}
 	for i := range e.explained {
 		switch w := word(e.block, i); {
@@ -133,6 +127,58 @@ func (e *Examiner) findByWords() {
 		case w == word(e.poison, 0):
 			e.add(poisonPart)
 		}
+	}
+}
+
+// copyPatterns are those whose keys depend on a part of the address only.
+var copyPatterns = [...]formats.Pattern{formats.ShortCopy, formats.LongCopy}
+
+// findInSector names a unique write by one word. Other patterns have so many
+// stamps that foreign data could pass for one by chance, so they take two.
+func (e *Examiner) findInSector(at int) {
+	in, address := e.block[at:at+SectorBytes], e.address+uint64(at)
+	salt := mix(e.source.runID + address)
+	var foreignKey uint64
+	if h, ok := parseHead(in); ok && h.runID != e.source.runID {
+		foreignKey = bodyKey(h.stamp, h.runID, h.address)
+	}
+	for i := headWords; i < sectorWords; i++ {
+		w := word(in, i)
+		if w == 0 || e.explained[at/wordBytes+i] {
+			continue
+		}
+		key, twice := w^positionKeys[i], false
+		if i+1 < sectorWords {
+			next := word(in, i+1)
+			if next == w {
+				key = w ^ repeatKey
+			}
+			twice = next^positionKeys[i+1] == key || next^repeatKey == key
+		}
+		if key == foreignKey {
+			continue
+		}
+		salted := unmix(key)
+		if s := formats.Stamp(salted - salt); e.source.wasIssued(uint64(s)) || twice && s.Pattern() == formats.Compressible && e.source.wasIssued(s.Number()) {
+			e.addOnce(s)
+		} else if twice {
+			e.findCopy(salted, address)
+		}
+	}
+}
+
+func (e *Examiner) findCopy(salted, address uint64) {
+	for _, pattern := range copyPatterns {
+		if s := formats.Stamp(salted - mix(e.source.runID+address%pattern.Stamp(0, 0).PeriodBytes())); s.Pattern() == pattern {
+			e.addOnce(s)
+		}
+	}
+}
+
+// addOnce allows for a word that names a write which has another in its place, as after a move by a few words.
+func (e *Examiner) addOnce(s formats.Stamp) {
+	if part := (formats.Run{Content: formats.Stamped, Value: uint64(s)}); !slices.Contains(e.parts, part) {
+		e.add(part)
 	}
 }
 

@@ -39,7 +39,11 @@ func (e *Examiner) Examine(p []byte, offsetBytes int64) []formats.Run {
 		case bytes.Equal(block, e.poison):
 			e.emit(formats.Run{Content: formats.Untouched})
 		default:
-			e.dissect(p, at, address)
+			if anonymous := Anonymous(block, address); anonymous != 0 {
+				e.emit(formats.Run{Content: formats.Stamped, Value: uint64(anonymous)})
+			} else {
+				e.dissect(p, at, address)
+			}
 		}
 	}
 	return e.runs

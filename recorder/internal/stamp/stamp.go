@@ -2,7 +2,7 @@
 //
 // Every 512 bytes are 64 little-endian words:
 //
-//	0      the write's stamp, from one counter that starts at 1
+//	0      the write's formats.Stamp, numbered from one counter that starts at 1
 //	1      the run id
 //	2      the address of these 512 bytes on the device
 //	3..63  mix(stamp + mix(run id + address)) XOR a constant for the position
@@ -10,11 +10,17 @@
 // mix is invertible, so one word of the body names its write, while a damaged
 // word or one from elsewhere names a stamp far beyond any that was issued.
 // The first four words together identify data of any run at any address.
+//
+// The last words of a compressible sector share one constant, so they are equal
+// and still name their write. A copy has its address modulo its period. Anonymous
+// data has none of this, and is recognised only where it fills a block.
 package stamp
 
 import (
 	"encoding/binary"
 	"sync/atomic"
+
+	"github.com/stampede/stampede/formats"
 )
 
 // SectorBytes is the period of the pattern. Offsets and lengths are multiples of it.
@@ -38,6 +44,28 @@ var positionKeys = func() (keys [sectorWords]uint64) {
 	return keys
 }()
 
+// repeatKey is the constant of the words that repeat.
+var repeatKey = positionKeys[0]
+
+// keysByRepeats has the constants of a sector for each number of words that repeat.
+var keysByRepeats = func() (all [formats.MaxRepeats + 1][sectorWords]uint64) {
+	for repeats := range all {
+		all[repeats] = positionKeys
+		for i := sectorWords - repeats; i < sectorWords; i++ {
+			all[repeats][i] = repeatKey
+		}
+	}
+	return all
+}()
+
+// shapeOf returns the constants of a stamp that is not anonymous, and the bits of an address that its data depends on.
+func shapeOf(s formats.Stamp) (keys *[sectorWords]uint64, addressMask uint64) {
+	if s.Pattern() == formats.Unique {
+		return &keysByRepeats[0], ^uint64(0)
+	}
+	return &keysByRepeats[s.Parameter()], s.PeriodBytes() - 1
+}
+
 // Source issues the stamps of one run. It is safe for concurrent use.
 type Source struct {
 	runID  uint64
@@ -57,22 +85,29 @@ func NewSource(runID uint64) *Source {
 // RunID is the id that the Source was made with.
 func (s *Source) RunID() uint64 { return s.runID }
 
-// Next issues a stamp.
+// Next issues a number, which is the stamp of unique data.
 func (s *Source) Next() uint64 { return s.issued.Add(1) }
 
-// Raise tells a Source that stamps up to highest may have been issued by its twin in another process.
+// Raise tells a Source that numbers up to highest may have been issued by its twin in another process.
 func (s *Source) Raise(highest uint64) {
 	for now := s.issued.Load(); now < highest && !s.issued.CompareAndSwap(now, highest); {
 		now = s.issued.Load()
 	}
 }
 
-// Issued is the highest stamp so far.
+// Issued is the highest number so far.
 func (s *Source) Issued() uint64 { return s.issued.Load() }
 
 // Fill fills p with a stamp's data for the given offset.
 func (s *Source) Fill(p []byte, stamp uint64, offsetBytes int64) {
-	s.render(p, stamp, uint64(offsetBytes))
+	switch of := formats.Stamp(stamp); of.Pattern() {
+	case formats.Fill:
+		renderFill(p, of)
+	case formats.Sparse:
+		renderSparse(p, of, uint64(offsetBytes))
+	default:
+		s.render(p, stamp, uint64(offsetBytes))
+	}
 }
 
 // Poison prepares p for a read, so that bytes which the target leaves alone show.
@@ -83,7 +118,9 @@ func (s *Source) Poison(p []byte) {
 }
 
 func (s *Source) render(p []byte, stamp, address uint64) {
+	constants, mask := shapeOf(formats.Stamp(stamp))
 	for ; len(p) > 0; p, address = p[SectorBytes:], address+SectorBytes {
+		address &= mask
 		out := (*sector)(p)
 		key := bodyKey(stamp, s.runID, address)
 		le.PutUint64(out[0:], stamp)
@@ -91,7 +128,7 @@ func (s *Source) render(p []byte, stamp, address uint64) {
 		le.PutUint64(out[16:], address)
 		le.PutUint64(out[24:], key^positionKeys[3])
 		for i := 4; i <= sectorWords-4; i += 4 {
-			words, keys := (*[32]byte)(out[i*wordBytes:]), (*[4]uint64)(positionKeys[i:])
+			words, keys := (*[32]byte)(out[i*wordBytes:]), (*[4]uint64)(constants[i:])
 			le.PutUint64(words[0:], key^keys[0])
 			le.PutUint64(words[8:], key^keys[1])
 			le.PutUint64(words[16:], key^keys[2])
@@ -103,13 +140,15 @@ func (s *Source) render(p []byte, stamp, address uint64) {
 // holds reports whether p is exactly what render would make.
 func (s *Source) holds(p []byte, stamp, address uint64) bool {
 	var diff uint64
+	constants, mask := shapeOf(formats.Stamp(stamp))
 	for ; len(p) > 0 && diff == 0; p, address = p[SectorBytes:], address+SectorBytes {
+		address &= mask
 		in := (*sector)(p)
 		key := bodyKey(stamp, s.runID, address)
 		diff = (le.Uint64(in[0:]) ^ stamp) | (le.Uint64(in[8:]) ^ s.runID) |
 			(le.Uint64(in[16:]) ^ address) | (le.Uint64(in[24:]) ^ key ^ positionKeys[3])
 		for i := 4; i <= sectorWords-4; i += 4 {
-			words, keys := (*[32]byte)(in[i*wordBytes:]), (*[4]uint64)(positionKeys[i:])
+			words, keys := (*[32]byte)(in[i*wordBytes:]), (*[4]uint64)(constants[i:])
 			diff |= (le.Uint64(words[0:]) ^ key ^ keys[0]) | (le.Uint64(words[8:]) ^ key ^ keys[1]) |
 				(le.Uint64(words[16:]) ^ key ^ keys[2]) | (le.Uint64(words[24:]) ^ key ^ keys[3])
 		}
@@ -117,7 +156,7 @@ func (s *Source) holds(p []byte, stamp, address uint64) bool {
 	return diff == 0
 }
 
-func (s *Source) wasIssued(stamp uint64) bool { return stamp != 0 && stamp <= s.issued.Load() }
+func (s *Source) wasIssued(number uint64) bool { return number != 0 && number <= s.issued.Load() }
 
 // head is the start of a sector, from any run.
 type head struct{ stamp, runID, address uint64 }

@@ -93,8 +93,10 @@ func (m *Marker) Mark(seen []formats.Run, block int64) ([]formats.Run, error) {
 	m.runs = m.runs[:0]
 	for _, run := range seen {
 		zeros := run.Content == formats.Stamped && run.Value == 0
+		mayPredate := zeros || run.Content == formats.Garbage || run.Content == formats.OtherRun ||
+			run.Content == formats.Stamped && formats.Stamp(run.Value).Anonymous()
 		switch {
-		case run.Count == 0 || !zeros && run.Content != formats.Garbage && run.Content != formats.OtherRun:
+		case run.Count == 0 || !mayPredate:
 			m.runs = append(m.runs, run)
 		case zeros && block*m.blockBytes >= m.base.size:
 			m.runs = appendRun(m.runs, formats.Run{Content: formats.Base, Count: run.Count})
@@ -119,11 +121,12 @@ func (m *Marker) compare(run formats.Run, block int64) error {
 		if _, err := m.base.ReadAt(image, at); err != nil {
 			return err
 		}
-		for ; len(image) > 0; image = image[m.blockBytes:] {
+		for address := at; len(image) > 0; image, address = image[m.blockBytes:], address+m.blockBytes {
 			marked := run
 			switch want := image[:m.blockBytes]; {
-			case run.Content == formats.Stamped && bytes.Equal(want, m.zeros):
-				marked = formats.Run{Content: formats.Base, Count: 1}
+			case run.Content == formats.Stamped && run.Value == 0 && bytes.Equal(want, m.zeros),
+				run.Content == formats.Stamped && run.Value != 0 && uint64(stamp.Anonymous(want, uint64(address))) == run.Value:
+				marked.Content = formats.Base
 			case run.Content != formats.Stamped && stamp.Hash(want) == run.Value:
 				marked = formats.Run{Content: formats.Base, Value: 1, Count: 1}
 			}
@@ -131,4 +134,16 @@ func (m *Marker) compare(run formats.Run, block int64) error {
 		}
 	}
 	return nil
+}
+
+// Unname is for a log without patterns, in which anonymous data is like any other that the run did not write.
+func Unname(seen []formats.Run) {
+	for i, run := range seen {
+		switch s := formats.Stamp(run.Value); {
+		case run.Content == formats.Stamped && s.Anonymous():
+			seen[i] = s.Unnamed(run.Count)
+		case run.Content == formats.Base:
+			seen[i].Value = min(run.Value, 1)
+		}
+	}
 }
