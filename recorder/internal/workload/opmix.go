@@ -22,6 +22,8 @@ type opMix struct {
 	episodes int
 	// zero, discard and fua are chances for each change, flush for each stage with changes, and extents for each read-back.
 	zero, discard, fua, flush, extents float64
+	// compressible is a chance for each write, and repeated for each change.
+	compressible, repeated float64
 	// serial says that one request is in flight, and since is the clock when that began.
 	serial           bool
 	since, untilCost float64
@@ -43,6 +45,12 @@ func (p *planner) changeMix() {
 		fua:      pick(p.random, 0, 0, 0, 0, 0, 0, 0.02, 0.1),
 		flush:    pick(p.random, 0, 0, 0, 0.05, 0.15),
 		extents:  pick(p.random, 0, 0, 0.02, 0.15),
+	}
+	if p.engine.Info().Compressible {
+		p.mix.compressible = pick(p.random, 0, 0.2, 0.5, 1)
+	}
+	if p.engine.Info().Duplicates {
+		p.mix.repeated = pick(p.random, 0, 0, 0, 0.15)
 	}
 	if s.deep || s.underLoad() {
 		p.mix.episodes = max(p.mix.episodes, s.depth/2)

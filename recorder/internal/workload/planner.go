@@ -28,6 +28,10 @@ type planner struct {
 	// serialSpent is on the planner's clock.
 	serialSpent float64
 
+	// copies holds the repeated data that has been written, oldest first, and copiesMade counts it.
+	copies     []formats.Stamp
+	copiesMade uint64
+
 	episode *episode
 	// discarded is what the episode has left undefined.
 	discarded []drive.Span
@@ -129,6 +133,6 @@ func (p *planner) cut(s drive.Span, n int64) []drive.Span {
 	return p.pieces
 }
 
-func pick[T int | int64 | float64 | formats.Flags](random *rand.Rand, choices ...T) T {
+func pick[T int | int64 | float64 | formats.Flags | formats.Stamp](random *rand.Rand, choices ...T) T {
 	return choices[random.IntN(len(choices))]
 }

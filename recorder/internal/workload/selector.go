@@ -23,6 +23,8 @@ type shape struct {
 	plan func(p *planner, chunk int64)
 	// chunk is the scale of a wide shape, in blocks.
 	chunk int64
+	// exact says that the scale is never varied.
+	exact bool
 	share float64
 	// due is the cost of its episodes so far, divided by its share.
 	due    float64
@@ -66,8 +68,12 @@ func (p *planner) newSelector(s Schedule) selector {
 		}
 	}
 	heavy := func(s shape) bool { return s.chunk >= p.layout.Blocks(heavyBytes) }
-	for _, s := range slices.Concat(all, wide) {
+	for _, s := range slices.Concat(all, wide, p.dataShapes()) {
 		if heavy(s) {
+			if s.exact {
+				// These come after the first turns of the others.
+				s.due = 1
+			}
 			r.heavy = append(r.heavy, s)
 		} else {
 			s.due = p.random.Float64() / s.share
@@ -118,9 +124,12 @@ func (p *planner) planNext(shapes []shape) (cost float64) {
 		}
 	}
 	before := p.cost
-	if next.played {
+	switch {
+	case next.exact:
+		next.plan(p, next.chunk)
+	case next.played:
 		next.plan(p, p.stripe(next.chunk))
-	} else {
+	default:
 		// On a slow target, a heavy shape that waits behind short requests may leave no time for the next.
 		next.played, p.episode.solo = true, p.episode == p.heavyEpisode
 		next.plan(p, next.chunk)

@@ -34,7 +34,11 @@ func (p *planner) add(kind formats.Op, flags formats.Flags, s drive.Span) {
 	}
 	for limit := p.engine.MaxBlocks(kind); s.Count > 0; s = drive.Between(s.Block+limit, s.End()) {
 		piece := drive.Span{Block: s.Block, Count: min(s.Count, limit)}
-		p.push(drive.Op{Kind: kind, Flags: p.engine.OfferedFlags(kind, flags), Span: piece})
+		op := drive.Op{Kind: kind, Flags: p.engine.OfferedFlags(kind, flags), Span: piece}
+		if kind == formats.Write {
+			op.Data = p.anyData()
+		}
+		p.push(op)
 	}
 }
 
@@ -67,7 +71,7 @@ func (p *planner) blank(flags formats.Flags, s drive.Span) {
 	}
 }
 
-// change adds a write, or as the mix has it zeros or a discard.
+// change adds a write, or as the mix has it zeros, a discard or repeated data.
 func (p *planner) change(s drive.Span) {
 	switch {
 	case p.chance(p.mix.zero / 4):
@@ -76,6 +80,8 @@ func (p *planner) change(s drive.Span) {
 		p.zero(0, s)
 	case p.chance(p.mix.discard) && p.offers(formats.Discard):
 		p.add(formats.Discard, 0, s)
+	case p.chance(p.mix.repeated):
+		p.storeData(p.repeatedData(), s)
 	default:
 		p.store(s)
 	}
