@@ -90,8 +90,17 @@ type origin struct {
 	part formats.Run
 }
 
+// firstBlock takes anonymous data for what it is where no write has it.
+func firstBlock(runs []formats.Run) (head formats.Run, parts []formats.Run) {
+	head, parts, _ = formats.SplitRun(runs)
+	if s := formats.Stamp(head.Value); head.Content == formats.Stamped && s.Anonymous() {
+		head = s.Unnamed(head.Count)
+	}
+	return head, parts
+}
+
 func partsOf(runs []formats.Run) []formats.Run {
-	head, parts, _ := formats.SplitRun(runs)
+	head, parts := firstBlock(runs)
 	if head.Content != formats.Mixed {
 		parts = []formats.Run{head}
 	}
@@ -177,7 +186,7 @@ func TestATearBetweenManyWritesLeavesOnlyStrayBytes(t *testing.T) {
 				block[i], owners[i] = data[i], stamp
 			}
 		}
-		head, parts, _ := formats.SplitRun(examiner.Examine(block, offsetBytes))
+		head, parts := firstBlock(examiner.Examine(block, offsetBytes))
 		if head.Content != formats.Mixed {
 			parts = []formats.Run{head}
 		}
