@@ -25,10 +25,10 @@ func guestArchive(t *testing.T) (dir string) {
 		name, depends string
 		files         []string
 	}{
-		{"linux-image-cloud-" + runtime.GOARCH, "linux-image-7.0.1", nil},
-		{"linux-image-7.0.1", "kmod, linux-binary-7.0.1, linux-modules-7.0.1", nil},
+		{"linux-image-" + runtime.GOARCH, "linux-image-7.0.1-" + runtime.GOARCH, nil},
+		{"linux-image-7.0.1-" + runtime.GOARCH, "kmod, linux-binary-7.0.1, linux-modules-7.0.1", nil},
 		{"linux-binary-7.0.1", "kmod", []string{modules + "vmlinuz"}},
-		{"linux-modules-7.0.1", "linux-base-7.0.1", []string{modules + "ublk_drv.ko.xz", modules + "unused.ko.xz"}},
+		{"linux-modules-7.0.1", "linux-base-7.0.1", []string{modules + "modules.dep"}},
 		{"linux-base-7.0.1", "kmod", []string{modules + "modules.builtin"}},
 	} {
 		control := fmt.Sprintf("Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: none\nDepends: %s\nDescription: a test\n", p.name, p.depends)
@@ -67,8 +67,8 @@ func TestGuestDownloadsItsKernelOnce(t *testing.T) {
 		}
 		return names
 	}
-	boot := func() ran {
-		cmd := command(t, t.TempDir(), "stampede", "run", "--vm", "--accel=tcg", "--kernel=download")
+	boot := func(kernel string) ran {
+		cmd := command(t, t.TempDir(), "stampede", "run", "--vm", "--accel=tcg", "--kernel", kernel)
 		cmd.Env = append(os.Environ(), "APT_CONFIG="+filepath.Join(home, "apt.conf"), "XDG_CACHE_HOME="+home)
 		return start(t, cmd)()
 	}
@@ -76,20 +76,23 @@ func TestGuestDownloadsItsKernelOnce(t *testing.T) {
 	binary := filepath.Join(archiveDir, "linux-binary-7.0.1.deb")
 	good := readFile(t, binary)
 	writeFile(t, binary, strings.Replace(good, "debian", "Debian", 1))
-	boot().want(t, exitInvalid, "--kernel", "Hash Sum mismatch")
+	boot("download").want(t, exitInvalid, "--kernel", "Hash Sum mismatch")
 	if left, _ := filepath.Glob(filepath.Join(home, "stampede", "*")); len(left) > 0 {
 		t.Errorf("a failed download left %v", left)
 	}
 
 	// The image is no kernel, so success is that QEMU was given it.
 	writeFile(t, binary, good)
-	boot().want(t, exitInvalid, "Downloading", "7.0.1/vmlinuz", "QEMU said")
-	if want := []string{"modules.builtin", "ublk_drv.ko.xz", "vmlinuz"}; !slices.Equal(cached(), want) {
+	boot("download").want(t, exitInvalid, "Downloading", "7.0.1/vmlinuz", "QEMU said")
+	if want := []string{"modules.builtin", "modules.dep", "vmlinuz"}; !slices.Equal(cached(), want) {
 		t.Errorf("the cache holds %v, want %v", cached(), want)
 	}
 	if _, err := os.Stat(filepath.Join(home, "hook-ran")); err == nil {
 		t.Error("the host's hook ran for lists that are not the host's")
 	}
+	boot("7.0.1").want(t, exitInvalid, "Downloading", "7.0.1/vmlinuz", "QEMU said")
+	boot("7.0.10").want(t, exitInvalid, "apt offers no Linux 7.0.10, but: 7.0.1")
+	boot(binary).want(t, exitInvalid, "7.0.1/vmlinuz", "QEMU said")
 	archive.Close()
-	boot().want(t, exitInvalid, "7.0.1/vmlinuz", "QEMU said")
+	boot("download").want(t, exitInvalid, "7.0.1/vmlinuz", "QEMU said")
 }

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -19,19 +18,15 @@ const (
 	guestTestProgram = "/usr/bin/integration.test"
 )
 
-// sharedGuest holds stampede-record, fusermount3 and this test program. It ends with this process.
+// sharedGuest ends with this process.
 var sharedGuest = sync.OnceValues(func() (*guest.Guest, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	fusermount, err := exec.LookPath("fusermount3")
-	if err != nil {
-		return nil, err
-	}
 	return guest.Boot(context.Background(), guest.Options{
 		Init:    filepath.Join(binDir, "stampede-record"),
-		Files:   []string{self + ":" + guestTestProgram, fusermount + ":/usr/bin/fusermount3"},
+		Files:   []string{self + ":" + guestTestProgram},
 		Notices: os.Stderr,
 	})
 })

@@ -89,7 +89,6 @@ func TestAgentsThatCannotStartAreExplained(t *testing.T) {
 		"login script":             "echo Welcome;",
 		"install stampede-record":  "env PATH=/nowhere",
 		"install the same version": "echo stampede-agent 0 v0.0.1 linux; true",
-		"an older version":         "echo 'unknown flag: --agent' >&2; false",
 		"No route to host":         "echo No route to host >&2; false",
 	} {
 		runWith(t, dir, []string{"--target", disk, "--overwrite", "--via", via}).want(t, exitInvalid, want)

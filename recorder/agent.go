@@ -12,5 +12,5 @@ import (
 // sends this host's devices what the recorder at the other end of in and out
 // asks for, and returns when that link or ctx ends.
 func Agent(ctx context.Context, in io.Reader, out io.Writer) error {
-	return agent.Serve(ctx, in, out, host.Local{})
+	return agent.Serve(ctx, in, out, host.Local{}, nil)
 }

@@ -16,8 +16,8 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc ;;
-		make | fio | chromium | zstd | python3 | pgbouncer | nbd-server) want "$tool" "$tool" ;;
+		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc mdadm dmsetup ;;
+		make | fio | chromium | zstd | python3 | pgbouncer | nbd-server | mdadm | dmsetup) want "$tool" "$tool" ;;
 		gcc) want gcc gcc libc6-dev ;;
 		fuse) want fusermount3 fuse3 ;;
 		procps) want pgrep procps ;;
@@ -42,6 +42,7 @@ need() {
 			want sshd openssh-server
 			;;
 		qemu)
+			want depmod kmod
 			case $(uname -m) in
 			aarch64 | arm64) want qemu-system-aarch64 qemu-system-arm ;;
 			*) want qemu-system-x86_64 qemu-system-x86 ;;

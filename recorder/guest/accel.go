@@ -62,13 +62,12 @@ func bootAccelerated(ctx context.Context, spec machineSpec, accel accelerator, n
 	return m, err
 }
 
-// bootEmulated tries again if the kernel dies. A booting kernel patches its own
-// code, and QEMU 7.2 now and then lets another processor run the half-patched
-// version ("Oops: int3"). No command has run yet, so this hides no finding.
+// bootEmulated tries again if the kernel dies of QEMU's fault that kernelArgs describes,
+// as it still may when its second processor starts. No command has run yet, so this hides no finding.
 func bootEmulated(ctx context.Context, spec machineSpec, notices io.Writer) (*machine, error) {
 	for attempt := 1; ; attempt++ {
 		m, err := spec.boot(ctx, accelTCG, bootTimeout)
-		if !errors.Is(err, errStoppedBooting) || attempt == emulatedBoots {
+		if !errors.Is(err, errStoppedBooting) || !strings.Contains(err.Error(), "int3") || attempt == emulatedBoots {
 			return m, err
 		}
 		fmt.Fprintln(notices, "The emulated guest stopped while it booted, so it is started again.")

@@ -2,12 +2,16 @@ package guest
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 )
+
+// errNoQEMU is wrapped by the error of a boot when QEMU is not installed.
+var errNoQEMU = errors.New("QEMU is not installed")
 
 // architecture is what differs between the kinds of guest.
 type architecture struct {
@@ -18,18 +22,20 @@ type architecture struct {
 	board       string
 	emulatedCPU string
 	bootArgs    string
+	// builtImage is where a build tree has its kernel.
+	builtImage string
 }
 
 var architectures = map[elf.Machine]architecture{
 	elf.EM_X86_64: {
-		name: "amd64", qemu: "qemu-system-x86_64", qemuPackage: "qemu-system-x86", board: "pc",
+		name: "amd64", qemu: "qemu-system-x86_64", qemuPackage: "qemu-system-x86", board: "pc", builtImage: "arch/x86/boot/bzImage",
 		// Emulation runs "fast" string copies a byte at a time, and five-level paging slowly.
 		emulatedCPU: "max,erms=off,fsrm=off,la57=off",
 		// On a busy host the kernel's tests of its timers fail for no fault of theirs.
 		bootArgs: "console=ttyS0 no_timer_check tsc=reliable",
 	},
 	elf.EM_AARCH64: {
-		name: "arm64", qemu: "qemu-system-aarch64", qemuPackage: "qemu-system-arm", board: "virt,gic-version=max",
+		name: "arm64", qemu: "qemu-system-aarch64", qemuPackage: "qemu-system-arm", board: "virt,gic-version=max", builtImage: "arch/arm64/boot/Image",
 		// The standard algorithm for pointer authentication is very slow to emulate.
 		emulatedCPU: "max,pauth-impdef=on",
 		bootArgs:    "console=ttyAMA0",
@@ -64,6 +70,9 @@ func findInit(path string) (string, architecture, error) {
 	arch, ok := architectures[program.Machine]
 	if !ok {
 		return "", architecture{}, fmt.Errorf("%s is built for %v, and a guest is amd64 or arm64", path, program.Machine)
+	}
+	if program.Section(".interp") != nil {
+		return "", architecture{}, fmt.Errorf("%s cannot be a guest's init, since it is linked dynamically: build it with CGO_ENABLED=0", path)
 	}
 	return path, arch, nil
 }

@@ -6,56 +6,24 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/stampede/stampede/recorder/guest/internal/wire"
+	"github.com/stampede/stampede/recorder/internal/host"
 )
 
 // Attach boots a guest whose one disk is served by the vhost-user-blk server at socket.
-// It returns the link to `stampede-record --agent` in it, for recorder.Options.Guest.
+// It returns the link to its agent, for recorder.Options.Guest.
 // Closing that ends the guest. The error wraps fs.ErrNotExist if no server listens yet.
 func Attach(ctx context.Context, o Options, socket string) (io.ReadWriteCloser, error) {
-	dir, err := os.MkdirTemp("", "stampede-link-")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	d := &disk{socket: socket, link: filepath.Join(dir, "s"), queues: processors()}
-	g, err := boot(ctx, o, d)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", d.link)
-	if err != nil {
-		return nil, errors.Join(err, g.Close())
-	}
-	go func() {
-		// The agent's end, for whatever reason, shows as that of the link.
-		_, _ = g.run(context.Background(), Command{Stderr: o.Notices}, wire.Command{Args: []string{recorderName, "--agent"}, OnLink: true})
-		_ = g.Close()
-	}()
-	return link{conn, g}, nil
+	return New(o).Boot(ctx, host.Hardware{VhostUser: socket, Modules: []string{"virtio_blk"}})
 }
 
-type link struct {
-	net.Conn
-	guest *Guest
-}
-
-func (l link) Close() error {
-	_ = l.Conn.Close() // It may be closed twice.
-	return l.guest.Close()
-}
-
-// disk is a vhost-user-blk device, with the socket of a port on which an agent is told what to send it.
+// disk is a vhost-user-blk device.
 type disk struct {
-	socket, link string
-	queues       int
+	socket string
+	queues int
 }
 
 // args needs the guest's memory, all of which the server must be able to map.
@@ -64,8 +32,6 @@ func (d *disk) args(memoryMiB int64) []string {
 		"-object", fmt.Sprintf("memory-backend-memfd,id=memory,size=%dM,share=on", memoryMiB), "-numa", "node,memdev=memory",
 		"-chardev", "socket,id=disk,path=" + optionValue(d.socket),
 		"-device", fmt.Sprintf("vhost-user-blk-pci,chardev=disk,num-queues=%d", d.queues),
-		"-chardev", "socket,id=link,server=on,wait=off,path=" + optionValue(d.link),
-		"-device", "virtserialport,chardev=link,name=" + wire.LinkName,
 	}
 }
 

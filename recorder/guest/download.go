@@ -1,7 +1,9 @@
 package guest
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -9,8 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -25,86 +25,88 @@ func cacheDir() (string, error) {
 	return dir, os.MkdirAll(dir, 0o755)
 }
 
-// cachedKernel downloads the distribution's kernel the first time. That needs
-// no root and installs nothing, and apt checks the archive's signature.
-func cachedKernel(ctx context.Context, arch architecture, notices io.Writer) (kernel, error) {
+// cached returns a folder of the cache, which fill makes the first time. It appears whole or not at all.
+func cached(name string, fill func(dir string) error) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
-		return kernel{}, fmt.Errorf("no place to keep a kernel for the guest (set XDG_CACHE_HOME, or use --kernel): %w", err)
+		return "", fmt.Errorf("there is no place to keep it (set XDG_CACHE_HOME): %w", err)
 	}
-	home := filepath.Join(cache, "kernel-"+arch.name)
-	if _, err := os.Stat(home); errors.Is(err, fs.ErrNotExist) {
-		if err := download(ctx, home, arch, notices); err != nil {
-			return kernel{}, fmt.Errorf("the guest needs a kernel with ublk, and none could be downloaded; name one of Linux 6.5 or later with --kernel: %w", err)
+	home := filepath.Join(cache, name)
+	if _, err := os.Stat(home); !errors.Is(err, fs.ErrNotExist) {
+		return home, err
+	}
+	scratch, err := os.MkdirTemp(cache, "unfinished-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	if err := fill(scratch); err != nil {
+		return "", err
+	}
+	// Another run may have won the race.
+	if err := os.Rename(scratch, home); err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", err
+	}
+	return home, nil
+}
+
+// fingerprint changes when one of the files does.
+func fingerprint(paths ...string) string {
+	sum := sha256.New()
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			fmt.Fprintln(sum, path, info.Size(), info.ModTime().UnixNano())
 		}
 	}
-	k, err := kernelUnder(home)
+	return fmt.Sprintf("%.8x", sum.Sum(nil))
+}
+
+// downloadedKernel needs no root and installs nothing, and apt checks the archive's signature.
+func downloadedKernel(ctx context.Context, version string, arch architecture, notices io.Writer) (kernel, error) {
+	name := "linux-" + cmp.Or(version, "default") + "-" + arch.name
+	root, err := cached(name, func(dir string) error {
+		if _, err := exec.LookPath("apt-get"); err != nil || !arch.native() {
+			return fmt.Errorf("downloading needs Debian or Ubuntu on %s", arch.name)
+		}
+		ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
+		defer cancel()
+		fmt.Fprintf(notices, "Downloading a kernel for the guest with apt, once, into %s.\n", filepath.Join(filepath.Dir(dir), name))
+		downloads := filepath.Join(dir, "downloads")
+		if err := os.Mkdir(downloads, 0o755); err != nil {
+			return err
+		}
+		if err := fetchKernelPackages(ctx, downloads, arch, version); err != nil {
+			return err
+		}
+		archives, _ := fs.Glob(os.DirFS(dir), "downloads/*.deb")
+		return errors.Join(unpack(ctx, dir, archives...), os.RemoveAll(downloads))
+	})
 	if err != nil {
-		return kernel{}, fmt.Errorf("the kernel in %s is damaged; delete that folder to download it again: %w", home, err)
+		return kernel{}, fmt.Errorf("no kernel could be downloaded for the guest; name another with --kernel: %w", err)
+	}
+	k, err := kernelUnder(ctx, root)
+	if err != nil {
+		return kernel{}, fmt.Errorf("cannot use the kernel in %s; delete that folder to download it again: %w", root, err)
 	}
 	return k, nil
 }
 
-// forgetKernelWithoutDisk removes a cached kernel that was pruned of the disk's driver, so that it is downloaded again.
-func forgetKernelWithoutDisk(k kernel, arch architecture) (forgotten bool) {
-	cache, err := cacheDir()
-	home := filepath.Join(cache, "kernel-"+arch.name)
-	if err != nil || !strings.HasPrefix(k.image, home+string(filepath.Separator)) ||
-		slices.ContainsFunc(k.modules, func(file string) bool { return strings.Contains(file, "/"+diskModule+".ko") }) {
-		return false
+// packagedKernel unpacks a .deb once.
+func packagedKernel(ctx context.Context, archive string) (kernel, error) {
+	root, err := cached("linux-"+fingerprint(archive), func(dir string) error { return unpack(ctx, dir, archive) })
+	if err != nil {
+		return kernel{}, err
 	}
-	// The list of all that the package had stays.
-	packaged, _ := os.ReadFile(filepath.Join(moduleDirOf(k.image), "modules.order"))
-	return strings.Contains(string(packaged), "/"+diskModule+".") && os.RemoveAll(home) == nil
+	return kernelUnder(ctx, root)
 }
 
-func download(ctx context.Context, home string, arch architecture, notices io.Writer) error {
-	if _, err := exec.LookPath("apt-get"); err != nil || !arch.native() {
-		return fmt.Errorf("downloading needs Debian or Ubuntu on %s", arch.name)
-	}
-	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
-	defer cancel()
-	fmt.Fprintf(notices, "Downloading a kernel for the guest with apt, once, into %s.\n", home)
-	scratch, err := os.MkdirTemp(filepath.Dir(home), "download-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(scratch) }()
-	if err := fetchKernelPackages(ctx, scratch, arch); err != nil {
-		return err
-	}
-	archives, err := fs.Glob(os.DirFS(scratch), "*.deb")
-	if err != nil {
-		return err
-	}
-	unpacked := filepath.Join(scratch, "unpacked")
+func unpack(ctx context.Context, dir string, archives ...string) error {
 	for _, archive := range archives {
-		if _, err := output(ctx, scratch, "dpkg", "-x", archive, unpacked); err != nil {
+		if _, err := output(ctx, dir, "dpkg-deb", "-x", archive, "."); err != nil {
 			return err
 		}
 	}
-	if err := pruneModules(unpacked); err != nil {
-		return err
-	}
-	// The folder appears whole or not at all, and another run may have won the race.
-	if err := os.Rename(unpacked, home); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
 	return nil
-}
-
-// pruneModules deletes the modules that no guest loads, which are most of a package.
-func pruneModules(root string) error {
-	k, err := kernelUnder(root)
-	if err != nil {
-		return err
-	}
-	return filepath.WalkDir(moduleDirOf(k.image), func(file string, _ fs.DirEntry, err error) error {
-		if _, ok := moduleName(file); ok && err == nil && !slices.Contains(k.modules, file) {
-			return os.Remove(file)
-		}
-		return err
-	})
 }
 
 // output runs a host's tool in dir, in the language whose output we can parse.

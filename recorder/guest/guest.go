@@ -1,46 +1,40 @@
-// Package guest runs programs as root in a throwaway QEMU guest that has the
-// ublk driver, for an ordinary user of a machine that may not.
+// Package guest boots a throwaway Linux machine in QEMU, for an ordinary user.
 //
-// The guest has no disk, no network and no shell. It holds stampede-record,
-// which is also its init, and the files that it was given. Everything has a
-// deadline, and the error of a guest that failed ends with its console.
+// The guest sees the host's files read-only, under a writable layer in its own
+// memory, and starts in the same folder with the same environment. It has every
+// module of its kernel, and no disk or network that it was not given. Its init is
+// stampede-record. Everything has a deadline, and the error of a guest that
+// failed ends with its console.
 package guest
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/stampede/stampede/recorder/guest/internal/wire"
+	"github.com/stampede/stampede/recorder/guest/internal/inside"
+	"github.com/stampede/stampede/recorder/internal/agent"
+	"github.com/stampede/stampede/recorder/internal/host"
 )
-
-// errNoQEMU is wrapped by the error of Boot when QEMU is not installed.
-var errNoQEMU = errors.New("QEMU is not installed")
 
 // Options describe a guest. The zero value works.
 type Options struct {
-	// Init is a Linux build of stampede-record, or of another program that calls
+	// Init is a static Linux build of stampede-record, or of another program that calls
 	// package guestinit. Its architecture, amd64 or arm64, becomes the guest's.
 	// By default it is looked for beside the running program, then on PATH.
 	Init string
-	// Kernel is a kernel image, or a folder that holds an unpacked kernel
-	// package. By default an installed kernel with ublk is used, or else one is
-	// downloaded with apt into the user's cache. "download" always takes that one.
+	// Kernel is an image, a build tree, a .deb, a folder that holds an unpacked one, or a
+	// version that apt offers. By default an installed kernel is used if it will do, or else
+	// the distribution's is downloaded into the user's cache. "download" always takes that one.
 	Kernel string
 	// Accel is "kvm", "tcg" (emulation) or "auto", the default, which tries KVM
 	// under a deadline and remembers if it failed.
 	Accel string
-	// Files are copied in, each given as SOURCE or SOURCE:DESTINATION. Without a
-	// destination a path means in the guest what it means here. Folders are
-	// copied whole, and a program brings its shared libraries.
+	// Files are copied to another place in the guest, each given as SOURCE:DESTINATION.
 	Files []string
 	// Notices is told about downloads, falling back to emulation and repeated boots.
 	Notices io.Writer
@@ -50,7 +44,7 @@ type Options struct {
 type Command struct {
 	// Args starts with the program. Init is on PATH under its own name.
 	Args []string
-	// Env holds NAME=VALUE pairs. Nothing is inherited from the host.
+	// Env holds NAME=VALUE pairs, which are added to the host's.
 	Env []string
 	// Stdin is read to its end, into the guest's memory, before the program starts. Nil is empty.
 	Stdin io.Reader
@@ -61,67 +55,34 @@ type Command struct {
 const (
 	// silenceTimeout is how long a guest may miss its heartbeat.
 	silenceTimeout = 60 * time.Second
-	// interruptTimeout leaves the recorder time to give up on hung I/O.
+	// interruptTimeout leaves a recorder time to give up on hung I/O.
 	interruptTimeout = 90 * time.Second
 	// exitKilled is the exit code after SIGKILL.
 	exitKilled = 128 + 9
+	// feedBytes of standard input fit in one call.
+	feedBytes = 32 << 10
 )
 
-// Guest is a running guest.
+// Guest is a running guest in which programs are run one by one, as a test that needs root does.
 type Guest struct {
 	// turn is held by the one command that runs.
 	turn    sync.Mutex
-	machine *machine
+	machine host.Machine
+	link    *agent.Link
 }
 
 // Boot starts a guest and waits until it is ready. Cancelling ctx afterwards
 // has no effect. The guest ends with Close, or with this process.
-func Boot(ctx context.Context, o Options) (*Guest, error) { return boot(ctx, o, nil) }
-
-func boot(ctx context.Context, o Options, d *disk) (*Guest, error) {
-	if o.Notices == nil {
-		o.Notices = io.Discard
-	}
-	accel, err := parseAccel(o.Accel)
+func Boot(ctx context.Context, o Options) (*Guest, error) {
+	m, err := New(o).Boot(ctx, host.Hardware{Modules: []string{ublkModule, "loop", "fuse"}})
 	if err != nil {
 		return nil, err
 	}
-	init, arch, err := findInit(o.Init)
+	link, err := agent.Dial(ctx, m, m, agent.Config{Name: "in the guest", Patience: silenceTimeout})
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, m.Close())
 	}
-	qemu, err := arch.findQEMU()
-	if err != nil {
-		return nil, err
-	}
-	var root rootFS
-	if err := root.addProgramAndFiles(ctx, init, o.Files); err != nil {
-		return nil, err
-	}
-	k, err := findKernel(ctx, o.Kernel, arch, o.Notices)
-	if err == nil && d != nil && (o.Kernel == "" || strings.EqualFold(o.Kernel, "download")) && forgetKernelWithoutDisk(k, arch) {
-		k, err = cachedKernel(ctx, arch, o.Notices)
-	}
-	if err != nil {
-		return nil, err
-	}
-	root.addModules(k.modules)
-
-	scratch, err := os.MkdirTemp("", "stampede-guest-")
-	if err != nil {
-		return nil, err
-	}
-	// QEMU has read the initramfs by the time the guest answers.
-	defer func() { _ = os.RemoveAll(scratch) }()
-	spec := machineSpec{disk: d, qemu: qemu, arch: arch, kernel: k.image, initramfs: filepath.Join(scratch, "initramfs")}
-	if spec.initramfsBytes, err = root.write(spec.initramfs); err != nil {
-		return nil, fmt.Errorf("build the guest's initramfs: %w", err)
-	}
-	m, err := bootAccelerated(ctx, spec, accel, o.Notices)
-	if err != nil {
-		return nil, err
-	}
-	return &Guest{machine: m}, nil
+	return &Guest{machine: m, link: link}, nil
 }
 
 // Run runs one command, after any that is running, and returns its exit code:
@@ -134,15 +95,6 @@ func (g *Guest) Run(ctx context.Context, c Command) (exitCode int, err error) {
 	if len(c.Args) == 0 {
 		return 0, errors.New("no program was named to run in the guest")
 	}
-	return g.run(ctx, c, wire.Command{Args: c.Args, Env: c.Env})
-}
-
-func (g *Guest) run(ctx context.Context, c Command, program wire.Command) (exitCode int, err error) {
-	c.Args = program.Args
-	request, err := json.Marshal(program)
-	if err != nil {
-		return 0, err
-	}
 	var input []byte
 	if c.Stdin != nil {
 		if input, err = io.ReadAll(c.Stdin); err != nil {
@@ -151,61 +103,62 @@ func (g *Guest) run(ctx context.Context, c Command, program wire.Command) (exitC
 	}
 	g.turn.Lock()
 	defer g.turn.Unlock()
-	m := g.machine
-	// A guest that has stopped reading must still run into the deadlines below.
-	started := make(chan struct{})
-	go func(started chan<- struct{}) {
-		defer close(started)
-		for part := range slices.Chunk(input, wire.MaxPayloadBytes) {
-			m.send(wire.Stdin, part)
-		}
-		m.send(wire.Start, request)
-	}(started)
-
-	outputs := map[wire.Kind]io.Writer{wire.Stdout: c.Stdout, wire.Stderr: c.Stderr}
+	calls, giveUp := context.WithCancelCause(context.Background())
+	defer giveUp(nil)
+	if err := g.start(calls, c, input); err != nil {
+		return 0, g.fail(c, err)
+	}
 	ctx, interrupt := context.WithCancel(ctx)
 	defer interrupt()
-	var (
-		cancelled <-chan struct{}
-		overdue   <-chan time.Time
-		writeErr  error
-	)
+	defer context.AfterFunc(ctx, func() {
+		time.AfterFunc(interruptTimeout, func() { giveUp(fmt.Errorf("it still ran %v after it was interrupted", interruptTimeout)) })
+		_, _ = inside.Interrupt.Call(calls, g.link, agent.None{}) // Collect sees a lost guest too.
+	})()
+
+	var writeErr error
+	deliver := func(to io.Writer, text []byte) {
+		if to == nil || len(text) == 0 || writeErr != nil {
+			return
+		}
+		if _, err := to.Write(text); err != nil {
+			writeErr = fmt.Errorf("save the guest's output: %w", err)
+			interrupt()
+		}
+	}
 	for {
-		select {
-		case <-started:
-			started, cancelled = nil, ctx.Done()
-		case <-cancelled:
-			m.send(wire.Interrupt, nil)
-			cancelled, overdue = nil, time.After(interruptTimeout)
-		case <-overdue:
-			return 0, m.fail(fmt.Errorf("%s was still running %v after it was interrupted", c.Args[0], interruptTimeout))
-		case <-time.After(silenceTimeout):
-			return 0, m.fail(fmt.Errorf("the guest has been silent for %v", silenceTimeout))
-		case f, ok := <-m.frames:
-			if !ok {
-				return 0, m.fail(fmt.Errorf("the guest stopped while it ran %s", c.Args[0]))
-			}
-			if f.Kind == wire.Exit {
-				exitCode = int(f.Payload[0])
-				// Only the console says that the kernel did it, for lack of memory.
-				if exitCode == exitKilled && c.Stderr != nil {
-					fmt.Fprintf(c.Stderr, "%s was killed in the guest.%s\n", c.Args[0], m.console.tail())
-				}
-				return exitCode, writeErr
-			}
-			if w := outputs[f.Kind]; w != nil {
-				if _, err := w.Write(f.Payload); err != nil {
-					writeErr = fmt.Errorf("save the guest's output: %w", err)
-					delete(outputs, f.Kind)
-					interrupt()
-				}
-			}
+		out, err := inside.Collect.Call(calls, g.link, agent.None{})
+		if err != nil {
+			return 0, g.fail(c, err)
+		}
+		deliver(c.Stdout, out.Stdout)
+		deliver(c.Stderr, out.Stderr)
+		if out.ExitCode == exitKilled {
+			// Only the console says that the kernel did it, for lack of memory.
+			deliver(c.Stderr, fmt.Appendln(nil, g.machine.Explain(fmt.Errorf("%s was killed in the guest", c.Args[0]))))
+		}
+		if out.Exited {
+			return out.ExitCode, writeErr
 		}
 	}
 }
 
+func (g *Guest) start(ctx context.Context, c Command, input []byte) error {
+	for part := range slices.Chunk(input, feedBytes) {
+		if _, err := inside.Feed.Call(ctx, g.link, part); err != nil {
+			return err
+		}
+	}
+	_, err := inside.Start.Call(ctx, g.link, inside.Program{Args: c.Args, Env: c.Env})
+	return err
+}
+
+func (g *Guest) fail(c Command, err error) error {
+	_ = g.Close() // It only kills.
+	return g.machine.Explain(fmt.Errorf("run %s: %w", c.Args[0], err))
+}
+
 // Close ends the guest at once. It may be called twice, and during Run.
 func (g *Guest) Close() error {
-	g.machine.kill()
-	return nil
+	g.link.Close()
+	return g.machine.Close()
 }

@@ -5,7 +5,6 @@ package guest
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -15,7 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stampede/stampede/recorder/guest/internal/wire"
+	"github.com/stampede/stampede/recorder/guest/internal/inside"
+	"github.com/stampede/stampede/recorder/internal/agent"
 )
 
 func TestMain(m *testing.M) {
@@ -42,30 +42,30 @@ func mockQEMU() {
 		fmt.Fprintln(os.Stderr, "KVM internal error. Suberror: 1")
 		time.Sleep(time.Hour)
 	}
-	host := wire.NewSender(os.Stdout)
-	_ = host.Send(wire.Alive, nil)
-	for {
-		f, err := wire.Receive(os.Stdin)
-		if err != nil {
-			os.Exit(0)
-		}
-		var c wire.Command
-		if json.Unmarshal(f.Payload, &c) != nil {
-			_ = host.Send(wire.Stdout, []byte(", closed"))
-			_ = host.Send(wire.Exit, []byte{3})
-			continue
-		}
-		_ = host.Send(wire.Stdout, []byte("log"))
-		switch c.Args[0] {
+	procedures, output := agent.Handlers{}, make(chan inside.Output, 4)
+	inside.Start.Handle(procedures, func(_ context.Context, p inside.Program) (agent.None, error) {
+		output <- inside.Output{Stdout: []byte("log")}
+		switch p.Args[0] {
 		case "oops":
 			fmt.Fprintln(console, "BUG: in the driver")
 			os.Exit(0)
 		case "hog":
 			fmt.Fprintln(console, "Out of memory")
-			_ = host.Send(wire.Exit, []byte{exitKilled})
+			output <- inside.Output{Exited: true, ExitCode: exitKilled}
 		}
-	}
+		return agent.None{}, nil
+	})
+	inside.Interrupt.Handle(procedures, func(context.Context, agent.None) (agent.None, error) {
+		output <- inside.Output{Stdout: []byte(", closed"), Exited: true, ExitCode: 3}
+		return agent.None{}, nil
+	})
+	inside.Collect.Handle(procedures, func(context.Context, agent.None) (inside.Output, error) { return <-output, nil })
+	_ = agent.Serve(context.Background(), os.Stdin, os.Stdout, nil, procedures)
+	os.Exit(0)
 }
+
+// emptyProgram is the header of a static program for amd64.
+var emptyProgram = "\x7fELF\x02\x01\x01" + strings.Repeat("\x00", 9) + "\x02\x00\x3e\x00\x01" + strings.Repeat("\x00", 43)
 
 func mockBoot(t *testing.T, kernel, accel string) (*Guest, error) {
 	t.Helper()
@@ -73,7 +73,7 @@ func mockBoot(t *testing.T, kernel, accel string) (*Guest, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	dir := tree(t, map[string]string{kernel: ""})
+	dir := tree(t, map[string]string{kernel: "", "init": emptyProgram})
 	for _, arch := range architectures {
 		if err := os.Symlink(self, filepath.Join(dir, arch.qemu)); err != nil {
 			t.Fatal(err)
@@ -81,7 +81,7 @@ func mockBoot(t *testing.T, kernel, accel string) (*Guest, error) {
 	}
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	t.Setenv("XDG_CACHE_HOME", dir)
-	g, err := Boot(t.Context(), Options{Init: self, Kernel: filepath.Join(dir, kernel), Accel: accel})
+	g, err := Boot(t.Context(), Options{Init: filepath.Join(dir, "init"), Kernel: filepath.Join(dir, kernel), Accel: accel})
 	if err == nil {
 		t.Cleanup(func() { _ = g.Close() })
 	}
@@ -108,7 +108,7 @@ func TestAnEmulatedGuestThatDiesOnceIsBootedAgain(t *testing.T) {
 
 func TestMissingQEMUIsNamed(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	if _, err := Boot(t.Context(), Options{Init: "/proc/self/exe"}); !errors.Is(err, errNoQEMU) {
+	if _, err := Boot(t.Context(), Options{Init: filepath.Join(tree(t, map[string]string{"init": emptyProgram}), "init")}); !errors.Is(err, errNoQEMU) {
 		t.Errorf("got %v, want errNoQEMU", err)
 	}
 }
@@ -138,6 +138,18 @@ func TestRun(t *testing.T) {
 	for range 2 {
 		if _, err := g.Run(t.Context(), Command{Args: []string{"oops"}}); err == nil || !strings.Contains(err.Error(), "BUG: in the driver") {
 			t.Errorf("a dead guest gave %v, want the console", err)
+		}
+	}
+}
+
+func TestCopies(t *testing.T) {
+	dir := tree(t, map[string]string{"file": "", "folder/file": ""})
+	for text, want := range map[string]string{
+		"./file": dir + "/file", "file:/usr/bin/": "/usr/bin/file", "folder:other": dir + "/other",
+		"missing": "no such file", "file:/.": "cannot take it", "folder:folder/below": "cannot take it",
+	} {
+		if got, err := parseCopy(text, dir); got.Destination != want && (err == nil || !strings.Contains(err.Error(), want)) {
+			t.Errorf("--copy %s: got %v and %v, want %q", text, got, err, want)
 		}
 	}
 }

@@ -14,55 +14,78 @@ import (
 	"strings"
 )
 
-// kernel is a bootable image and the modules to load, in order.
+// kernel is a bootable image and its modules.
 type kernel struct {
-	image   string
-	modules []string
+	image string
+	// moduleDir has been through depmod. It is empty if all drivers are built in.
+	moduleDir string
 }
+
+// namedVersion is a --kernel such as 6.12, 6.12.107 or 6.12.107+deb12-amd64.
+var namedVersion = regexp.MustCompile(`^\d+\.\d+[\w.+~-]*$`)
 
 func findKernel(ctx context.Context, chosen string, arch architecture, notices io.Writer) (kernel, error) {
-	if strings.EqualFold(chosen, "download") {
-		return cachedKernel(ctx, arch, notices)
-	}
-	if chosen != "" {
-		k, err := openKernel(chosen)
-		if err != nil {
-			return kernel{}, fmt.Errorf("cannot use the kernel %s: %w", chosen, err)
-		}
-		return k, nil
-	}
-	if arch.native() {
-		if k, err := kernelUnder("/"); err == nil {
-			return k, nil
+	if chosen == "" && arch.native() {
+		for _, image := range imagesUnder("/") {
+			if k, err := openImage(ctx, image); err == nil && recentEnough(image) && k.has(ublkModule, "9p", "9pnet_virtio", "overlay") {
+				return k, nil
+			}
 		}
 	}
-	return cachedKernel(ctx, arch, notices)
+	if chosen == "" || strings.EqualFold(chosen, "download") {
+		return downloadedKernel(ctx, "", arch, notices)
+	}
+	if _, err := os.Stat(chosen); err != nil && namedVersion.MatchString(chosen) {
+		return downloadedKernel(ctx, chosen, arch, notices)
+	}
+	k, err := openKernel(ctx, chosen, arch)
+	if err != nil {
+		return kernel{}, fmt.Errorf("cannot use the kernel %s, which must be an image, a build tree, a .deb or a version: %w", chosen, err)
+	}
+	return k, nil
 }
 
-// openKernel takes an image or an unpacked package. An image with no modules to
-// be found is taken to have its drivers built in.
-func openKernel(path string) (kernel, error) {
-	f, err := os.Open(path)
+func openKernel(ctx context.Context, path string, arch architecture) (kernel, error) {
+	path, err := realPath(path)
+	if err != nil {
+		return kernel{}, err
+	}
+	built := filepath.Join(path, arch.builtImage)
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return kernel{}, err
+	case exists(built):
+		return openImage(ctx, built)
+	case info.IsDir():
+		return kernelUnder(ctx, path)
+	case strings.EqualFold(filepath.Ext(path), ".deb"):
+		return packagedKernel(ctx, path)
+	}
+	return openImage(ctx, path)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// openImage takes an image with no modules to be found to have its drivers built in.
+func openImage(ctx context.Context, image string) (kernel, error) {
+	f, err := os.Open(image)
 	if err != nil {
 		return kernel{}, err
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err == nil && info.IsDir() {
-		return kernelUnder(path)
-	}
-	k := kernel{image: path}
-	if dir := moduleDirOf(path); dir != "" {
-		k.modules, err = neededModules(dir)
+	k := kernel{image: image}
+	if dir := moduleDirOf(image); dir != "" {
+		k.moduleDir, err = indexModules(ctx, dir)
 	}
 	return k, err
 }
 
-// moduleDirOf knows the two layouts in use: ROOT/boot/vmlinuz-RELEASE with
-// ROOT/lib/modules/RELEASE, and an image inside its module folder.
+// moduleDirOf knows the three layouts in use: ROOT/boot/vmlinuz-RELEASE with ROOT/lib/modules/RELEASE,
+// an image inside its module folder, and TREE/arch/ARCH/boot/IMAGE.
 func moduleDirOf(image string) string {
-	if resolved, err := filepath.EvalSymlinks(image); err == nil {
-		image = resolved
-	}
 	dir := filepath.Dir(image)
 	var candidates []string
 	if _, release, ok := strings.Cut(filepath.Base(image), "-"); ok {
@@ -70,35 +93,34 @@ func moduleDirOf(image string) string {
 			candidates = append(candidates, filepath.Join(lib, "modules", release))
 		}
 	}
-	for _, candidate := range append(candidates, dir) {
-		if _, err := os.Stat(filepath.Join(candidate, builtinList)); err == nil {
+	for _, candidate := range append(candidates, dir, filepath.Join(dir, "../../..")) {
+		if exists(filepath.Join(candidate, builtinList)) {
 			return candidate
 		}
 	}
 	return ""
 }
 
-// kernelUnder picks the newest readable kernel with ublk that is installed under root.
-func kernelUnder(root string) (kernel, error) {
-	var images []string
+// imagesUnder lists the kernels that are installed under root, the newest first.
+func imagesUnder(root string) (images []string) {
 	for _, pattern := range []string{"boot/vmlinuz-*", "usr/lib/modules/*/vmlinuz"} {
 		matches, _ := fs.Glob(os.DirFS(root), pattern)
 		images = append(images, matches...)
 	}
-	slices.SortFunc(images, func(a, b string) int { return slices.Compare(versionIn(b), versionIn(a)) })
-	reasons := []error{errors.New("no boot/vmlinuz-RELEASE of Linux 6.5 or later with the ublk driver is there")}
-	for _, name := range images {
-		image := filepath.Join(root, name)
-		if !recentEnough(name) || moduleDirOf(image) == "" {
-			continue
-		}
-		k, err := openKernel(image)
-		if err == nil {
-			return k, nil
-		}
-		reasons = append(reasons, err)
+	slices.SortStableFunc(images, func(a, b string) int { return slices.Compare(versionIn(b), versionIn(a)) })
+	for i, name := range images {
+		images[i] = filepath.Join(root, name)
 	}
-	return kernel{}, errors.Join(reasons...)
+	return images
+}
+
+// kernelUnder picks the newest kernel of an unpacked package.
+func kernelUnder(ctx context.Context, root string) (kernel, error) {
+	images := imagesUnder(root)
+	if len(images) == 0 {
+		return kernel{}, errors.New("it holds no boot/vmlinuz-RELEASE, and no image that was built")
+	}
+	return openImage(ctx, images[0])
 }
 
 var versionPattern = regexp.MustCompile(`(\d+)\.(\d+)(?:\.(\d+))?(?:-(\d+))?`)

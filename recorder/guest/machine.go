@@ -10,24 +10,29 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/stampede/stampede/recorder/guest/internal/wire"
+	"github.com/stampede/stampede/recorder/guest/internal/inside"
 )
 
-// freeMemoryMiB is the guest's memory beyond what its files take.
-const freeMemoryMiB = 2048
+const memoryMiB = 2048
+
+// kernelArgs let the console show warnings, and make an oops end QEMU.
+//
+// One processor boots alone, and init starts the others. A kernel patches its own code most
+// while it boots, and QEMU before 8.1 may let a second processor keep a half-patched version.
+const kernelArgs = "loglevel=5 oops=panic panic=-1 maxcpus=1 noreplace-smp mitigations=off cryptomgr.notests"
 
 var errStoppedBooting = errors.New("the guest stopped while it booted")
 
 // machineSpec is all that QEMU needs but the accelerator.
 type machineSpec struct {
-	qemu              string
-	arch              architecture
-	kernel, initramfs string
-	initramfsBytes    int64
+	*parts
+	initramfs string
+	arguments []string
 	// disk is nil for most guests.
 	disk *disk
 }
@@ -38,38 +43,35 @@ func processors() int { return min(max(runtime.NumCPU(), 2), 8) }
 func optionValue(text string) string { return strings.ReplaceAll(text, ",", ",,") }
 
 func (s machineSpec) args(accel accelerator, consolePath string) []string {
-	accelArg, cpu := "kvm", "host"
+	accelArg, cpu, bootArgs := "kvm", "host", s.arch.bootArgs+" "+kernelArgs
 	if accel == accelTCG {
-		accelArg, cpu = "tcg,thread=multi", s.arch.emulatedCPU
+		// An emulated processor takes a second to measure its own speed, and fails.
+		accelArg, cpu, bootArgs = "tcg,thread=multi", s.arch.emulatedCPU, bootArgs+" lpj=8000000"
 	}
-	// The archive and its unpacked files are in memory together.
-	memoryMiB := freeMemoryMiB + 3*(s.initramfsBytes>>20)
 	args := []string{
 		"-machine", s.arch.board, "-accel", accelArg, "-cpu", cpu,
-		"-smp", strconv.Itoa(processors()), "-m", strconv.FormatInt(memoryMiB, 10),
+		"-smp", strconv.Itoa(processors()), "-m", strconv.Itoa(memoryMiB),
 		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
-		"-kernel", s.kernel, "-initrd", s.initramfs,
-		"-append", s.arch.bootArgs + " quiet oops=panic panic=-1 mitigations=off cryptomgr.notests",
+		"-kernel", s.kernel.image, "-initrd", s.initramfs, "-append", bootArgs,
+		"-virtfs", "local,path=/,readonly=on,security_model=none,multidevs=remap,mount_tag=" + inside.MountTag,
 		"-chardev", "file,id=console,path=" + optionValue(consolePath), "-serial", "chardev:console",
 		"-chardev", "stdio,id=port,signal=off",
-		"-device", "virtio-serial-pci,max_ports=3", "-device", "virtserialport,chardev=port,name=" + wire.PortName,
+		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=port,name=" + inside.PortName,
 	}
 	if s.disk != nil {
 		args = append(args, s.disk.args(memoryMiB)...)
 	}
-	return args
+	return slices.Concat(args, s.arguments)
 }
 
 // machine is one QEMU process, whose standard input and output are the guest's port.
 type machine struct {
-	sender *wire.Sender
-	// frames is closed when the guest has no more to say.
-	frames  chan wire.Frame
-	console *console
-	stop    context.CancelFunc
-	// exited is closed once QEMU is gone, and receiveErr is final.
-	exited     chan struct{}
-	receiveErr error
+	*bufio.Reader
+	io.Writer
+	*console
+	stop context.CancelFunc
+	// exited is closed once QEMU is gone.
+	exited chan struct{}
 }
 
 // boot starts QEMU and waits for the guest's first word.
@@ -78,25 +80,31 @@ func (s machineSpec) boot(ctx context.Context, accel accelerator, timeout time.D
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", s.qemu, err)
 	}
+	spoke := make(chan error, 1)
+	go func() {
+		_, err := m.Peek(1)
+		spoke <- err
+	}()
 	select {
-	case _, ok := <-m.frames:
-		if ok {
+	case err = <-spoke:
+		if err == nil {
 			return m, nil
 		}
-		if m.kill(); s.disk != nil {
-			if again, err := s.disk.refusal(string(m.console.messages)); again {
-				return s.boot(ctx, accel, timeout)
-			} else if err != nil {
-				return nil, m.fail(err)
-			}
-		}
-		return nil, m.fail(fmt.Errorf("%w %s with %s", errStoppedBooting, s.kernel, accel))
+		err = fmt.Errorf("%w %s with %s", errStoppedBooting, s.kernel.image, accel)
 	case <-time.After(timeout):
-		return nil, m.fail(fmt.Errorf("the guest did not boot %s with %s in %v", s.kernel, accel, timeout))
+		err = fmt.Errorf("the guest did not boot %s with %s in %v", s.kernel.image, accel, timeout)
 	case <-ctx.Done():
-		m.kill()
-		return nil, fmt.Errorf("boot the guest: %w", context.Cause(ctx))
+		err = fmt.Errorf("boot the guest: %w", context.Cause(ctx))
 	}
+	_ = m.Close() // It only kills.
+	if s.disk != nil {
+		if again, refused := s.disk.refusal(string(m.messages)); again {
+			return s.boot(ctx, accel, timeout)
+		} else if refused != nil {
+			err = refused
+		}
+	}
+	return nil, m.Explain(err)
 }
 
 func (s machineSpec) start(accel accelerator) (*machine, error) {
@@ -105,10 +113,9 @@ func (s machineSpec) start(accel accelerator) (*machine, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	m := &machine{frames: make(chan wire.Frame, 16), stop: stop, exited: make(chan struct{})}
-	m.console = &console{file: consoleFile, halted: stop}
+	m := &machine{console: &console{file: consoleFile, halted: stop}, stop: stop, exited: make(chan struct{})}
 	cmd := exec.CommandContext(ctx, s.qemu, s.args(accel, consoleFile.Name())...)
-	cmd.SysProcAttr, cmd.Stderr, cmd.WaitDelay = detached(), m.console, time.Second
+	cmd.SysProcAttr, cmd.Stderr, cmd.WaitDelay = detached(), messageWriter{m.console}, time.Second
 
 	started := make(chan error)
 	go func() {
@@ -116,60 +123,32 @@ func (s machineSpec) start(accel accelerator) (*machine, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		defer close(m.exited)
-		defer m.console.freeze()
+		defer m.freeze()
 		defer stop()
-		port, err := m.connect(cmd)
+		err := m.connect(cmd)
 		started <- err
 		if err == nil {
-			m.receive(ctx, bufio.NewReaderSize(port, 64<<10))
-			stop()
 			_ = cmd.Wait() // QEMU's messages say more than its exit code.
 		}
 	}()
 	return m, <-started
 }
 
-func (m *machine) connect(qemu *exec.Cmd) (io.Reader, error) {
-	toGuest, err := qemu.StdinPipe()
-	if err != nil {
-		return nil, err
+func (m *machine) connect(qemu *exec.Cmd) (err error) {
+	if m.Writer, err = qemu.StdinPipe(); err != nil {
+		return err
 	}
-	m.sender = wire.NewSender(toGuest)
 	fromGuest, err := qemu.StdoutPipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return fromGuest, qemu.Start()
+	m.Reader = bufio.NewReader(fromGuest)
+	return qemu.Start()
 }
 
-func (m *machine) receive(ctx context.Context, port io.Reader) {
-	defer close(m.frames)
-	for {
-		f, err := wire.Receive(port)
-		if err != nil {
-			if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-				m.receiveErr = err
-			}
-			return
-		}
-		select {
-		case m.frames <- f:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// send reports no error, because frames closes if QEMU is gone.
-func (m *machine) send(kind wire.Kind, payload []byte) { _ = m.sender.Send(kind, payload) }
-
-func (m *machine) kill() {
+// Close kills QEMU, and waits until it is gone.
+func (m *machine) Close() error {
 	m.stop()
 	<-m.exited
-}
-
-// fail ends the guest and adds its last words to err.
-func (m *machine) fail(err error) error {
-	m.kill()
-	return fmt.Errorf("%w%s", errors.Join(err, m.receiveErr), m.console.lastWords)
+	return nil
 }

@@ -2,7 +2,7 @@ package guestinit
 
 import (
 	"bytes"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/stampede/stampede/recorder/guest/internal/wire"
+	"github.com/stampede/stampede/recorder/guest/internal/inside"
+	"github.com/stampede/stampede/recorder/internal/agent"
 )
 
 const (
@@ -30,69 +31,53 @@ const (
 	stuckAfter = 10 * time.Second
 )
 
-// serveHost runs commands until the host goes away.
-func serveHost() error {
-	port, err := openPort(wire.PortName)
-	if err != nil {
-		return err
-	}
-	host := wire.NewSender(port)
-	// Writing waits for the host to connect, whereas reading would find the end.
-	if err := host.Send(wire.Alive, nil); err != nil {
-		return err
-	}
-	go func() {
-		for range time.Tick(wire.HeartbeatPeriod) {
-			_ = host.Send(wire.Alive, nil)
-		}
-	}()
+// handlePrograms is the far end of guest.Guest.Run, which makes one call at a time but for Interrupt.
+func handlePrograms(h agent.Handlers) {
 	var (
-		running *command
 		input   []byte
+		running atomic.Pointer[command]
 	)
-	for {
-		f, err := wire.Receive(port)
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case f.Kind == wire.Interrupt && running != nil:
-			_ = running.process.Signal(os.Interrupt) // It may have just ended.
-		case f.Kind == wire.Stdin:
-			input = append(input, f.Payload...)
-		case f.Kind == wire.Start:
-			running, err = startCommand(host, f.Payload, input)
-			if input = nil; err != nil {
-				_ = host.Send(wire.Stderr, fmt.Appendf(nil, "in the guest: %v\n", err))
-				_ = host.Send(wire.Exit, []byte{exitFailed})
-			}
+	inside.Feed.Handle(h, func(_ context.Context, part []byte) (agent.None, error) {
+		input = append(input, part...)
+		return agent.None{}, nil
+	})
+	inside.Start.Handle(h, func(_ context.Context, p inside.Program) (agent.None, error) {
+		c := &command{output: make(chan inside.Output, 16)}
+		if err := c.start(p, input); err != nil {
+			c.output <- inside.Output{Stderr: fmt.Appendf(nil, "in the guest: %v\n", err), Exited: true, ExitCode: exitFailed}
 		}
-	}
+		input = nil
+		running.Store(c)
+		return agent.None{}, nil
+	})
+	inside.Collect.Handle(h, func(context.Context, agent.None) (inside.Output, error) { return <-running.Load().output, nil })
+	inside.Interrupt.Handle(h, func(context.Context, agent.None) (agent.None, error) {
+		if p := running.Load().process; p != nil {
+			_ = p.Signal(os.Interrupt) // It may have just ended.
+		}
+		return agent.None{}, nil
+	})
 }
 
-// command is a running program. It ignores errors in sending to the host,
-// because serveHost sees a lost host too, and powers off.
+// command is a running program.
 type command struct {
-	host    *wire.Sender
+	output  chan inside.Output
 	process *os.Process
 	relays  sync.WaitGroup
 	ended   atomic.Bool
 }
 
-func startCommand(host *wire.Sender, request, input []byte) (*command, error) {
-	var spec wire.Command
-	if err := json.Unmarshal(request, &spec); err != nil {
-		return nil, err
-	}
-	c := &command{host: host}
-	cmd := exec.Command(spec.Args[0], spec.Args[1:]...)
-	cmd.Env = append(os.Environ(), spec.Env...)
+func asStdout(text []byte) inside.Output { return inside.Output{Stdout: text} }
+func asStderr(text []byte) inside.Output { return inside.Output{Stderr: text} }
+
+func (c *command) start(p inside.Program, input []byte) error {
+	cmd := exec.Command(p.Args[0], p.Args[1:]...)
+	cmd.Env = append(os.Environ(), p.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if len(input) > 0 {
 		r, w, err := os.Pipe()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		defer r.Close()
 		cmd.Stdin = r
@@ -101,35 +86,26 @@ func startCommand(host *wire.Sender, request, input []byte) (*command, error) {
 			_, _ = w.Write(input) // The command need not read it all.
 		}()
 	}
-	for kind, stream := range map[wire.Kind]*io.Writer{wire.Stdout: &cmd.Stdout, wire.Stderr: &cmd.Stderr} {
+	for stream, as := range map[*io.Writer]func([]byte) inside.Output{&cmd.Stdout: asStdout, &cmd.Stderr: asStderr} {
 		r, w, err := os.Pipe()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		defer w.Close()
 		*stream = w
-		c.relays.Go(func() { c.relay(kind, r) })
-	}
-	if spec.OnLink {
-		link, err := openPort(wire.LinkName)
-		if err != nil {
-			return nil, err
-		}
-		defer link.Close()
-		// Writing waits for the host to connect, so a program that speaks first never finds the end too soon.
-		cmd.Stdin, cmd.Stdout = link, link
+		c.relays.Go(func() { c.relay(r, as) })
 	}
 	if err := cmd.Start(); err != nil {
-		return nil, err
+		return err
 	}
 	c.process = cmd.Process
 	go c.finish()
-	return c, nil
+	return nil
 }
 
 // relay stops at the pipe's end, or when the pipe stays empty after the command
 // has ended: a process stuck in the kernel can hold it open for ever.
-func (c *command) relay(kind wire.Kind, pipe *os.File) {
+func (c *command) relay(pipe *os.File, as func([]byte) inside.Output) {
 	defer pipe.Close()
 	buffer := make([]byte, 64<<10)
 	for {
@@ -137,7 +113,7 @@ func (c *command) relay(kind wire.Kind, pipe *os.File) {
 		_ = pipe.SetReadDeadline(time.Now().Add(time.Second))
 		n, err := pipe.Read(buffer)
 		if n > 0 {
-			_ = c.host.Send(kind, buffer[:n])
+			c.output <- as(bytes.Clone(buffer[:n]))
 		}
 		if err != nil && (ended || !errors.Is(err, os.ErrDeadlineExceeded)) {
 			return
@@ -151,7 +127,7 @@ func (c *command) finish() {
 	_ = unix.Kill(-1, unix.SIGKILL)
 	c.ended.Store(true)
 	c.relays.Wait()
-	_ = c.host.Send(wire.Exit, []byte{byte(code)})
+	c.output <- inside.Output{Exited: true, ExitCode: code}
 }
 
 // wait returns the command's exit code. It reaps every orphan on the way, as an
@@ -178,7 +154,7 @@ func (c *command) wait() int {
 			lastSeenRunning = time.Now()
 		}
 	}
-	_ = c.host.Send(wire.Stderr, []byte("in the guest: the command cannot exit, because one of its threads is stuck in the kernel\n"))
+	c.output <- asStderr([]byte("in the guest: the command cannot exit, because one of its threads is stuck in the kernel\n"))
 	return exitFailed
 }
 

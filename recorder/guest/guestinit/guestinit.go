@@ -1,5 +1,5 @@
 // Package guestinit is the inside of a guest that package guest boots: process
-// 1, which prepares the system and runs the host's commands. A program becomes
+// 1, which prepares the system and is the host's agent. A program becomes
 // fit for that role by starting with
 //
 //	if guestinit.IsInit() {
@@ -10,7 +10,7 @@ package guestinit
 import (
 	"os"
 
-	"github.com/stampede/stampede/recorder/guest/internal/wire"
+	"github.com/stampede/stampede/recorder/guest/internal/inside"
 )
 
 // IsInit reports whether this process is the init of such a guest. Being
@@ -19,7 +19,7 @@ func IsInit() bool {
 	if os.Getpid() != 1 {
 		return false
 	}
-	_, err := os.Stat(wire.ModuleDir)
+	_, err := os.Stat(inside.ConfigFile)
 	return err == nil
 }
 

@@ -1,6 +1,8 @@
 package guestinit
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -10,10 +12,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/stampede/stampede/recorder/guest/internal/wire"
+	"github.com/stampede/stampede/recorder/guest/internal/inside"
+	"github.com/stampede/stampede/recorder/internal/agent"
+	"github.com/stampede/stampede/recorder/internal/host"
 )
 
-const portTimeout = 20 * time.Second
+// deviceTimeout is how long an emulated kernel on a busy host may take to find a device.
+const deviceTimeout = 40 * time.Second
 
 func runAsInit() {
 	err := prepare()
@@ -30,26 +35,77 @@ func runAsInit() {
 	os.Exit(1)
 }
 
-func prepare() error {
-	for _, m := range []struct{ kind, path string }{{"devtmpfs", "/dev"}, {"proc", "/proc"}, {"sysfs", "/sys"}, {"tmpfs", "/dev/shm"}} {
-		if err := errors.Join(os.MkdirAll(m.path, 0o755), unix.Mount(m.kind, m.path, m.kind, 0, "")); err != nil {
-			return fmt.Errorf("mount %s: %w", m.path, err)
-		}
+// serveHost is the agent until the host goes away.
+func serveHost() error {
+	name, err := awaitDevice("/sys/class/virtio-ports/*", func(dir string) bool {
+		name, _ := os.ReadFile(dir + "/name")
+		return strings.TrimSpace(string(name)) == inside.PortName
+	})
+	if err != nil {
+		return fmt.Errorf("%w: the kernel needs CONFIG_VIRTIO_PCI and CONFIG_VIRTIO_CONSOLE", err)
 	}
-	modules, err := os.ReadDir(wire.ModuleDir)
+	port, err := os.OpenFile(name, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
-	for _, m := range modules {
-		if err := loadModule(filepath.Join(wire.ModuleDir, m.Name())); err != nil {
-			return fmt.Errorf("load the kernel module %s (if the kernel cannot decompress modules, unpack it on the host): %w", m.Name(), err)
+	procedures := agent.Handlers{}
+	handlePrograms(procedures)
+	return agent.Serve(context.Background(), port, port, host.Local{}, procedures)
+}
+
+func prepare() error {
+	var c inside.Config
+	text, err := os.ReadFile(inside.ConfigFile)
+	if err == nil {
+		err = json.Unmarshal(text, &c)
+	}
+	if err != nil {
+		return err
+	}
+	for _, m := range c.Modules {
+		if err := loadModule(m); err != nil {
+			return fmt.Errorf("load the kernel module %s (if the kernel cannot decompress modules, unpack it on the host): %w", filepath.Base(m), err)
 		}
+	}
+	if err := enterHostFiles(c); err != nil {
+		return err
 	}
 	if err := raiseLoopback(); err != nil {
 		// Only servers that listen on localhost miss it.
 		fmt.Fprintln(os.Stderr, "guest init: bring up the loopback interface:", err)
 	}
-	return errors.Join(os.Chdir(wire.WorkDir), os.Setenv("PATH", wire.Path), os.Setenv("HOME", wire.WorkDir), os.Setenv("STAMPEDE_GUEST", "true"))
+	if err := startProcessors(); err != nil {
+		return err
+	}
+	return setEnvironment(c)
+}
+
+// startProcessors brings up all but the first, which booted alone.
+func startProcessors() error {
+	switches, _ := filepath.Glob("/sys/devices/system/cpu/cpu*/online")
+	for _, path := range switches {
+		if err := os.WriteFile(path, []byte("1"), 0); err != nil {
+			return fmt.Errorf("start a processor: %w", err)
+		}
+	}
+	return nil
+}
+
+func setEnvironment(c inside.Config) (err error) {
+	disks := make([]string, len(c.Disks))
+	for i, pattern := range c.Disks {
+		if disks[i], err = awaitDevice(pattern, func(string) bool { return true }); err != nil {
+			return fmt.Errorf("disk %d: %w: the kernel needs its driver", i+1, err)
+		}
+	}
+	os.Clearenv()
+	// There is no udev, and told so, the tools make their nodes in /dev/mapper and /dev/md before they return.
+	for _, pair := range append(c.Env, "DM_DISABLE_UDEV=1", "MDADM_NO_UDEV=1", "STAMPEDE_GUEST=true", "STAMPEDE_DISKS="+strings.Join(disks, " ")) {
+		if name, value, _ := strings.Cut(pair, "="); name != "" {
+			err = errors.Join(err, os.Setenv(name, value))
+		}
+	}
+	return errors.Join(err, os.Setenv("PATH", ownPrograms+":"+os.Getenv("PATH")+":"+systemPath))
 }
 
 func loadModule(path string) error {
@@ -78,15 +134,16 @@ func raiseLoopback() error {
 	return errors.Join(unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request), unix.Close(fd))
 }
 
-// openPort waits for the port, which the host announces a little after the driver starts.
-func openPort(wanted string) (*os.File, error) {
-	for deadline := time.Now().Add(portTimeout); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		names, _ := filepath.Glob("/sys/class/virtio-ports/*/name")
-		for _, path := range names {
-			if name, _ := os.ReadFile(path); strings.TrimSpace(string(name)) == wanted {
-				return os.OpenFile("/dev/"+filepath.Base(filepath.Dir(path)), os.O_RDWR, 0)
+// awaitDevice waits until a wanted folder of sysfs matches the pattern, and returns the node of that name.
+func awaitDevice(pattern string, wanted func(dir string) bool) (string, error) {
+	for deadline := time.Now().Add(deviceTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		dirs, _ := filepath.Glob(pattern)
+		for _, dir := range dirs {
+			node := "/dev/" + filepath.Base(dir)
+			if _, err := os.Stat(node); err == nil && wanted(dir) {
+				return node, nil
 			}
 		}
 	}
-	return nil, errors.New("no virtio-serial port appeared: the kernel needs CONFIG_VIRTIO_PCI and CONFIG_VIRTIO_CONSOLE")
+	return "", fmt.Errorf("no device appeared at %s", pattern)
 }

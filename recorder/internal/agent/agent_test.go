@@ -52,7 +52,7 @@ func attach(t *testing.T, o device.Options) (volume.Path, net.Conn, <-chan error
 	t.Helper()
 	near, far := net.Pipe()
 	served := make(chan error, 1)
-	go func() { served <- errors.Join(Serve(t.Context(), far, far, memoryHost{}), far.Close()) }()
+	go func() { served <- errors.Join(Serve(t.Context(), far, far, memoryHost{}, nil), far.Close()) }()
 	link, err := Dial(t.Context(), near, near, Config{Name: "here", Patience: time.Minute})
 	if err != nil {
 		t.Fatal(err)
@@ -119,12 +119,12 @@ func TestACommandThatTheTargetDoesNotOfferFails(t *testing.T) {
 
 func TestGreetings(t *testing.T) {
 	for greeting, want := range map[string]string{
-		"stampede-agent 1 v1.2.0 linux 6.12\n":         "",
-		"stampede-agent 1 (devel) linux 6.12\n":        "",
-		"stampede-agent 1 v1.1.0 linux 6.12\n":         "same version",
-		"stampede-agent 2 v1.2.0 linux 6.12\n":         "same version",
-		"stampede-agent 1 v1.2.0 linux 6.12\r\n":       "terminal",
-		"\x1b[31mHi stampede-agent 1 v1.2.0 linux\n":   `"\x1b[31mHi" came`,
+		"stampede-agent 2 v1.2.0 linux 6.12\n":         "",
+		"stampede-agent 2 (devel) linux 6.12\n":        "",
+		"stampede-agent 2 v1.1.0 linux 6.12\n":         "same version",
+		"stampede-agent 0 v1.2.0 linux 6.12\n":         "same version",
+		"stampede-agent 2 v1.2.0 linux 6.12\r\n":       "terminal",
+		"\x1b[31mHi stampede-agent 2 v1.2.0 linux\n":   `"\x1b[31mHi" came`,
 		strings.Repeat("x", 2*maxGreetingBytes) + "\n": "login script",
 	} {
 		_, err := readGreeting(bufio.NewReader(strings.NewReader(greeting)), "v1.2.0")
@@ -183,7 +183,7 @@ func FuzzAgent(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		gate := afterOpening{written: make(chan struct{}, 1)}
 		// Any error will do. It must end, without a panic.
-		_ = Serve(t.Context(), io.MultiReader(bytes.NewReader(opened), gate, bytes.NewReader(frames(input))), gate, memoryHost{})
+		_ = Serve(t.Context(), io.MultiReader(bytes.NewReader(opened), gate, bytes.NewReader(frames(input))), gate, memoryHost{}, nil)
 	})
 }
 
@@ -192,7 +192,7 @@ func FuzzRecordersEnd(f *testing.F) {
 	f.Add(seed(jsonFrame(kindFailed, 0, failure{Text: "\x1b", Errno: "EIO", Marks: 3})), []byte{})
 	f.Fuzz(func(t *testing.T, input, reply []byte) {
 		gate := afterOpening{written: make(chan struct{}, 1)}
-		from := io.MultiReader(strings.NewReader("stampede-agent 1 (devel) linux\n"), gate, bytes.NewReader(frames(input)))
+		from := io.MultiReader(strings.NewReader("stampede-agent 2 (devel) linux\n"), gate, bytes.NewReader(frames(input)))
 		link, err := Dial(t.Context(), from, gate, Config{})
 		if err != nil {
 			t.Fatal(err)

@@ -33,7 +33,7 @@ import (
 )
 
 // protocol changes with any message, and with the pattern of package stamp.
-const protocol = 1
+const protocol = 2
 
 // The limits of a link. Each open path also has at most volume.MaxClients commands in flight.
 const (
@@ -68,6 +68,8 @@ const (
 	kindDone
 	// kindFailed has a failure.
 	kindFailed
+	// kindInvoke has an invocation, and its reply whatever that Procedure returns.
+	kindInvoke
 )
 
 type hello struct {

@@ -21,12 +21,12 @@ const helloWithin = time.Minute
 
 // Serve is the agent. It returns when the link or ctx ends, with an error unless
 // the recorder closed the link, and leaves behind any request that hangs.
-func Serve(ctx context.Context, in io.Reader, out io.Writer, h host.Host) error {
+func Serve(ctx context.Context, in io.Reader, out io.Writer, h host.Host, procedures Handlers) error {
 	if err := greet(out); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	s := &session{stream: newStream(in), host: h, paths: map[handle]*openPath{}, questions: make(chan struct{}, maxQuestions)}
+	s := &session{stream: newStream(in), host: h, procedures: procedures, paths: map[handle]*openPath{}, questions: make(chan struct{}, maxQuestions)}
 	s.start(out, helloWithin)
 	context.AfterFunc(ctx, func() { s.end(errors.New("the agent was told to stop")) })
 	go func() { s.end(s.dispatch(ctx)) }()
@@ -42,9 +42,10 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, h host.Host) error 
 // session is the agent's end of a link.
 type session struct {
 	*stream
-	host      host.Host
-	hello     hello
-	questions chan struct{}
+	host       host.Host
+	procedures Handlers
+	hello      hello
+	questions  chan struct{}
 
 	pathsMu sync.Mutex
 	// paths holds nil for a handle that is being opened, and is nil itself after the end.
@@ -85,6 +86,8 @@ func (s *session) dispatch(ctx context.Context) error {
 			err = answer(s, f, func(h handle) (struct{}, error) { return struct{}{}, s.close(h) })
 		case kindAsk:
 			err = answer(s, f, func(q host.Question) (host.Answer, error) { return s.host.Ask(ctx, q) })
+		case kindInvoke:
+			err = answer(s, f, func(i invocation) (json.RawMessage, error) { return s.procedures.invoke(ctx, i) })
 		default:
 			err = fmt.Errorf("it carried a frame of kind %d", f.kind)
 		}

@@ -91,8 +91,6 @@ func diagnose(p *server.Piped, err error) error {
 	}
 	said, ended := p.Explain(err).Error(), p.Exit()
 	switch {
-	case strings.Contains(said, "unknown flag: --agent"):
-		return device.Unusable(errors.New("the stampede-record there is an older version, which has no agent: install the same version on both sides"))
 	// Unlike a shell, sudo and kubectl exit with 1.
 	case ended.Status == notFound, ended.Status == notExecutable,
 		strings.Contains(said, "stampede-record") && strings.Contains(said, "not found"):

@@ -1,0 +1,56 @@
+// Package inside is what the host and a guest's init agree on: the file that
+// tells init how to prepare the system, and the calls that run a program in it.
+package inside
+
+import "github.com/stampede/stampede/recorder/internal/agent"
+
+const (
+	// PortName names the virtio-serial port on which init is the agent.
+	PortName = "stampede"
+	// MountTag names the 9p export of the host's root.
+	MountTag = "host"
+	// ConfigFile holds a Config in JSON. Its presence also tells a guest from a container.
+	ConfigFile = "/.stampede-guest"
+)
+
+// Config says how to prepare the system. Its paths are absolute.
+type Config struct {
+	// Modules are files of the initramfs, to be loaded in this order.
+	Modules []string
+	// ModuleDir is the host's folder that becomes /lib/modules/RELEASE, or is empty.
+	ModuleDir string
+	// WorkDir and Env are those of every command.
+	WorkDir string
+	Env     []string
+	// Copies are made from the host's files.
+	Copies []Copy
+	// Init is the name under which init is on PATH.
+	Init string
+	// Disks is host.Hardware.Disks.
+	Disks []string
+}
+
+// Copy is a file or a folder, and its place in the guest.
+type Copy struct{ Source, Destination string }
+
+// Program is one to run, with what it needs beyond the guest's own environment.
+type Program struct{ Args, Env []string }
+
+// Output is a piece of what a program printed, or else its end.
+type Output struct {
+	Stdout, Stderr []byte
+	Exited         bool
+	ExitCode       int
+}
+
+// One program runs at a time.
+const (
+	// Feed adds to the standard input of the next program.
+	Feed agent.Procedure[[]byte, agent.None] = "program.feed"
+	// Start starts a program. A failure to do so shows in its Output.
+	Start agent.Procedure[Program, agent.None] = "program.start"
+	// Collect waits for the next Output.
+	Collect agent.Procedure[agent.None, Output] = "program.collect"
+	// Interrupt sends the program SIGINT.
+	Interrupt agent.Procedure[agent.None, agent.None] = "program.interrupt"
+)

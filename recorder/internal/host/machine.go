@@ -1,0 +1,33 @@
+package host
+
+import (
+	"context"
+	"io"
+)
+
+// Hypervisor boots guests. Package guest has the one that runs QEMU, which a program that may be root does not link.
+type Hypervisor interface {
+	// Boot returns once the guest's init is ready to be the agent. Cancelling ctx afterwards has no effect.
+	Boot(ctx context.Context, h Hardware) (Machine, error)
+}
+
+// Hardware is what a guest has besides processors, memory and this host's files.
+type Hardware struct {
+	// Arguments are added to QEMU's.
+	Arguments []string
+	// Modules are loaded at boot, if the kernel has them as modules.
+	Modules []string
+	// Disks has a sysfs pattern for each disk, whose one match ends in the device's name. They make $STAMPEDE_DISKS.
+	Disks []string
+	// VhostUser is the socket of a vhost-user-blk server, or is empty.
+	VhostUser string
+}
+
+// Machine is a running guest. It reads and writes the link to its init, and Close cuts its power.
+type Machine interface {
+	io.ReadWriteCloser
+	// Console returns what the kernel has printed from an offset on, also after Close.
+	Console(fromBytes int) []byte
+	// Explain adds the end of the console, and what the hypervisor said, to an error.
+	Explain(err error) error
+}
