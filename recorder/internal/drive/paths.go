@@ -106,5 +106,6 @@ func (e *Engine) showsStamp(path volume.Path, block Span, oldest uint64) bool {
 		return false
 	}
 	seen := path.Seen(id)[0]
-	return seen.Content == formats.Stamped && seen.Value >= oldest
+	// Any other volume may hold anonymous data.
+	return seen.Content == formats.Stamped && seen.Value >= oldest && formats.Stamp(seen.Value).Pattern() == formats.Unique
 }
