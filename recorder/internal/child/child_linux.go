@@ -69,6 +69,9 @@ func Start(name string, stdin io.Reader, stdout, stderr io.Writer) (*Process, er
 	return &Process{ours, cmd}, nil
 }
 
+// Pid is the id of the process.
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
+
 // Hangup closes the link, as the end of this process would.
 func (l *Link) Hangup() {
 	_ = l.socket.Close() // nothing is buffered

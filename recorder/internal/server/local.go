@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,26 +28,20 @@ func (Local) Start(line string, env []string) (Job, error) {
 
 type localJob struct {
 	*tree
-	output tail
+	output transcript
 	pipes  []*pipe
 	// caughtUp is closed when all that the first process wrote has been read, with lastLine set.
 	caughtUp chan struct{}
 	lastLine []byte
+	released atomic.Bool
 }
 
 // startJob keeps the command's standard output too, unless that has a place already.
 func startJob(cmd *exec.Cmd) (Job, error) {
-	j, last := &localJob{caughtUp: make(chan struct{})}, &lineKeeper{}
-	capture := func(stream *io.Writer, to io.Writer) error {
-		p, err := newPipe(to)
-		if err == nil {
-			*stream, j.pipes = p.w, append(j.pipes, p)
-		}
-		return err
-	}
-	err := capture(&cmd.Stderr, &j.output)
+	j := &localJob{caughtUp: make(chan struct{})}
+	err := j.capture(&cmd.Stderr)
 	if err == nil && cmd.Stdout == nil {
-		err = capture(&cmd.Stdout, io.MultiWriter(&j.output, last))
+		err = j.capture(&cmd.Stdout)
 	}
 	if err == nil {
 		j.tree, err = startTree(cmd)
@@ -58,16 +53,31 @@ func startJob(cmd *exec.Cmd) (Job, error) {
 	go func() {
 		<-j.exited
 		j.catchUp()
-		j.lastLine = []byte(last.String())
-		close(j.caughtUp)
 	}()
 	return j, nil
 }
 
-func (j *localJob) catchUp() {
-	for _, p := range j.pipes {
-		p.catchUp()
+func (j *localJob) capture(output *io.Writer) error {
+	p, err := newPipe(&j.output)
+	if err == nil {
+		*output, j.pipes = p.w, append(j.pipes, p)
 	}
+	return err
+}
+
+func (j *localJob) catchUp() {
+	// Standard output is the last.
+	for _, p := range j.pipes {
+		j.lastLine = p.catchUp()
+	}
+	close(j.caughtUp)
+}
+
+func (j *localJob) Send(o Order) {
+	if o == Release {
+		j.released.Store(true)
+	}
+	j.send(o)
 }
 
 func (j *localJob) Await(ctx context.Context, stage Stage) (s State, err error) {
@@ -84,7 +94,11 @@ func (j *localJob) Await(ctx context.Context, stage Stage) (s State, err error) 
 	if closed(j.caughtUp) {
 		s.Exit, s.LastLine = j.exit, j.lastLine
 	}
-	s.Output = j.output.lines()
+	if j.released.Load() && !closed(j.gone) {
+		s.Running = j.running()
+	}
+	s.Output, s.Excerpt = j.output.lines()
+	s.Others = j.otherExits()
 	return s, nil
 }
 

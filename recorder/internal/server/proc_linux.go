@@ -16,13 +16,14 @@ type processID struct {
 
 type process struct {
 	processID
-	parent, group int
+	parent int
+	name   string
 }
 
 // readProcess reports false if the process has gone.
 func readProcess(pid int) (process, bool) {
 	// The fields of proc_pid_stat(5) that follow the program's name.
-	const parent, group, start = 1, 2, 19
+	const parent, start = 1, 19
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	f := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(f) <= start {
@@ -30,12 +31,12 @@ func readProcess(pid int) (process, bool) {
 	}
 	p := process{processID: processID{pid, f[start]}}
 	p.parent, _ = strconv.Atoi(f[parent])
-	p.group, _ = strconv.Atoi(f[group])
+	p.name = string(stat[bytes.IndexByte(stat, '(')+1 : bytes.LastIndexByte(stat, ')')])
 	return p, true
 }
 
-// descendants lists this process's, parents first.
-func descendants() []process {
+// descendants lists those of a process, parents first.
+func descendants(root int) []process {
 	children := map[int][]process{}
 	entries, _ := os.ReadDir("/proc") // this program was started through it
 	for _, entry := range entries {
@@ -45,12 +46,18 @@ func descendants() []process {
 			}
 		}
 	}
-	found := children[os.Getpid()]
+	found := children[root]
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[found[i].pid]...)
 		delete(children, found[i].pid)
 	}
 	return found
+}
+
+// words are a process's arguments, joined.
+func (id processID) words() string {
+	words, _ := os.ReadFile("/proc/" + strconv.Itoa(id.pid) + "/cmdline") // one that has gone has none
+	return string(words)
 }
 
 // signal pins the pid with a pidfd before it checks whose it is, so that no stranger is hit.

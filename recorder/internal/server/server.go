@@ -30,7 +30,7 @@ type Order int
 
 // The orders.
 const (
-	// Terminate sends SIGTERM to the topmost processes. A second one sends nothing more.
+	// Terminate sends SIGTERM to the first process, and once that has ended to those that it left. A second one sends nothing more.
 	Terminate Order = iota
 	// Kill is also what the recorder's own end means, unless Release came before.
 	Kill
@@ -59,6 +59,12 @@ type State struct {
 	LastLine []byte
 	// Output is the last lines of both streams, with nothing in them that would steer a terminal.
 	Output []string
+	// Excerpt is the lines around those that may report a death, however long ago.
+	Excerpt []string
+	// Others are the first few ways in which processes failed that their parents had left.
+	Others []ExitError
+	// Running has the program and the id of each process that is left of a Job after Release.
+	Running []string
 	// Escaped says of a Job that is Gone that a process out of reach still holds its output.
 	Escaped bool
 }

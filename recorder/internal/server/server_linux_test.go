@@ -86,7 +86,7 @@ func TestADaemonIsHeld(t *testing.T) {
 func TestTerminateLetsAServerStopItsOwnChildren(t *testing.T) {
 	const server = `setsid sh -c 'trap "echo TERM >got; exit" TERM; trap "echo USR1 >got; exit" USR1; echo >ready; while :; do sleep 0.02; done' &
 trap "sleep 0.1; kill -USR1 $!; wait; exit" TERM; echo >trapped; wait`
-	for _, wrapper := range []string{"exec sh server", "sh server; true", "trap : TERM; sh server; true"} {
+	for _, wrapper := range []string{"exec sh server", "sh server; true"} {
 		t.Run(wrapper, func(t *testing.T) {
 			t.Chdir(t.TempDir())
 			if err := os.WriteFile("server", []byte(server), 0o600); err != nil {
@@ -99,6 +99,40 @@ trap "sleep 0.1; kill -USR1 $!; wait; exit" TERM; echo >trapped; wait`
 				t.Errorf("alive %v, the child got %s", p.Alive(), awaitLine(t, "got"))
 			}
 		})
+	}
+}
+
+// The wrapper stops a child of its own group and a daemon, and outlasts any short grace.
+func TestTerminateLeavesTheOrderToTheWrapper(t *testing.T) {
+	t.Chdir(t.TempDir())
+	p := start(t, daemon+`; sleep 600 & child=$!
+trap 'sleep 1.2; if kill $child && kill $(cat pid); then echo both >alive; fi; exit' TERM; echo >trapped; wait`)
+	awaitLine(t, "pid")
+	awaitLine(t, "trapped")
+	if !terminate(p, patience) {
+		t.Fatal("the wrapper did not end")
+	}
+	if _, err := os.Stat("alive"); err != nil {
+		t.Error("a process was stopped before the wrapper came to it:", p.State().Output)
+	}
+}
+
+func TestDeathsOfRealProcesses(t *testing.T) {
+	const dies = `sh -c 'ulimit -c 0; kill -SEGV $$'`
+	for command, want := range map[string]string{
+		"exec " + dies:                           "SIGSEGV",
+		dies + " 2>/dev/null || exit":            "SIGSEGV",
+		dies + "; true":                          "SIGSEGV",
+		`exec bash -c '"$@"; true' bash ` + dies: "SIGSEGV",
+		`exec sh -c 'ulimit -c 0; while test -e /proc/$1; do sleep 0.01; done; kill -ILL $$' sh $$ &`: "SIGILL",
+		"kill -TERM $$":                    "",
+		"echo Aborted by the user; exit 1": "",
+	} {
+		p := start(t, "ulimit -c 0; "+command)
+		p.AwaitEnd(patience)
+		if death, _ := p.State().Death(); death.Title != want {
+			t.Errorf("%s: got %q, want %q: %+v", command, death.Title, want, p.State())
+		}
 	}
 }
 

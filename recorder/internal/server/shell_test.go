@@ -26,12 +26,14 @@ func TestSplitWords(t *testing.T) {
 }
 
 func TestOutputIsBoundedAndStaysText(t *testing.T) {
-	var output tail
+	var output transcript
+	lines := stream{to: &output}
 	for i := range 10_000 {
-		fmt.Fprintf(&output, "\x1b[31mline %d\r\n", i)
+		lines.write(fmt.Appendf(nil, "\x1b[31mline %d %s\r\n", i, strings.Repeat("x", 1000)))
 	}
-	text := (&outputError{errors.New("it died"), output.lines()}).Error()
-	if len(output.data) > tailBytes || strings.Count(text, "line") != tailLines || !strings.HasSuffix(text, "line 9999") || strings.ContainsAny(text, "\x1b\r") {
+	tail, _ := output.lines()
+	text := (&outputError{errors.New("it died"), tail}).Error()
+	if strings.Count(text, "line") != tailLines || !strings.HasSuffix(text, "line 9999 ...") || strings.ContainsAny(text, "\x1b\r") {
 		t.Errorf("%q", text)
 	}
 }

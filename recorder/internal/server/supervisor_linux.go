@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,8 +16,6 @@ import (
 
 const (
 	supervisorName = "stampede-supervisor"
-	// forwardGrace is how long a wrapper has to pass SIGTERM on by itself.
-	forwardGrace = time.Second
 	// rescanEvery paces the search for processes that are due a signal.
 	rescanEvery = 10 * time.Millisecond
 )
@@ -44,6 +43,12 @@ func toStrings(all [][]byte) (texts []string) {
 	return texts
 }
 
+// ending is a supervisor's report of the first process's end, or of another's failure.
+type ending struct {
+	First bool
+	Exit  ExitError
+}
+
 // supervisor is the parent of a command and, as a subreaper, of all that the
 // command orphans. So its descendants are exactly the command's processes.
 type supervisor struct {
@@ -53,11 +58,12 @@ type supervisor struct {
 	reaped bool
 	// unsignalled ran when the order to terminate came, and have had no SIGTERM yet.
 	unsignalled map[processID]bool
-	terminated  time.Time
 	killing     bool
+	// words may name the mount points of the command: its arguments and environment, and the arguments of what was killed.
+	words []string
 }
 
-// supervise replies with the failure or "" when the command has started, and with its wait status when it has ended.
+// supervise replies with the failure or "" when the command has started, and then with endings.
 func supervise(link *child.Link) {
 	var p program
 	if link.Receive(&p) != nil {
@@ -65,7 +71,7 @@ func supervise(link *child.Link) {
 	}
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, syscall.SIGCHLD)
-	s := supervisor{link: link}
+	s, olderMounts := supervisor{link: link, words: toStrings(slices.Concat(p.Args, p.Env))}, fuseMounts()
 	if err := s.start(p); err != nil {
 		s.reply(err.Error())
 		return
@@ -91,18 +97,27 @@ func supervise(link *child.Link) {
 			case !open && released:
 				return
 			case !open:
-				orders, s.killing = nil, true
+				orders = nil
+				s.beginKilling()
 			case o == Kill:
-				s.killing = true
+				s.beginKilling()
 			case o == Release:
 				released = true
 			case s.unsignalled == nil:
-				s.terminated, s.unsignalled = time.Now(), map[processID]bool{}
-				for _, p := range descendants() {
+				s.unsignalled = map[processID]bool{}
+				for _, p := range descendants(os.Getpid()) {
 					s.unsignalled[p.processID] = true
 				}
 			}
 		}
+	}
+	removeDeadMounts(olderMounts, s.words)
+}
+
+func (s *supervisor) beginKilling() {
+	s.killing = true
+	for _, p := range descendants(os.Getpid()) {
+		s.words = append(s.words, p.words())
 	}
 }
 
@@ -138,22 +153,23 @@ func (s *supervisor) reap() bool {
 			return true
 		case pid == s.group && !s.reaped:
 			s.reaped = true
-			_ = s.link.Send(status) // the recorder's end shows on the receiving side
+			_ = s.link.Send(ending{true, exitOf(status)}) // the recorder's end shows on the receiving side
+		case err == nil && !s.killing && !exitOf(status).Requested():
+			_ = s.link.Send(ending{false, exitOf(status)})
 		}
 	}
 }
 
 // signal sends the signals that are due, and reports whether more may become so.
 //
-// SIGTERM goes to the topmost processes only, since a server such as PostgreSQL
-// stops its children in an order of its own. When a wrapper dies of it, its
-// children are topmost in turn. If it stays, its process group follows after a while.
+// SIGTERM goes to the first process alone, since a server or its wrapper stops the
+// others in an order of its own. Once it has ended, those without a parent follow.
 func (s *supervisor) signal() bool {
 	if s.killing {
 		if !s.reaped { // so the group's number is still ours
 			_ = syscall.Kill(-s.group, syscall.SIGKILL) // the recorder looks at whether they end
 		}
-		for _, p := range descendants() {
+		for _, p := range descendants(os.Getpid()) {
 			p.signal(syscall.SIGKILL)
 		}
 		return true
@@ -161,8 +177,8 @@ func (s *supervisor) signal() bool {
 	if len(s.unsignalled) == 0 {
 		return false
 	}
-	for _, p := range descendants() {
-		if s.unsignalled[p.processID] && (p.parent == os.Getpid() || p.group == s.group && time.Since(s.terminated) > forwardGrace) {
+	for _, p := range descendants(os.Getpid()) {
+		if s.unsignalled[p.processID] && p.parent == os.Getpid() && (s.reaped || p.pid == s.group) {
 			delete(s.unsignalled, p.processID)
 			p.signal(syscall.SIGTERM, syscall.SIGCONT)
 		}

@@ -2,8 +2,10 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"os/exec"
-	"syscall"
+	"slices"
+	"sync"
 
 	"github.com/stampede/stampede/recorder/internal/child"
 )
@@ -16,6 +18,9 @@ type tree struct {
 	exit   ExitError
 	// gone is closed when the supervisor has exited, which it does after its last descendant.
 	gone chan struct{}
+
+	mu     sync.Mutex
+	others []ExitError
 }
 
 func startTree(cmd *exec.Cmd) (*tree, error) {
@@ -31,19 +36,44 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 	if err := supervisor.Call(program{[]byte(cmd.Path), toBytes(cmd.Args), toBytes(cmd.Environ())}, &failure); err != nil || failure != "" {
 		return nil, errors.Join(err, asError(failure), supervisor.Close())
 	}
-	go func() {
-		var status syscall.WaitStatus
-		if err := supervisor.Receive(&status); err != nil {
-			t.exit.Lost = true
-		} else {
-			t.exit = exitOf(status)
-		}
-		close(t.exited)
-		_ = supervisor.Receive(&failure) // nothing more is sent: this waits for the supervisor's end
-		_ = supervisor.Close()           // a supervisor that was killed has been reported above
-		close(t.gone)
-	}()
+	go t.follow()
 	return t, nil
+}
+
+// follow takes the supervisor's reports until it ends.
+func (t *tree) follow() {
+	const maxOthers = 8
+	for report := (ending{}); t.supervisor.Receive(&report) == nil; {
+		if report.First {
+			t.exit = report.Exit
+			close(t.exited)
+			continue
+		}
+		t.mu.Lock()
+		if len(t.others) < maxOthers && !slices.Contains(t.others, report.Exit) {
+			t.others = append(t.others, report.Exit)
+		}
+		t.mu.Unlock()
+	}
+	if !closed(t.exited) {
+		t.exit.Lost = true
+		close(t.exited)
+	}
+	_ = t.supervisor.Close() // a supervisor that was killed has been reported above
+	close(t.gone)
+}
+
+func (t *tree) otherExits() []ExitError {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.others)
+}
+
+func (t *tree) running() (names []string) {
+	for _, p := range descendants(t.supervisor.Pid()) {
+		names = append(names, fmt.Sprintf("%s (%d)", shorten([]byte(p.name)), p.pid))
+	}
+	return names
 }
 
 func asError(failure string) error {
@@ -53,6 +83,6 @@ func asError(failure string) error {
 	return errors.New(failure)
 }
 
-func (t *tree) Send(o Order) {
+func (t *tree) send(o Order) {
 	_ = t.supervisor.Send(o) // it fails only if no process is left
 }

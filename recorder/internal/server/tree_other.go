@@ -3,6 +3,7 @@
 package server
 
 import (
+	"fmt"
 	"os/exec"
 	"syscall"
 	"time"
@@ -39,7 +40,11 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 	return t, nil
 }
 
-func (t *tree) Send(o Order) {
+func (t *tree) otherExits() []ExitError { return nil }
+
+func (t *tree) running() []string { return []string{fmt.Sprint("process group ", t.group)} }
+
+func (t *tree) send(o Order) {
 	switch {
 	case closed(t.gone): // the group's number may be somebody else's by now
 	case o == Terminate:

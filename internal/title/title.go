@@ -1,0 +1,27 @@
+// Package title makes the titles by which results are grouped: one line that is the same from run to run.
+package title
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+var (
+	folders = regexp.MustCompile(`(^|[\s"'(=])\.{0,2}/(?:[^\s"']*/)?`)
+	// A number stays if it is part of a name, as in qcow2.
+	numbers  = regexp.MustCompile(`\b(?:0x[[:xdigit:]]+|[[:xdigit:]]{8,}|\d+(?:[.,]\d+|[hm]\d+)*(?:[mnµ]?s|[hm])?)\b`)
+	singular = regexp.MustCompile(`\bN (block|request|read|key|operation|command)\b`)
+	clause   = regexp.MustCompile(`[;:] |, so |\n`)
+)
+
+// Of takes the addresses, process ids, times and folders out of a line.
+func Of(line string) string {
+	line = numbers.ReplaceAllString(folders.ReplaceAllString(line, "$1"), "N")
+	return fmt.Sprintf("%.160s", strings.Join(strings.Fields(line), " "))
+}
+
+// OfReason is Of the first clause of a sentence, which leaves out its details and its advice.
+func OfReason(sentence string) string {
+	return singular.ReplaceAllString(Of(clause.Split(sentence, 2)[0]), "N ${1}s")
+}
