@@ -3,6 +3,7 @@ module github.com/stampede/stampede
 go 1.26.0
 
 require (
+	github.com/BurntSushi/toml v1.6.0
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/apache/arrow/go/v17 v17.0.0
 	github.com/cavaliergopher/cpio v1.0.1

@@ -11,10 +11,17 @@ import (
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
+	"github.com/stampede/stampede/spec"
 )
 
-// maxBlockBytes bounds a sector, and the block of a log that is replayed.
-const maxBlockBytes = 1 << 20
+const (
+	// maxBlockBytes bounds a sector, and the block of a log that is replayed.
+	maxBlockBytes   = 1 << 20
+	basicBlockBytes = 4096
+	basicBlocks     = 64
+	// mixedSizeBytes is the built-in disk's default under mixed. It is sparse.
+	mixedSizeBytes = 256 << 30
+)
 
 // geometry is the unit of a run, the range that it may touch, and what it may send there.
 type geometry struct {
@@ -50,17 +57,19 @@ var skips = map[string]func(*device.Info){
 }
 
 // measure fits a run to its open target. Its blocks are at least blockBytes long.
-func measure(o Options, paths []volume.Path, blockBytes int64) (geometry, error) {
+func measure(o job, paths []volume.Path, blockBytes int64) (geometry, error) {
 	info := commonInfo(paths)
 	for _, name := range slices.Concat(o.Skip, o.unused) {
-		skips[name](&info)
+		if skip := skips[name]; skip != nil {
+			skip(&info)
+		}
 	}
 	unit := max(blockBytes, info.SectorBytes)
 	length := cmp.Or(o.LengthBytes, info.SizeBytes-o.OffsetBytes)
 	switch {
 	case info.SectorBytes < stamp.SectorBytes || unit > min(maxBlockBytes, info.MaxIOBytes) || bits.OnesCount64(uint64(info.SectorBytes)) != 1:
 		return geometry{}, fmt.Errorf("cannot send blocks of %d bytes to a target with sectors of %d and requests of up to %d", unit, info.SectorBytes, info.MaxIOBytes)
-	case o.Workload == replay && unit != blockBytes:
+	case o.Workload == spec.Replayed && unit != blockBytes:
 		return geometry{}, fmt.Errorf("the log has blocks of %d bytes, which a target with sectors of %d cannot take", blockBytes, info.SectorBytes)
 	case o.OffsetBytes%unit != 0 || o.LengthBytes%unit != 0:
 		return geometry{}, fmt.Errorf("--offset and --length must be multiples of %d bytes for this target and workload", unit)
@@ -70,16 +79,16 @@ func measure(o Options, paths []volume.Path, blockBytes int64) (geometry, error)
 		return geometry{}, fmt.Errorf("--blocks %d needs %d bytes, but there are only %d", o.Blocks, o.Blocks*basicBlockBytes, length)
 	case o.Blocks > 0:
 		length = max(o.Blocks*basicBlockBytes, unit)
-	case o.Workload == basic:
+	case o.Workload == spec.Basic:
 		length = min(length, basicBlocks*unit)
 	}
 	return geometry{unit, drive.Span{Block: o.OffsetBytes / unit, Count: length / unit}, info}, nil
 }
 
-func (g geometry) device(o Options) formats.Device {
+func (g geometry) device(o job) formats.Device {
 	info := g.info
 	return formats.Device{
 		BlockBytes: g.blockBytes, SectorBytes: info.SectorBytes, SizeBytes: info.SizeBytes,
-		WriteCache: info.WriteCache, FUA: info.FUA, Used: !o.builtIn() || o.Base != "", Connections: info.Connections,
+		WriteCache: info.WriteCache, FUA: info.FUA, Used: !o.BuiltIn() || o.Base != "", Connections: info.Connections,
 	}
 }

@@ -2,117 +2,28 @@ package recorder
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
-	"time"
+	"strings"
 
-	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/disk"
-	"github.com/stampede/stampede/ublk"
+	"github.com/stampede/stampede/recorder/internal/target"
+	"github.com/stampede/stampede/spec"
 )
 
-// Options describe a run. The zero value is the basic workload on the built-in
-// disk behind ublk. Errors name each option by its command-line flag.
-type Options struct {
-	// Target is "ublk" or "mem" for the built-in disk or Backend, behind a ublk
-	// device or in process. Otherwise it is the path of a block device or file,
-	// an NBD URI or vhost-user:SOCKET. The default is "ublk", and with a Backend "mem".
-	Target string
-	// Backend is tested in place of the built-in disk, and needs SizeBytes. For
-	// Crashes it must be a Crasher.
-	Backend ublk.Backend
-	// SizeBytes and SectorBytes shape the built-in disk or Backend.
-	SizeBytes, SectorBytes int64
-	// WriteCache gives the built-in disk a volatile cache, as Crashes also does.
-	WriteCache bool
-	// Fault makes the built-in disk faulty. FaultHelp lists the choices.
-	Fault string
+// Options describe a run. The zero value is the basic workload on the built-in disk behind ublk.
+type Options = spec.Run
 
-	// Overwrite is the consent that a path or an NBD URI needs.
-	Overwrite bool
-	// OffsetBytes and LengthBytes confine the run. A length of 0 reaches to the end.
-	OffsetBytes, LengthBytes int64
-	// Connections is the most to open to an NBD server that allows several. The default is 4.
-	Connections int
-	// SimpleReplies keeps an NBD server from sending structured replies.
-	SimpleReplies bool
-	// Also lists further paths to the volume that Target names.
-	Also []string
-	// Via has one command for each host from which to reach Target and Also, such as "ssh host1".
-	// It is run with "stampede-record --agent" appended.
-	Via []string
-	// Guest is needed for a Target or an Also of the form vhost-user:SOCKET. It is guest.Attach, with the guest's options.
-	Guest func(ctx context.Context, socket string) (io.ReadWriteCloser, error)
-	// Base is the raw image that the volume starts as, or "zeros". It is only read. The built-in disk starts as it.
-	Base string
-
-	// Workload is "basic" or "mixed". The default is basic for the built-in disk without Crashes.
-	Workload string
-	// Contract is stored in the log. The default is Linearizable for the built-in disk, and otherwise Regular.
-	Contract formats.Contract
-	// Ops or Duration bounds the run, apart from its final reads. The default
-	// is 200 operations for basic and 10 s for mixed.
-	Ops      int64
-	Duration time.Duration
-	// Workers is the most requests in flight. The default is 4 for basic, and for mixed 16 with short spells of up to 256.
-	Workers int
-	// Blocks confines the run to so many blocks of 4 KiB. The default for basic is 64.
-	Blocks int64
-	// Seed is chosen at random if it is 0.
-	Seed uint64
-	// Idle is one pause, on top of Duration, in place of those that mixed would choose.
-	Idle time.Duration
-	// Skip leaves commands out: any of "zero", "discard", "flush", "fua" and "extents".
-	Skip []string
-
-	// Server is a shell command that serves Target, and runs for as long as the run does.
-	Server string
-	// AllowServed permits a Target that answers without Server, because a front end such as a gateway stands before it.
-	AllowServed bool
-	// ResetCommand runs once before anything else, to give the volume its first content.
-	ResetCommand string
-	// Crashes are spread over the run. The time to recover comes on top of Duration.
-	Crashes int
-	// CrashCommand replaces the SIGKILL of Server. RecoverCommand runs before the target is reopened.
-	CrashCommand, RecoverCommand string
-	// Restarts stop Server with SIGTERM and start it again. They may lose nothing.
-	Restarts int
-	// During lists shell commands that take turns under load. They may lose nothing.
-	During []string
-	// Act migrates the built-in disk again and again under load, or has Backend, which must be an Actor, act.
-	Act bool
-	// SnapshotCommand takes a snapshot under load, and prints its path or NBD URI as its last line.
-	SnapshotCommand string
-	// Snapshots is how many to take. The default with SnapshotCommand is 5.
-	// Without one, the built-in disk takes them, or Backend, which must be a Snapshotter.
-	Snapshots int
-	// SnapshotHolds names the writes that a snapshot must hold. The default is formats.HoldsFlushed.
-	SnapshotHolds formats.Holds
-	// Storage is the folder in which Server keeps its files. For the run it is
-	// replaced by a file system that has StorageFaults: any of "power", "names",
-	// "delay", "errors" and "full". The default is power and delay.
-	Storage       string
-	StorageFaults []string
-	// IOTimeout ends a run in which a request hangs. The default is 30 s.
-	IOTimeout time.Duration
-	// StartTimeout bounds each command, and each wait for the target to come up. The default is 30 s.
-	// A run without a Server waits for its target to appear only if this is set.
-	StartTimeout time.Duration
-
-	// LogPath names the log if it is not written straight to an *os.File, so that a target that holds it is refused.
-	LogPath string
-	// Outputs lists the other files and folders that the caller will write, so that a Storage that holds one is refused.
-	Outputs []string
-	// Command is stored in the log, for people.
-	Command []string
-	// Progress is a terminal on which to show the rate and the time left.
-	Progress io.Writer
-
-	// patient says that the caller set StartTimeout.
-	patient bool
-	// usualDepth is set if the workload is to use all of the Workers only in spells.
-	usualDepth int
-	// unused lists the commands, named as in Skip, that the workload has no use for.
-	unused []string
+// Recorder is what a run needs of the program around it. The zero Recorder works.
+type Recorder struct {
+	// Inputs and Outputs are the files and folders that the caller reads and writes, the log among them.
+	// A target that is or holds one is refused, and so is a Storage that holds an output.
+	Inputs, Outputs []string
+	// Progress is a terminal on which to show the rate and the time left, and Notices gets warnings.
+	Progress, Notices io.Writer
+	// Attach is needed for a vhost-user address. It is guest.Attach, with the guest's options.
+	Attach func(ctx context.Context, socket string) (io.ReadWriteCloser, error)
 }
 
 // Crasher is a Backend that can lose its cache.
@@ -137,3 +48,64 @@ type Snapshotter interface {
 
 // FaultHelp is a table of the built-in disk's faults, for help text.
 func FaultHelp() string { return disk.FaultHelp() }
+
+// job is one call of Record or Replay.
+type job struct {
+	Recorder
+	// Run has its defaults, and given is as the caller wrote it.
+	spec.Run
+	given spec.Run
+	use   spec.Use
+	// unused lists the commands, named as in Skip, that the workload has no use for.
+	unused []string
+}
+
+// usualDepth is 0 unless the workload is to use all of the Workers only in spells.
+func (o job) usualDepth() int {
+	if o.Workload == spec.Mixed && o.given.Workers == 0 {
+		return o.UsualDepth()
+	}
+	return 0
+}
+
+// depth is how many requests are usually in flight.
+func (o job) depth() int {
+	if usual := o.usualDepth(); usual > 0 {
+		return usual
+	}
+	return o.Workers
+}
+
+// routes has one entry for each path to the volume.
+func (o job) routes() []target.Route { return target.Routes(o.Via, o.Addresses()) }
+
+// checkBackend refuses a Backend that cannot do what the run asks of it.
+func (o job) checkBackend() error {
+	_, canCrash := o.Backend.(Crasher)
+	_, canAct := o.Backend.(Actor)
+	_, canSnapshot := o.Backend.(Snapshotter)
+	switch {
+	case o.Backend == nil:
+	case o.Crashes > 0 && !canCrash:
+		return errors.New("for Crashes, a Backend must be a Crasher")
+	case o.Act && !canAct:
+		return errors.New("for Act, a Backend must be an Actor")
+	case o.Snapshots > 0 && !canSnapshot:
+		return errors.New("for Snapshots, a Backend must be a Snapshotter")
+	}
+	return nil
+}
+
+// checkFaultCanShow refuses a run that would pass because it never reaches the built-in disk's fault.
+func (o job) checkFaultCanShow() error {
+	fault, _ := disk.ParseFault(o.Fault) // The disk reports a mistyped one.
+	flag, _, _ := strings.Cut(fault.Needs(), " ")
+	given := map[string]bool{"": true, "--crashes": o.Crashes > 0, "--migrate": o.Act, "--snapshots": o.Snapshots > 0, "--base": o.Base != "" && o.Base != spec.BaseZeros}
+	switch {
+	case given[flag]:
+		return nil
+	case fault.Durability():
+		return fmt.Errorf("the fault %s shows only after a crash: add %s", fault.Name, fault.Needs())
+	}
+	return fmt.Errorf("the fault %s cannot show in this run: add %s", fault.Name, fault.Needs())
+}

@@ -3,56 +3,58 @@ package recorder
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/spec"
 )
 
 func TestBadOptionsAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 	const path = "no-such-disk.img"
 	backend := &ram{data: make([]byte, 1<<20)}
 	for want, o := range map[string]Options{
-		"add --overwrite":               {Target: path},
-		"no workload":                   {Target: "mem", Workload: "fast"},
-		"no contract":                   {Target: "mem", Contract: "strict"},
-		"no fault":                      {Target: "mem", Fault: "gremlin"},
-		"add --crashes":                 {Target: "mem", Fault: "flush-ignored"},
-		"not both":                      {Target: "mem", Ops: 1, Duration: time.Second},
-		"negative":                      {Target: "mem", Crashes: -1},
-		"--workers must be":             {Target: "mem", Workers: 5000},
-		"multiples of 4096":             {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 512},
-		"leaves no room":                {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 1 << 19, LengthBytes: 1 << 20},
-		"--blocks 1000 needs":           {Target: "mem", SizeBytes: 1 << 20, Blocks: 1000},
-		"apply to the built-in disk":    {Target: path, Overwrite: true, Fault: "lost-write"},
-		"give --offset and --length":    {Target: path, Overwrite: true, SizeBytes: 4096},
-		"give --server or":              {Target: path, Overwrite: true, Crashes: 1},
-		"need --crashes":                {Target: path, Overwrite: true, CrashCommand: "true"},
-		"need --target":                 {Server: "true"},
-		"needs SizeBytes":               {Backend: backend},
-		"must be a Crasher":             {Backend: backend, SizeBytes: 1 << 20, Crashes: 1},
-		"Target is mem or ublk":         {Backend: backend, SizeBytes: 1 << 20, Target: path},
-		"must be an Actor":              {Backend: backend, SizeBytes: 1 << 20, Act: true},
-		"must be a Snapshotter":         {Backend: backend, SizeBytes: 1 << 20, Snapshots: 1},
-		`and not "trim"`:                {Target: "mem", Skip: []string{"Zero", "trim"}},
-		"add --migrate":                 {Target: "mem", Fault: firstFaultNeeding(t, "--migrate")},
-		"add --base":                    {Target: "mem", Fault: firstFaultNeeding(t, "--base"), Base: "zeros"},
-		"--restarts needs the --server": {Target: "mem", Restarts: 1},
-		"--during needs a command":      {Target: "mem", During: []string{" "}},
-		"--snapshot-cmd needs --target": {Target: "mem", SnapshotCommand: "true"},
-		"--snapshot-holds needs":        {Target: "mem", SnapshotHolds: "flushed"},
-		"flushed or acknowledged":       {Target: "mem", Snapshots: 1, SnapshotHolds: "all"},
-		"--snapshots must be at most":   {Target: "mem", Snapshots: 1 << 16},
-		"need the --snapshot-cmd":       {Target: path, Overwrite: true, Snapshots: 1},
-		"give the command to --during":  {Target: path, Overwrite: true, Act: true},
-		"--via and --also need":         {Target: "mem", Also: []string{path}},
-		"--also needs a path":           {Target: path, Overwrite: true, Also: []string{"mem"}},
-		"one for each path":             {Target: path, Overwrite: true, Also: []string{path, path}, Workers: 2},
-		"a run takes at most":           {Target: path, Overwrite: true, Also: make([]string, 1000)},
-		"--storage needs the --server":  {Target: path, Overwrite: true, Storage: "data"},
-		"a raw image or the word zeros": {Target: "mem", Base: path},
-		"target with sectors of 1000":   {Backend: backend, SizeBytes: 1 << 20, SectorBytes: 1000},
+		"add --overwrite":                       {Target: path},
+		"--workload: choose":                    {Target: "mem", Workload: "fast"},
+		"--contract: choose":                    {Target: "mem", Contract: "strict"},
+		"no fault":                              {Target: "mem", Fault: "gremlin"},
+		"add --crashes":                         {Target: "mem", Fault: "flush-ignored"},
+		"not both":                              {Target: "mem", Ops: 1, Duration: time.Second},
+		"--crashes: give a whole number from 0": {Target: "mem", Crashes: -1},
+		"--workers: give":                       {Target: "mem", Workers: 5000},
+		"multiples of 4096":                     {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 512},
+		"leaves no room":                        {Target: "mem", SizeBytes: 1 << 20, OffsetBytes: 1 << 19, LengthBytes: 1 << 20},
+		"--blocks 1000 needs":                   {Target: "mem", SizeBytes: 1 << 20, Blocks: 1000},
+		"apply to the built-in disk":            {Target: path, Overwrite: true, Fault: "lost-write"},
+		"give --offset and --length":            {Target: path, Overwrite: true, SizeBytes: 4096},
+		"give --server or":                      {Target: path, Overwrite: true, Crashes: 1},
+		"need --crashes":                        {Target: path, Overwrite: true, Commands: spec.Commands{CrashCommand: "true"}},
+		"need --target":                         {Commands: spec.Commands{Server: "true"}},
+		"needs SizeBytes":                       {Backend: backend},
+		"must be a Crasher":                     {Backend: backend, SizeBytes: 1 << 20, Crashes: 1},
+		"Target is mem or ublk":                 {Backend: backend, SizeBytes: 1 << 20, Target: path},
+		"must be an Actor":                      {Backend: backend, SizeBytes: 1 << 20, Act: true},
+		"must be a Snapshotter":                 {Backend: backend, SizeBytes: 1 << 20, Snapshots: 1},
+		"--skip: choose":                        {Target: "mem", Skip: []string{"Zero", "trim"}},
+		"add --migrate":                         {Target: "mem", Fault: firstFaultNeeding(t, "--migrate")},
+		"add --base":                            {Target: "mem", Fault: firstFaultNeeding(t, "--base"), Base: "zeros"},
+		"--restarts needs the --server":         {Target: "mem", Restarts: 1},
+		"--during: it may not be empty":         {Target: "mem", Commands: spec.Commands{During: []string{" "}}},
+		"--snapshot-cmd needs --target":         {Target: "mem", Commands: spec.Commands{SnapshotCommand: "true"}},
+		"--snapshot-holds needs":                {Target: "mem", SnapshotHolds: "flushed"},
+		"flushed, acknowledged":                 {Target: "mem", Snapshots: 1, SnapshotHolds: "all"},
+		"--snapshots: give":                     {Target: "mem", Snapshots: 1 << 16},
+		"need the --snapshot-cmd":               {Target: path, Overwrite: true, Snapshots: 1},
+		"give the command to --during":          {Target: path, Overwrite: true, Act: true},
+		"--via and --also need":                 {Target: "mem", Paths: spec.Paths{Also: []string{path}}},
+		"--also needs a path":                   {Target: path, Overwrite: true, Paths: spec.Paths{Also: []string{"mem"}}},
+		"one for each path":                     {Target: path, Overwrite: true, Paths: spec.Paths{Also: []string{path, path}}, Workers: 2},
+		"a run takes at most":                   {Target: path, Overwrite: true, Paths: spec.Paths{Also: slices.Repeat([]string{path}, 1000)}},
+		"--storage needs the --server":          {Target: path, Overwrite: true, Underside: spec.Underside{Storage: "data"}},
+		"a raw image or the word zeros":         {Target: "mem", Base: path},
+		"target with sectors of 1000":           {Backend: backend, SizeBytes: 1 << 20, SectorBytes: 1000},
 	} {
 		var log bytes.Buffer
 		err := Record(t.Context(), &log, o)
@@ -66,23 +68,6 @@ func TestNamesTakeAnyLetterCase(t *testing.T) {
 	h := recorded(t, Options{Target: "MEM", Workload: "Basic", Contract: "Regular", Ops: 2}).header
 	if h.Target != "mem" || h.Workload != "basic" || h.Contract != "regular" {
 		t.Errorf("%+v", h)
-	}
-}
-
-func TestPasswordsStayOutOfTheLog(t *testing.T) {
-	for text, want := range map[string]string{
-		"nbdkit -f -U s file disk.img":            "nbdkit -f -U s file disk.img",
-		"nbd://host:10809/export":                 "nbd://host:10809/export",
-		"nbdkit ssh host=h password=hunter2 /f":   "nbdkit ssh host=h password=*** /f",
-		"PGPASSWORD='two words' restore":          "PGPASSWORD=*** restore",
-		"server --api-token abc --queues 2":       "server --api-token *** --queues 2",
-		"AWS_SECRET_ACCESS_KEY=abc serve":         "AWS_SECRET_ACCESS_KEY=*** serve",
-		"ipmitool -U admin -P hunter2 power off":  "ipmitool -U admin -P *** power off",
-		"curl https://admin:p@ss@pdu/outlet/3 -s": "curl https://admin:***@pdu/outlet/3 -s",
-	} {
-		if got := recorded(t, Options{Target: "mem", Ops: 1, Blocks: 1, Command: []string{text}}).header.Command[0]; got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }
 

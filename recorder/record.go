@@ -16,6 +16,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
 	"github.com/stampede/stampede/recorder/internal/workload"
+	"github.com/stampede/stampede/spec"
 )
 
 // ErrAborted is wrapped by the error of a run that began and could not go on:
@@ -29,20 +30,25 @@ var ErrAborted = errors.New("the run ended early")
 // run can show it, as with a further path that leads to another volume.
 //
 // While it drives a block device or a file without io_uring, Record raises GOMAXPROCS.
-func Record(ctx context.Context, w io.Writer, o Options) error {
-	o, err := o.withTargetDefaults().withWorkloadDefaults()
-	if err != nil {
+func Record(ctx context.Context, w io.Writer, o Options) error { return Recorder{}.Record(ctx, w, o) }
+
+// Record is the function Record, with what r lends it.
+func (r Recorder) Record(ctx context.Context, w io.Writer, given Options) (err error) {
+	o := job{Recorder: r, given: given, use: spec.Record}
+	if o.Run, err = given.Resolve(o.use); err != nil {
+		return err
+	} else if err := o.checkFaultCanShow(); err != nil {
 		return err
 	}
-	schedule := workload.Schedule{Seed: o.Seed, Ops: o.Ops, Duration: o.Duration, Depth: o.usualDepth}
+	schedule := workload.Schedule{Seed: o.Seed, Ops: o.Ops, Duration: o.Duration, Depth: o.usualDepth()}
 	if o.Idle > 0 {
 		schedule.Pauses, schedule.Pause = 1, o.Idle
-	} else if o.Workload == mixed {
+	} else if o.Workload == spec.Mixed {
 		schedule = schedule.Pausing()
 	}
 	play, blockBytes := workload.Mixed, int64(stamp.SectorBytes)
-	if o.Workload == basic {
-		play, blockBytes = workload.Basic, basicBlockBytes
+	if o.Workload == spec.Basic {
+		play, blockBytes, o.unused = workload.Basic, basicBlockBytes, []string{skipExtents}
 	}
 	return run(ctx, w, o, blockBytes, nil, func(e *drive.Engine, plan action.Plan, _ *journal.Journal) error {
 		schedule.Plan = plan
@@ -54,8 +60,8 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 type player func(*drive.Engine, action.Plan, *journal.Journal) error
 
 // run is what Record and Replay share. fits, if not nil, may refuse the target before anything is written.
-func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits func(geometry) error, play player) error {
-	if err := o.check(); err != nil {
+func run(ctx context.Context, w io.Writer, o job, blockBytes int64, fits func(geometry) error, play player) error {
+	if err := o.checkBackend(); err != nil {
 		return err
 	}
 	s, err := newSubject(o, w, blockBytes)
@@ -72,7 +78,7 @@ func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits fun
 		err = fits(g)
 	}
 	if err == nil {
-		log, err = newJournal(w, newHeader(o, s, g))
+		log, err = journal.Create(w, newHeader(o, s, g), o.Masker().Message)
 	}
 	if err != nil {
 		return errors.Join(err, volume.CloseAll(paths), s.close())
@@ -100,16 +106,8 @@ func run(ctx context.Context, w io.Writer, o Options, blockBytes int64, fits fun
 	return fmt.Errorf("%w: %w", ErrAborted, err)
 }
 
-func newJournal(w io.Writer, h formats.Header) (*journal.Journal, error) {
-	writer, err := formats.NewLogWriter(w, h)
-	if err != nil {
-		return nil, err
-	}
-	return journal.New(writer, h.Started), nil
-}
-
 // finish notes in the log how the run ended, and returns the error to report.
-func (s *subject) finish(ctx context.Context, o Options, log *journal.Journal, err error) error {
+func (s *subject) finish(ctx context.Context, o job, log *journal.Journal, err error) error {
 	if s.builtIn != nil && o.Fault != "" {
 		log.Note(fmt.Sprintf("the fault fired %d times", s.builtIn.Fired()), 0)
 	}
@@ -117,7 +115,7 @@ func (s *subject) finish(ctx context.Context, o Options, log *journal.Journal, e
 	case err == nil:
 		return nil
 	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
-		if o.Workload == replay {
+		if o.Workload == spec.Replayed {
 			log.Note("the replay was stopped before the end of its log", formats.Aborted)
 		} else {
 			log.Note("the run was stopped before its end, so its final reads were not all made", 0)

@@ -200,7 +200,7 @@ func TestProgressShowsTheRateAndTheTimeLeft(t *testing.T) {
 		cancel()
 		shown <- string(text)
 	}()
-	err := Record(ctx, io.Discard, Options{Target: "mem", Workers: 1, Duration: time.Hour, Progress: w})
+	err := Recorder{Progress: w}.Record(ctx, io.Discard, Options{Target: "mem", Workers: 1, Duration: time.Hour})
 	if text := <-shown; err != nil || !strings.Contains(text, " operations, ") || !strings.Contains(text, "/s") {
 		t.Errorf("%q, %v", text, err)
 	}

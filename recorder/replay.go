@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
-	"slices"
 	"strings"
 
 	"github.com/stampede/stampede/formats"
@@ -17,7 +16,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/journal"
 	replayer "github.com/stampede/stampede/recorder/internal/replay"
 	"github.com/stampede/stampede/recorder/internal/stamp"
-	"github.com/stampede/stampede/recorder/internal/storage"
+	"github.com/stampede/stampede/spec"
 )
 
 // replayWorkers serves a log that does not say how many it had.
@@ -32,6 +31,11 @@ const replayWorkers = 64
 // one which o lacks is refused. The log says when to crash and to act. The options
 // that shape a workload are ignored, as are commands that the log has no use for.
 func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) error {
+	return Recorder{}.Replay(ctx, w, log, o)
+}
+
+// Replay is the function Replay, with what r lends it.
+func (r Recorder) Replay(ctx context.Context, w io.Writer, log formats.Reader, given Options) error {
 	old := log.Header()
 	blockBytes := cmp.Or(old.Device.BlockBytes, basicBlockBytes)
 	switch {
@@ -47,8 +51,14 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 	if log, err = replaylog.RefuseWitness(log); err != nil {
 		return err
 	}
+	o := job{Recorder: r, given: given, use: spec.Replay}
+	if o.Run, err = given.Normalized(o.use); err != nil {
+		return err
+	}
 	o = o.replaying(old, blockBytes).withActionsOf(old, recipe.Rounds)
 	if err := o.checkStandsFor(old); err != nil {
+		return err
+	} else if o.Run, err = o.Resolve(o.use); err != nil {
 		return err
 	}
 
@@ -67,18 +77,17 @@ func Replay(ctx context.Context, w io.Writer, log formats.Reader, o Options) err
 }
 
 // replaying puts a log in the place of the workload.
-func (o Options) replaying(old formats.Header, blockBytes int64) Options {
-	o.Workload, o.Ops, o.Duration, o.Blocks, o.Idle = replay, 0, 0, 0, 0
+func (o job) replaying(old formats.Header, blockBytes int64) job {
+	o.Workload, o.Ops, o.Duration, o.Blocks, o.Idle = spec.Replayed, 0, 0, 0, 0
 	o.Seed = cmp.Or(o.Seed, old.Seed)
-	o = o.withTargetDefaults()
-	o.Workers = min(max(cmp.Or(max(old.Workers, 0), replayWorkers), len(o.routes())), maxWorkers)
+	o.Workers = min(max(cmp.Or(max(old.Workers, 0), replayWorkers), o.PathCount()), spec.MaxWorkers)
 	if !old.Has(formats.FeatureExtents) {
 		o.unused = []string{skipExtents}
 	}
-	if o.builtIn() {
+	if o.BuiltIn() {
 		o.SizeBytes = cmp.Or(o.SizeBytes, old.Device.SizeBytes/blockBytes*blockBytes)
 		o.WriteCache = o.WriteCache || old.Device.WriteCache
-	} else if old.Fault == "" && old.Device.Used && (o.Backend != nil || old.Target != targetMem && old.Target != targetUblk) {
+	} else if old.Fault == "" && old.Device.Used && (o.Backend != nil || old.Target != spec.TargetMem && old.Target != spec.TargetUblk) {
 		// One user's target stands for another, so the contract carries over.
 		o.Contract = cmp.Or(o.Contract, old.Contract)
 	}
@@ -86,18 +95,11 @@ func (o Options) replaying(old formats.Header, blockBytes int64) Options {
 }
 
 // withActionsOf plans what the log planned, and drops the commands for all else, so that one set of flags serves many logs.
-func (o Options) withActionsOf(old formats.Header, rounds int) Options {
-	times := func(planned int) int { return min(planned, action.MaxCount+1) * rounds }
+func (o job) withActionsOf(old formats.Header, rounds int) job {
+	times := func(planned int) int { return min(planned, spec.MaxOutages+1) * rounds }
 	o.Crashes, o.Restarts, o.Snapshots = times(old.Crashes), times(old.Actions[formats.ActionRestart]), times(old.Actions[formats.ActionSnapshot])
 	if o.Crashes == 0 {
-		o.CrashCommand, o.RecoverCommand = "", ""
-		given := len(o.StorageFaults)
-		o.StorageFaults = slices.DeleteFunc(slices.Clone(o.StorageFaults), func(name string) bool {
-			return storage.Faults{storage.Fault(strings.ToLower(strings.TrimSpace(name)))}.Cut()
-		})
-		if given > 0 && len(o.StorageFaults) == 0 {
-			o.Storage = ""
-		}
+		o.Run = o.WithoutCrashes()
 	}
 	if o.SnapshotHolds = cmp.Or(o.SnapshotHolds, old.SnapshotHolds); o.Snapshots == 0 {
 		o.SnapshotCommand, o.SnapshotHolds = "", ""
@@ -106,12 +108,12 @@ func (o Options) withActionsOf(old formats.Header, rounds int) Options {
 	commands := old.Actions[formats.ActionCommand]
 	own := commands > len(old.Settings.During)
 	o.During = o.During[:min(len(o.During), commands)]
-	o.Act = len(o.During) < commands && !o.external() && (own || o.Act)
+	o.Act = len(o.During) < commands && !o.External() && (own || o.Act)
 	return o
 }
 
 // checkStandsFor refuses flags that lack something of the log's run. A pass without it would mean nothing.
-func (o Options) checkStandsFor(old formats.Header) error {
+func (o job) checkStandsFor(old formats.Header) error {
 	commands, offered := old.Actions[formats.ActionCommand], len(o.During)
 	if o.Act {
 		offered++
@@ -121,12 +123,12 @@ func (o Options) checkStandsFor(old formats.Header) error {
 		broken  bool
 		message string
 	}{
-		{o.Crashes > 0 && o.external() && o.Server+o.CrashCommand == "", "it has crashes, so give --server or --crash-cmd"},
+		{o.Crashes > 0 && o.External() && o.Server+o.CrashCommand == "" && len(o.DiskBytes) == 0, "it has crashes, so give --server or --crash-cmd, or --disk"},
 		{o.Restarts > 0 && o.Server == "", "it has restarts, so give the --server to restart"},
-		{o.Snapshots > 0 && o.external() && o.SnapshotCommand == "", "it has snapshots, so give --snapshot-cmd"},
+		{o.Snapshots > 0 && o.External() && o.SnapshotCommand == "", "it has snapshots, so give --snapshot-cmd"},
 		{offered < commands, fmt.Sprintf("it has commands under load, so give %d --during, in the same order", commands)},
 		{old.Has(formats.FeatureBase) && o.Base == "", "its volume started as a base, so give --base"},
-		{len(o.routes()) < len(old.Paths), fmt.Sprintf("it has %d paths, so give as many with --also or --via", len(old.Paths))},
+		{o.PathCount() < len(old.Paths), fmt.Sprintf("it has %d paths, so give as many with --also or --via", len(old.Paths))},
 		{o.Storage == "" && (old.Has(formats.FeatureStorage) || old.Settings.Storage != "" && o.Crashes > 0), "its server's storage had faults, so give --storage"},
 		{o.Storage != "" && old.Has(formats.FeatureStorage) && len(o.StorageFaults) == 0, "its server's storage had errors, so give --storage-faults"},
 	} {

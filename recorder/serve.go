@@ -9,6 +9,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/device/nbd"
 	"github.com/stampede/stampede/recorder/internal/disk"
 	"github.com/stampede/stampede/recorder/internal/target"
+	"github.com/stampede/stampede/spec"
 	"github.com/stampede/stampede/ublk"
 )
 
@@ -20,8 +21,11 @@ import (
 // process then loses the write cache, and serving the same file is the
 // recovery.
 func Serve(ctx context.Context, o Options, file string, ready func(address string)) error {
-	o = o.withTargetDefaults()
-	if o.Target != targetUblk && !nbd.IsURI(o.Target) {
+	o, err := o.Resolve(spec.Serve)
+	if err != nil {
+		return err
+	}
+	if o.Target != spec.TargetUblk && !nbd.IsURI(o.Target) {
 		return fmt.Errorf("cannot serve on %q: the target is ublk or an NBD URI, such as nbd+unix:///?socket=disk.sock", o.Target)
 	}
 	export := nbd.Export{SizeBytes: cmp.Or(o.SizeBytes, mixedSizeBytes), SectorBytes: o.SectorBytes}
@@ -30,7 +34,7 @@ func Serve(ctx context.Context, o Options, file string, ready func(address strin
 		return err
 	}
 	export.Backend = d.Backend()
-	if o.Target == targetUblk {
+	if o.Target == spec.TargetUblk {
 		// Only a fault ever waits, and needs its calls to overlap.
 		shape := ublk.Options{SizeBytes: export.SizeBytes, SectorBytes: int(export.SectorBytes), Inline: o.Fault == ""}
 		return errors.Join(serveUblk(ctx, export.Backend, shape, ready), d.Close())

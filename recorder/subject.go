@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
-	"os"
 	"time"
 
 	"github.com/stampede/stampede/formats"
@@ -20,6 +19,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/target"
 	"github.com/stampede/stampede/recorder/internal/volume"
+	"github.com/stampede/stampede/spec"
 )
 
 // startGrace is time enough for a mistyped command to fail.
@@ -39,11 +39,15 @@ type subject struct {
 }
 
 // newSubject prepares what o names, and starts nothing.
-func newSubject(o Options, log io.Writer, blockBytes int64) (*subject, error) {
+func newSubject(o job, log io.Writer, blockBytes int64) (*subject, error) {
 	s := &subject{stamps: stamp.NewSource(rand.Uint64())}
+	files := o.ownFiles(log)
+	if err := o.refuseOwnFiles(files); err != nil {
+		return nil, err
+	}
 	err := s.openBase(o)
-	if err == nil && o.external() {
-		s.prepareExternal(o, log)
+	if err == nil && o.External() {
+		s.prepareExternal(o, identify(files))
 	} else if err == nil {
 		err = s.prepareLocal(o, blockBytes)
 	}
@@ -54,11 +58,11 @@ func newSubject(o Options, log io.Writer, blockBytes int64) (*subject, error) {
 	return s, nil
 }
 
-func (s *subject) openBase(o Options) (err error) {
+func (s *subject) openBase(o job) (err error) {
 	switch o.Base {
 	case "":
 		return nil
-	case baseZeros:
+	case spec.BaseZeros:
 		s.base = &volume.Base{}
 		return nil
 	}
@@ -69,17 +73,17 @@ func (s *subject) openBase(o Options) (err error) {
 	return nil
 }
 
-func (s *subject) prepareExternal(o Options, log io.Writer) {
+func (s *subject) prepareExternal(o job, spared []device.Spared) {
 	x := &target.External{
 		Routes: o.routes(), Stamps: s.stamps, Timeout: o.StartTimeout,
-		Options: device.Options{Connections: min(o.Connections, o.Workers), Depth: o.depth(), Spared: spared(o, log), SimpleReplies: o.SimpleReplies},
-		Link:    agent.Config{Patience: o.IOTimeout}, Boot: o.Guest,
+		Options: device.Options{Connections: min(o.Connections, o.Workers), Depth: o.depth(), Spared: spared, SimpleReplies: o.SimpleReplies},
+		Link:    agent.Config{Patience: o.IOTimeout}, Boot: o.Attach,
 	}
 	s.closers = append(s.closers, x)
 	if len(x.Routes) > 1 {
 		x.Options.ShareKey = s.stamps.RunID()
 	}
-	s.Target, s.service = x, action.NewService(o.service(), x.Front(), action.Host{})
+	s.Target, s.service = x, action.NewService(o.Run, x.Front(), action.Host{Outputs: o.Outputs})
 	s.plan = s.service.Plan()
 	s.plan.Spread(s.service.Snapshot(o.SnapshotCommand, x.KeepSnapshot), o.Snapshots)
 }
@@ -89,23 +93,23 @@ type builtInDisk struct{ *disk.Disk }
 
 func (d builtInDisk) Act(context.Context) error { return d.Migrate() }
 
-func (s *subject) prepareLocal(o Options, blockBytes int64) (err error) {
+func (s *subject) prepareLocal(o job, blockBytes int64) (err error) {
 	local := &target.Local{
 		Backend: o.Backend, SizeBytes: o.SizeBytes, SectorBytes: cmp.Or(o.SectorBytes, stamp.SectorBytes),
-		BehindUblk: o.Target == targetUblk, Depth: o.depth(), Stamps: s.stamps,
+		BehindUblk: o.Target == spec.TargetUblk, Depth: o.depth(), Stamps: s.stamps,
 	}
 	crasher, _ := o.Backend.(Crasher)
 	actor, _ := o.Backend.(Actor)
 	snapshotter, _ := o.Backend.(Snapshotter)
 	act := "the backend's own action"
-	if o.builtIn() {
+	if o.BuiltIn() {
 		// A crash must keep or lose whole blocks, or the correct disk would tear them.
 		config := disk.Config{SectorBytes: max(local.SectorBytes, min(blockBytes, basicBlockBytes))}
 		if s.base != nil {
 			config.Base, config.BaseBytes = s.base, s.base.SizeBytes()
 		}
 		config.SizeBytes = builtInSize(o, config.BaseBytes)
-		if s.builtIn, err = newDisk(o, config); err != nil {
+		if s.builtIn, err = newDisk(o.Run, config); err != nil {
 			return err
 		}
 		s.closers = append(s.closers, s.builtIn)
@@ -113,7 +117,9 @@ func (s *subject) prepareLocal(o Options, blockBytes int64) (err error) {
 		crasher, actor, snapshotter, act = s.builtIn, builtInDisk{s.builtIn}, s.builtIn, "migration"
 	}
 	s.closers = append(s.closers, local)
-	s.Target, s.service = local, action.NewService(o.service(), action.Front{Name: "the disk", Fatal: func(error) bool { return true }}, action.Host{})
+	commands := o.Run
+	commands.Crashes = 0 // The disk crashes by itself.
+	s.Target, s.service = local, action.NewService(commands, action.Front{Name: "the disk", Fatal: func(error) bool { return true }}, action.Host{})
 	s.plan = s.service.Plan()
 	if o.Crashes > 0 {
 		s.plan.Spread(target.Crash(crasher.Crash, crasher.Recover), o.Crashes)
@@ -129,13 +135,13 @@ func (s *subject) prepareLocal(o Options, blockBytes int64) (err error) {
 	return nil
 }
 
-func builtInSize(o Options, baseBytes int64) int64 {
+func builtInSize(o job, baseBytes int64) int64 {
 	switch {
 	case o.SizeBytes != 0:
 		return o.SizeBytes
 	case baseBytes > 0:
 		return (baseBytes + basicBlockBytes - 1) / basicBlockBytes * basicBlockBytes
-	case o.Workload == basic:
+	case o.Workload == spec.Basic:
 		return o.OffsetBytes + cmp.Or(o.LengthBytes, cmp.Or(o.Blocks, basicBlocks)*basicBlockBytes)
 	}
 	return mixedSizeBytes
@@ -149,22 +155,9 @@ func newDisk(o Options, c disk.Config) (d *disk.Disk, err error) {
 	return disk.New(c)
 }
 
-// spared identifies the log, if it goes to a file, and the base.
-func spared(o Options, log io.Writer) []device.Spared {
-	info, _ := os.Stat(o.LogPath)
-	if f, ok := log.(*os.File); ok {
-		info, _ = f.Stat()
-	}
-	files := []device.Spared{{ID: device.Identify(info), Reason: "it holds the log; write the log elsewhere"}}
-	if base, err := os.Stat(o.Base); err == nil && o.Base != baseZeros {
-		files = append(files, device.Spared{ID: device.Identify(base), Reason: "--base " + o.Base + " is the target, or lies in it: give --base a copy"})
-	}
-	return files
-}
-
 // start brings the target up, and opens every path to it.
-func (s *subject) start(ctx context.Context, o Options) (paths []volume.Path, err error) {
-	if err := s.service.Prepare(ctx, o.ResetCommand); err != nil {
+func (s *subject) start(ctx context.Context, o job) (paths []volume.Path, err error) {
+	if err := s.service.Prepare(ctx); err != nil {
 		return nil, err
 	}
 	// The agents come first, since it is they who see whether an older server is in the way.
@@ -180,7 +173,7 @@ func (s *subject) start(ctx context.Context, o Options) (paths []volume.Path, er
 	isPath := address.IsPath(o.Target)
 	if o.Server == "" {
 		// Without a server of ours, a device that is there and refuses is in another's use, and is not waited for.
-		if err := connect(ctx); err == nil || !o.patient || isPath && !errors.Is(err, fs.ErrNotExist) {
+		if err := connect(ctx); err == nil || o.given.StartTimeout == 0 || isPath && !errors.Is(err, fs.ErrNotExist) {
 			return paths, err
 		}
 	}

@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -18,8 +16,10 @@ import (
 	"github.com/stampede/stampede/cmd/internal/recordflags"
 	"github.com/stampede/stampede/cmd/internal/version"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/logfile"
 	"github.com/stampede/stampede/recorder"
 	"github.com/stampede/stampede/recorder/guest/guestinit"
+	"github.com/stampede/stampede/spec"
 )
 
 const (
@@ -32,9 +32,6 @@ func main() {
 		guestinit.Main()
 	}
 	ctx, _ := interrupt.Context(context.Background())
-	// A reader of the log that goes away must not kill the program before it has removed its device.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
 	if err := newCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "stampede-record:", err)
 		if errors.Is(err, recorder.ErrAborted) {
@@ -64,12 +61,13 @@ run ended early, and its log can still be checked.`,
 		SilenceErrors: true,
 	}
 	cmd.CompletionOptions.DisableDefaultCmd = true
-	flags := recordflags.Bind(cmd)
+	var run spec.Run
+	output := cmd.Flags().StringP("output", "o", "", "write the log to this new `FILE` (NAME.arrows.zst), or - for standard output")
+	recordflags.Bind(cmd, &run, spec.Record)
 	replay := cmd.Flags().String("replay", "", "send the operations of this `LOG` again, in place of a workload; - is standard input")
 	serve := cmd.Flags().Bool("serve", false, "record nothing: serve the built-in disk on --target, ublk or an NBD URI, until stopped")
 	agent := cmd.Flags().Bool("agent", false, "be the far end of --via: send what the recorder on standard input and output asks for")
-	flags.BindReset()
-	flags.BindFile()
+	serveDisk := recordflags.BindServe(cmd, &run)
 	// Any template of cobra's, even that of the version, keeps the linker from dropping unused methods: 2 MB.
 	showVersion := cmd.Flags().BoolP("version", "v", false, "version for stampede-record")
 	for _, name := range []string{"workload", "ops", "duration", "workers", "blocks", "idle", "crashes", "restarts", "snapshots", "migrate"} {
@@ -88,37 +86,45 @@ run ended early, and its log can still be checked.`,
 		case *agent:
 			return recorder.Agent(cmd.Context(), os.Stdin, os.Stdout)
 		case *serve:
-			return flags.Serve(cmd.Context(), cmd.OutOrStdout())
+			return serveDisk(cmd.Context())
+		case *output == "":
+			return errors.New("name the log with -o, as in -o run.arrows.zst; --help has examples")
+		case *replay == "":
+			if err := recordflags.ApplyEnvironment(cmd.Flags(), &run); err != nil {
+				return err
+			}
 		}
-		return record(cmd.Context(), flags, *replay)
+		return record(cmd.Context(), run, *replay, *output)
 	}
 	return cmd
 }
 
-func record(ctx context.Context, flags *recordflags.Flags, replayPath string) error {
-	o, err := flags.Options()
-	if err != nil {
-		return err
-	}
-	if flags.Output == "" {
-		return errors.New("name the log with -o, as in -o run.arrows.zst; --help has examples")
-	}
-	log, err := recordflags.CreateLog(flags.Output)
-	if err != nil {
-		return err
+func record(ctx context.Context, run spec.Run, replayPath, output string) (err error) {
+	r, log := recorder.Recorder{Progress: recordflags.Progress()}, os.Stdout
+	if output != "-" {
+		if log, err = logfile.CreateRecording(output); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, logfile.Close(log)) }()
+		r.Outputs = []string{output}
+	} else if term.IsTerminal(int(log.Fd())) {
+		return errors.New("a log is not for a terminal: pipe it into `stampede check -`, or give -o a file")
 	}
 	if replayPath == "" {
-		return errors.Join(recorder.Record(ctx, log, o), log.Close())
+		return r.Record(ctx, log, run)
 	}
-	var old formats.Reader
-	if replayPath == "-" {
-		old, err = formats.NewReader(os.Stdin, formats.ReadOptions{})
-	} else {
-		old, err = formats.Open(replayPath, formats.ReadOptions{})
+	input := os.Stdin
+	if replayPath != "-" {
+		if input, err = os.Open(replayPath); err != nil {
+			return err
+		}
+		defer input.Close()
 	}
-	if err == nil {
-		defer old.Close()
-		err = recorder.Replay(ctx, log, old, o)
+	old, err := formats.NewReader(input, formats.ReadOptions{})
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, log.Close())
+	defer old.Close()
+	r.Inputs = []string{input.Name()}
+	return r.Replay(ctx, log, old, run)
 }

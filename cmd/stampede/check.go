@@ -13,6 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/cmd/internal/interrupt"
+	"github.com/stampede/stampede/internal/secret"
+	"github.com/stampede/stampede/session"
 )
 
 // standardStream stands for standard input or output among the names of files.
@@ -20,7 +23,7 @@ const standardStream = "-"
 
 func checkCommand() *cobra.Command {
 	var (
-		options checker.Options
+		judge   session.Session
 		reports = reportFlags{judgeAnyway: true}
 		part    shard
 	)
@@ -40,6 +43,7 @@ verdict: 1 violation, 2 invalid, 3 inconclusive, 0 pass.`,
   stampede check logs/ --shard 2/8 --json > shard-2.json`,
 		Args: arguments(1, math.MaxInt, "logs, folders or -"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			options := judge.CheckOptions()
 			logs, err := listLogs(args)
 			if err != nil {
 				return err
@@ -63,7 +67,7 @@ verdict: 1 violation, 2 invalid, 3 inconclusive, 0 pass.`,
 		},
 	}
 	cmd.Flags().Var(&part, "shard", "check only part `K/N` of the logs, K from 1; merge joins the parts' --json output")
-	bindChecking(cmd, &options)
+	bindChecking(cmd, &judge)
 	reports.bind(cmd.Flags())
 	reports.bindKeep(cmd.Flags())
 	return cmd
@@ -162,7 +166,7 @@ func checkStream(cmd *cobra.Command, path string, copied io.Writer, o checker.Op
 	}
 	defer stream.Close()
 	// The first Ctrl-C is for the recorder at the pipe's other end, which then closes its log properly.
-	_, stop := untilInterrupt(context.Background())
+	_, stop := interrupt.Context(context.Background())
 	defer stop()
 	return checker.CheckStream(cmd.Context(), path, io.TeeReader(stream, copied), o)
 }
@@ -175,5 +179,5 @@ func openInput(cmd *cobra.Command, path string) (io.ReadCloser, error) {
 }
 
 func invalid(log string, err error) checker.Result {
-	return checker.Result{Log: log, Verdict: checker.Invalid, Reasons: []string{maskPasswords(err.Error(), os.Args)}}
+	return checker.Result{Log: log, Verdict: checker.Invalid, Reasons: []string{secret.Addresses(err.Error(), os.Args)}}
 }

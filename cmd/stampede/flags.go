@@ -13,6 +13,8 @@ import (
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/cmd/internal/recordflags"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/session"
+	"github.com/stampede/stampede/spec"
 )
 
 // bindReading adds the flags that say what a text history does not say of itself.
@@ -31,18 +33,16 @@ func bindSearch(cmd *cobra.Command, o *checker.Options) {
 	o.Engine, o.Timeout = checker.Auto, checker.DefaultTimeout
 	bindChoice(cmd, &o.Engine, "engine", "what decides linearizability", checker.Auto, checker.Porcupine)
 	flags := cmd.Flags()
-	flags.BoolVar(&o.AllowUnstable, "allow-unstable", false, "under the regular contract, let reads at rest disagree, as RAID 1 may")
-	flags.BoolVar(&o.AllowUnzeroed, "allow-unzeroed", false, "let blocks that the run never wrote change, as on thin storage that does not zero new chunks")
 	flags.Var(positive[time.Duration]{&o.Timeout, time.ParseDuration}, "timeout", "the `TIME` allowed for the searches of one log")
-	flags.Var((*recordflags.Size)(&o.MemoryBytes), "memory", "the `SIZE` of memory allowed for the searches of one log, such as 4GiB (default 1GiB)")
+	flags.Var(positive[int64]{&o.MemoryBytes, spec.ParseSize}, "memory", "the `SIZE` of memory allowed for the searches of one log, such as 4GiB (default 1GiB)")
 	flags.Var(positive[int]{&o.Jobs, strconv.Atoi}, "jobs", "check with `N` cores (default all)")
 }
 
 // bindChecking adds every flag that bears on the verdict of a stored log.
-func bindChecking(cmd *cobra.Command, o *checker.Options) {
-	bindChoice(cmd, &o.Contract, "contract", "what the device promises, if not what the log says", formats.Linearizable, formats.Regular)
-	bindReading(cmd, o)
-	bindSearch(cmd, o)
+func bindChecking(cmd *cobra.Command, s *session.Session) {
+	bindReading(cmd, &s.Limits)
+	recordflags.Bind(cmd, &s.Run, spec.Check|spec.Unprivileged)
+	bindSearch(cmd, &s.Limits)
 }
 
 // bindChoice adds a flag that takes one of a few words, which the shell completes.
@@ -77,12 +77,18 @@ type positive[T ~int | ~int64] struct {
 	parse func(string) (T, error)
 }
 
-func (p positive[T]) Type() string   { return "N" }
-func (p positive[T]) String() string { return fmt.Sprint(*p.value) }
+func (p positive[T]) Type() string { return "N" }
+
+func (p positive[T]) String() string {
+	if *p.value == 0 {
+		return ""
+	}
+	return fmt.Sprint(*p.value)
+}
 
 func (p positive[T]) Set(text string) (err error) {
-	if *p.value, err = p.parse(text); err == nil && *p.value <= 0 {
-		return errors.New("it must be above zero")
+	if *p.value, err = p.parse(strings.ToLower(text)); err != nil || *p.value <= 0 {
+		return errors.New("give a value above zero, as in 8, 30s or 64MiB")
 	}
-	return err
+	return nil
 }

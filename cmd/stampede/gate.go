@@ -14,27 +14,28 @@ import (
 )
 
 // gate replays every log in a folder, and reports one verdict for each: the worst of its replays.
-func (p *replayer) gate(dir string, times int) error {
-	if p.live.output != "" {
-		return usageError(p.cmd, errors.New("-o names one log, and a folder makes many: store the failing ones with --keep"))
+func (l *live) gate(ctx context.Context, dir string, times int) error {
+	if l.output != "" {
+		return usageError(l.cmd, errors.New("-o names one log, and a folder makes many: store the failing ones with --keep"))
 	}
 	names, err := checker.FindLogs(dir)
 	if err != nil {
 		return err
 	}
-	r, err := p.live.reports.start(p.cmd, true)
+	r, err := l.reports.start(l.cmd, true)
 	if err != nil {
 		return err
 	}
-	ctx, stop := untilInterrupt(p.cmd.Context())
-	defer stop()
+	for _, name := range names {
+		l.Inputs = append(l.Inputs, filepath.Join(dir, name))
+	}
 	for _, name := range names {
 		log := filepath.Join(dir, name)
 		if i := slices.IndexFunc(names, func(run string) bool { return isRunOf(run, name) }); i >= 0 {
 			r.note("%s is a witness, so its run %s is replayed in its place.", log, filepath.Join(dir, names[i]))
 			continue
 		}
-		c := p.worstReplay(ctx, r, log, times)
+		c := l.worstReplay(ctx, r, log, times)
 		c.Log = log
 		r.add(c)
 	}
@@ -47,21 +48,18 @@ func isRunOf(run, witness string) bool {
 	return path.Dir(run) == path.Join(path.Dir(witness), "runs") && id(run) == id(witness)
 }
 
-func (p *replayer) worstReplay(ctx context.Context, r *reporter, log string, times int) (worst checked) {
+func (l *live) worstReplay(ctx context.Context, r *reporter, log string, times int) (worst checked) {
 	done, failures := 0, 0
-	for ; done < times && ctx.Err() == nil; done++ {
-		run, err := p.live.recordOnce(ctx, p.cmd, "", p.file(log))
-		if err != nil {
-			run.Result = invalid(log, err)
-		} else if run.err != nil {
-			r.allowInconclusive = false
-			complain(p.cmd, run.err)
+	for outcome, err := range l.Replays(ctx, log, times, func(int) string { return "" }) {
+		other := l.checked(outcome.Result)
+		if other.temporary = other.Verdict == checker.Pass; err != nil {
+			other.Result = invalid(log, errors.New(l.Run.Masker().Message(err.Error())))
 		}
-		if run.Verdict == checker.Violation {
+		r.recorderFailed(outcome.Err)
+		if other.Verdict == checker.Violation {
 			failures++
 		}
-		other := run.checked
-		if done == 0 || checker.Worst([]checker.Result{worst.Result, run.Result}) != worst.Verdict {
+		if done == 0 || checker.Worst([]checker.Result{worst.Result, other.Result}) != worst.Verdict {
 			worst, other = other, worst
 		}
 		if other.path != "" {
@@ -70,6 +68,7 @@ func (p *replayer) worstReplay(ctx context.Context, r *reporter, log string, tim
 		if err != nil {
 			return worst
 		}
+		done++
 	}
 	if done < times && (done == 0 || worst.Verdict == checker.Pass) {
 		worst.Verdict, worst.Reasons = checker.Inconclusive, []string{fmt.Sprintf("the command was stopped after %d of %d replays of this log", done, times)}

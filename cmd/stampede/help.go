@@ -5,12 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-)
 
-// flagHeadings holds the heading of each group of flags, under the flag that opens it.
-var flagHeadings = map[string]string{
-	"target": "Target", "workload": "Workload", "fault": "Built-in disk", "json": "Reports", "engine": "Checking", "vm": "Guest",
-}
+	"github.com/stampede/stampede/spec"
+)
 
 // groupFlags lists each command's flags in the order of their binding, and a long list under headings.
 func groupFlags(root *cobra.Command) {
@@ -46,11 +43,11 @@ func groupedUsages(flags *pflag.FlagSet) string {
 		return flags.FlagUsages()
 	}
 	var text strings.Builder
-	group := &pflag.FlagSet{}
+	group, heading := &pflag.FlagSet{}, ""
 	for _, f := range all {
-		if heading, opens := flagHeadings[f.Name]; opens {
-			text.WriteString(group.FlagUsages() + "\n" + heading + ":\n")
-			group = &pflag.FlagSet{}
+		if own := f.Annotations[spec.Heading]; own != nil && own[0] != heading {
+			text.WriteString(group.FlagUsages() + "\n" + own[0] + ":\n")
+			group, heading = &pflag.FlagSet{}, own[0]
 		}
 		group.AddFlag(f)
 	}

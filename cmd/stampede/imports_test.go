@@ -44,8 +44,10 @@ func TestImportsRunOneWay(t *testing.T) {
 	for area, forbidden := range map[string][]string{
 		"formats":  {"checker", "recorder", "ublk", "cmd"},
 		"ublk":     {"checker", "recorder", "formats", "cmd"},
+		"spec":     {"checker", "recorder", "cmd"},
+		"session":  {"cmd", "github.com/spf13/cobra"},
 		"recorder": {"checker", "cmd"},
-		"checker":  {"recorder", "ublk", "cmd", "net/http", "github.com/jackc"},
+		"checker":  {"recorder", "spec", "ublk", "cmd", "net/http", "github.com/jackc"},
 	} {
 		for _, pkg := range goList(t, "-deps", "./"+area+"/...") {
 			if within(pkg, forbidden...) {
@@ -61,9 +63,10 @@ func TestEachLibraryHasOneImporter(t *testing.T) {
 		"github.com/klauspost/compress":     "formats",
 		"github.com/anishathalye/porcupine": "checker",
 		"github.com/hanwen/go-fuse":         "recorder/internal/storage/fusefs",
+		"github.com/BurntSushi/toml":        "spec/plan",
 		"github.com/jackc":                  "recorder/sql",
 	}
-	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./cmd/...", "./formats/...", "./ublk/...", "./recorder/...", "./checker/...") {
+	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./cmd/...", "./formats/...", "./ublk/...", "./recorder/...", "./checker/...", "./spec/...", "./session") {
 		pkg, imports, _ := strings.Cut(line, " ")
 		for imported := range strings.FieldsSeq(imports) {
 			for library, owner := range owners {

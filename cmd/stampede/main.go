@@ -4,7 +4,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stampede/stampede/checker"
-	"github.com/stampede/stampede/cmd/internal/interrupt"
 	"github.com/stampede/stampede/cmd/internal/version"
+	"github.com/stampede/stampede/internal/secret"
 )
 
 // The groups of commands in the help.
@@ -43,9 +42,9 @@ Exit codes: 0 pass, 1 violation, 2 invalid input or set-up, 3 inconclusive.`,
 	}
 	cobra.EnableCommandSorting = false
 	root.SetVersionTemplate("stampede {{.Version}}\n")
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, withoutValue(err)) })
 	root.AddGroup(&cobra.Group{ID: groupTest, Title: "Test a system:"}, &cobra.Group{ID: groupLogs, Title: "Work with logs:"})
-	root.AddCommand(runCommand(), sqlCommand(), replayCommand(), reduceCommand(), serveCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
+	root.AddCommand(runCommand(), sqlCommand(), plansCommand(), replayCommand(), reduceCommand(), serveCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
 	groupFlags(root)
 	refuseUnknownTopics(root)
 	return root
@@ -73,7 +72,7 @@ func execute(root *cobra.Command) (exitCode int) {
 }
 
 func complain(cmd *cobra.Command, err error) {
-	fmt.Fprintln(cmd.ErrOrStderr(), "stampede:", maskPasswords(err.Error(), os.Args))
+	fmt.Fprintln(cmd.ErrOrStderr(), "stampede:", secret.Addresses(err.Error(), os.Args))
 }
 
 func usageError(cmd *cobra.Command, err error) error {
@@ -84,13 +83,18 @@ func usageError(cmd *cobra.Command, err error) error {
 func arguments(least, most int, wanted string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
-			return usageError(cmd, fmt.Errorf("%s takes %s, but was given %q", cmd.Name(), wanted, args))
+			return usageError(cmd, fmt.Errorf("%s takes %s, but was given %d arguments", cmd.Name(), wanted, len(args)))
 		}
 		return nil
 	}
 }
 
-// untilInterrupt ends at the first Ctrl-C, and lets the second end the program.
-func untilInterrupt(ctx context.Context) (context.Context, context.CancelFunc) {
-	return interrupt.Context(ctx)
+// noArguments does not repeat what it refuses, which may be a part of a command or a DSN.
+func noArguments(advice string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usageError(cmd, fmt.Errorf("%s takes only flags: %s", cmd.Name(), advice))
+		}
+		return nil
+	}
 }

@@ -4,35 +4,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/logfile"
 )
-
-const arrowSuffix = ".arrows.zst"
-
-// createLog never replaces a file, which may be the only record of a rare failure.
-func createLog(path string) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if errors.Is(err, fs.ErrExist) {
-		return nil, fmt.Errorf("%s exists, and a log is never overwritten: remove it, or choose another name", path)
-	}
-	return f, err
-}
 
 // outputForm returns the writer of the form that a name asks for.
 func outputForm(cmd *cobra.Command, path string) (func(io.Writer, formats.Header) (formats.Writer, error), error) {
 	switch name := strings.ToLower(path); {
-	case strings.HasSuffix(name, arrowSuffix):
+	case strings.HasSuffix(name, logfile.Suffix):
 		return formats.NewLogWriter, nil
 	case strings.HasSuffix(name, ".jsonl") || path == standardStream:
 		return formats.NewJSONWriter, nil
 	}
-	return nil, usageError(cmd, fmt.Errorf("the output's name must end in %s or .jsonl, or be - for JSON Lines on standard output", arrowSuffix))
+	return nil, usageError(cmd, fmt.Errorf("the output's name must end in %s or .jsonl, or be - for JSON Lines on standard output", logfile.Suffix))
 }
 
 // writeLog copies a log to path, in the form that the name asks for. The copy
@@ -52,7 +41,7 @@ func writeLog(cmd *cobra.Command, path string, log formats.Reader) error {
 	if path == standardStream {
 		return copyTo(cmd.OutOrStdout())
 	}
-	f, err := createLog(path)
+	f, err := logfile.Create(path)
 	if err != nil {
 		return err
 	}
@@ -73,7 +62,7 @@ func probeOutput(cmd *cobra.Command, path string) error {
 	if _, err := outputForm(cmd, path); err != nil || path == standardStream {
 		return err
 	}
-	f, err := createLog(path)
+	f, err := logfile.Create(path)
 	if err != nil {
 		return err
 	}

@@ -62,12 +62,7 @@ func isOurPage(path string) bool {
 
 // removePages removes the pages of the logs that an earlier run listed.
 func (f *reportFlags) removePages() error {
-	// Earlier releases numbered their pages, so only their index tells them from the user's own copies.
-	index, _ := os.ReadFile(filepath.Join(f.htmlDir, indexPage))
-	return f.removeFromPages(func(name string) bool {
-		return (pageName.MatchString(name) || name != indexPage && bytes.Contains(index, []byte(`<td><a href="./`+name+`"`))) &&
-			isOurPage(filepath.Join(f.htmlDir, name))
-	})
+	return f.removeFromPages(func(name string) bool { return pageName.MatchString(name) && isOurPage(filepath.Join(f.htmlDir, name)) })
 }
 
 // removePictures spares those of the results.

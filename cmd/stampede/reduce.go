@@ -17,11 +17,13 @@ import (
 	"github.com/stampede/stampede/cmd/internal/cprogram"
 	"github.com/stampede/stampede/cmd/internal/reducer"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/session"
+	"github.com/stampede/stampede/spec"
 )
 
 // A reduction is one `stampede reduce`.
 type reduction struct {
-	*replayer
+	*live
 	rule, program string
 	limit         time.Duration
 	replays       int
@@ -49,18 +51,15 @@ The exit code is 0 if it wrote a run that reproduces, and 3 if the failure did n
 	flags.StringVar(&r.program, "program", "", "also write the run as a C program to this new `FILE`")
 	flags.StringVar(&r.rule, "rule", "", "the `NAME` of the finding to reduce (default the first that comes back)")
 	flags.Var(positive[int]{&r.replays, strconv.Atoi}, "repeat", "measure the result with `N` replays")
-	r.replayer = bindReplayer(cmd)
+	r.live = bindLive(cmd, spec.Replay, func(ctx context.Context, _ *live, args []string) error { return r.run(ctx, args[0]) })
 	flags.Lookup("output").Usage = "write the reduced run to this new `FILE`: NAME.arrows.zst or NAME.jsonl"
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
-	cmd.RunE = func(_ *cobra.Command, args []string) error { return r.run(args[0]) }
 	return cmd
 }
 
 // probe finds out before the reduction what would be refused after it.
 func (r *reduction) probe() error {
-	switch output := r.live.output; {
-	case output == standardStream:
-		return usageError(r.cmd, errors.New("standard output holds the result: name a file with -o"))
+	switch output := r.output; {
 	case r.program == "":
 	case sameFile(output, r.program):
 		return usageError(r.cmd, errors.New("-o and --program name the same file"))
@@ -71,22 +70,24 @@ func (r *reduction) probe() error {
 			return err
 		}
 	}
-	return probeOutput(r.cmd, r.live.output)
+	return probeOutput(r.cmd, r.output)
 }
 
-func (r *reduction) run(path string) error {
+func (r *reduction) run(ctx context.Context, path string) error {
 	began := time.Now()
-	if err := r.prepare(); err != nil {
-		return err
-	} else if err := r.probe(); err != nil {
+	r.Inputs, r.Outputs = append(r.Inputs, path), append(r.Outputs, r.output)
+	if r.program != "" {
+		r.Outputs = append(r.Outputs, r.program)
+	}
+	if err := r.probe(); err != nil {
 		return err
 	}
-	log, err := openToReplay(path)
+	log, err := session.OpenToReplay(path)
 	if err != nil {
 		return err
 	}
 	_ = log.Close() // It was only to be refused early, and each search reads it anew.
-	original := checker.Check(r.cmd.Context(), path, r.checking())
+	original := checker.Check(r.cmd.Context(), path, r.CheckOptions())
 	if original.Model != formats.ModelBlock {
 		return fmt.Errorf("only a block device's log can be reduced, and this one has the %s model: `stampede shrink` gives its witness", original.Model)
 	} else if original.Verdict != checker.Violation {
@@ -96,18 +97,15 @@ func (r *reduction) run(path string) error {
 	if err != nil {
 		return err
 	}
-	reports, err := r.live.reports.start(r.cmd, false)
+	reports, err := r.reports.start(r.cmd, false)
 	if err != nil {
 		return err
 	}
 
-	ctx, stop := untilInterrupt(r.cmd.Context())
-	defer stop()
-	defer r.close()
-	r.options.Progress = nil
+	r.Progress = nil
 	shown := -1
 	o := reducer.Options{
-		Replay: r.replayBytes, Check: r.checking(), Replays: r.replays,
+		Replay: r.replayBytes, Check: r.CheckOptions(), Replays: r.replays,
 		Progress: func(requests, tries int) {
 			if requests != shown {
 				reports.note("%6.1f s, try %d: %d requests still fail", time.Since(began).Seconds(), tries, requests)
@@ -146,18 +144,12 @@ func (r *reduction) run(path string) error {
 }
 
 func reduceLog(ctx context.Context, path string, f checker.Finding, o reducer.Options) (*reducer.Result, error) {
-	log, err := openToReplay(path)
+	log, err := session.OpenToReplay(path)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 	return reducer.Reduce(ctx, log, f, o)
-}
-
-func (r *reduction) checking() checker.Options {
-	o := r.live.options
-	o.Contract = r.options.Contract
-	return o
 }
 
 func (r *reduction) replayBytes(ctx context.Context, log []byte, w io.Writer) error {
@@ -166,7 +158,7 @@ func (r *reduction) replayBytes(ctx context.Context, log []byte, w io.Writer) er
 		return err
 	}
 	defer reader.Close()
-	return r.replay(ctx, reader, w)
+	return r.Send(ctx, reader, w)
 }
 
 // deliver writes the reduced run, its reports and its program.
@@ -179,14 +171,13 @@ func (r *reduction) deliver(reports *reporter, small *reducer.Result, rule strin
 	if err != nil {
 		return err
 	}
-	output := r.live.output
+	output := r.output
 	if err := errors.Join(writeLog(r.cmd, output, log), log.Close()); err != nil {
 		return err
 	}
-	reports.add(checked{
-		Result: checker.Check(r.cmd.Context(), output, r.checking()), Replays: &replayCount{Made: small.Replays, Failed: small.Failed},
-		path: output, options: r.live.options, args: os.Args,
-	})
+	c := r.checked(checker.Check(r.cmd.Context(), output, r.CheckOptions()))
+	c.Replays = &replayCount{Made: small.Replays, Failed: small.Failed}
+	reports.add(c)
 	reports.writeSummaries()
 	measured := fmt.Sprintf("It failed in %d of %d replays.", small.Failed, small.Replays)
 	if small.Replays == 0 {
@@ -206,12 +197,12 @@ func (r *reduction) deliver(reports *reporter, small *reducer.Result, rule strin
 }
 
 func (r *reduction) deliverProgram(small *reducer.Result, rule string) error {
-	o := r.live.options
+	o := r.CheckOptions()
 	source, err := cprogram.Source(small.Run, rule, o)
 	if err != nil {
 		return err
 	}
-	if o.Contract = formats.Regular; checker.Check(r.cmd.Context(), r.live.output, o).Verdict != checker.Violation {
+	if o.Contract = formats.Regular; checker.Check(r.cmd.Context(), r.output, o).Verdict != checker.Violation {
 		return errors.New("a C program holds a target to the regular contract, which this run keeps: reduce it with --contract regular")
 	}
 	return r.writeProgram(source)

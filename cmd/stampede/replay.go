@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/internal/logfile"
+	"github.com/stampede/stampede/session"
+	"github.com/stampede/stampede/spec"
 )
 
 func replayCommand() *cobra.Command {
@@ -29,38 +33,39 @@ comes back. The target, the fault and the server come from the flags, never from
 	}
 	repeat := 1
 	cmd.Flags().Var(positive[int]{&repeat, strconv.Atoi}, "repeat", "replay `N` times, and count the failures")
-	p := bindReplayer(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := p.prepare(); err != nil {
-			return err
-		} else if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
-			return p.gate(args[0], repeat)
-		} else if repeat == 1 {
-			return p.live.recordAndCheck(cmd, p.file(args[0]))
+	bindLive(cmd, spec.Replay, func(ctx context.Context, l *live, args []string) error {
+		if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+			return l.gate(ctx, args[0], repeat)
+		} else if repeat > 1 {
+			return l.repeat(ctx, args[0], repeat)
 		}
-		return p.live.repeat(cmd, repeat, p.file(args[0]))
-	}
+		return l.once(ctx, func(ctx context.Context, path string) (session.Outcome, error) { return l.Replay(ctx, args[0], path) })
+	})
 	return cmd
 }
 
-// repeat does several runs, and says how many of them failed.
-func (l *liveFlags) repeat(cmd *cobra.Command, times int, record recordFunc) error {
-	r, err := l.reports.start(cmd, true)
+// repeat replays a log several times, and says how many of them failed.
+func (l *live) repeat(ctx context.Context, log string, times int) error {
+	r, err := l.reports.start(l.cmd, true)
 	if err != nil {
 		return err
 	}
-	ctx, stop := untilInterrupt(cmd.Context())
-	defer stop()
 	failures := 0
-	for run := 1; run <= times && ctx.Err() == nil && !r.failed; run++ {
-		// One explanation of the failure is enough.
-		r.brief = failures > 0
-		err := l.runOnce(ctx, r, numbered(l.output, run), record)
-		if err != nil && run == 1 {
+	for outcome, err := range l.Replays(ctx, log, times, func(number int) string { return numbered(l.output, number) }) {
+		if err != nil && len(r.results) == 0 {
 			return err
 		}
-		if r.try(fmt.Sprintf("replay %d", run), err); err == nil && r.results[run-1].Verdict == checker.Violation {
+		r.try(fmt.Sprintf("replay %d", len(r.results)+1), err)
+		if err == nil {
+			// One explanation of the failure is enough.
+			r.brief = failures > 0
+			l.report(r, outcome)
+		}
+		if outcome.Verdict == checker.Violation {
 			failures++
+		}
+		if r.failed {
+			break
 		}
 	}
 	err = r.finish()
@@ -70,12 +75,12 @@ func (l *liveFlags) repeat(cmd *cobra.Command, times int, record recordFunc) err
 
 // numbered turns run.arrows.zst into run-7.arrows.zst.
 func numbered(path string, n int) string {
-	if path == "" || path == standardStream {
+	if path == "" {
 		return path
 	}
 	suffix := filepath.Ext(path)
-	if strings.HasSuffix(path, arrowSuffix) {
-		suffix = arrowSuffix
+	if strings.HasSuffix(path, logfile.Suffix) {
+		suffix = logfile.Suffix
 	}
 	return fmt.Sprintf("%s-%d%s", strings.TrimSuffix(path, suffix), n, suffix)
 }

@@ -28,8 +28,8 @@ type checked struct {
 	options checker.Options
 	// temporary says that the file at path is to be removed once it has been reported.
 	temporary bool
-	// args is the command line that has just recorded the log, if one has.
-	args []string
+	// commandLine has just recorded the log, if one has. It is whole, and so only for the terminal.
+	commandLine []string
 }
 
 // A reporter writes each result in every form that was asked for.
@@ -83,8 +83,12 @@ func (r *reporter) add(c checked) {
 	for i := range c.Findings {
 		r.try("write a picture", r.writePicture(&c.Findings[i]))
 	}
-	commands := rerunCommands(r.cmd.Root(), c, lasting)
-	if c.Verdict == checker.Violation {
+	commands := rerunCommands(r.cmd.Root(), c, c.Header.Command, lasting)
+	switch {
+	case c.Verdict != checker.Violation:
+	case c.commandLine != nil && !r.json:
+		c.Commands = rerunCommands(r.cmd.Root(), c, c.commandLine, lasting)
+	default:
 		c.Commands = commands
 	}
 	r.try("print a result", r.print(c))
@@ -104,6 +108,14 @@ func (r *reporter) add(c checked) {
 		c.Findings[i].Page = nil
 	}
 	r.results = append(r.results, c.Result)
+}
+
+// recorderFailed reports the error of a recorder, if it had one. A hung device or a dead server must not turn green.
+func (r *reporter) recorderFailed(err error) {
+	if err != nil {
+		r.allowInconclusive = false
+		complain(r.cmd, err)
+	}
 }
 
 // keep stores a log if --keep asks for it.

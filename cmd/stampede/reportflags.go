@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/internal/secret"
+	"github.com/stampede/stampede/spec"
 )
 
 // reportFlags say what becomes of results.
@@ -25,6 +27,7 @@ type reportFlags struct {
 
 func (f *reportFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.json, "json", false, "print one line of JSON for each log")
+	flags.Lookup("json").Annotations = map[string][]string{spec.Heading: {"Reports"}}
 	flags.StringVar(&f.htmlDir, "html", "", "write a self-contained report to index.html in this `FOLDER`")
 	flags.StringVar(&f.junitFile, "junit", "", "write JUnit XML to this `FILE`")
 	flags.BoolVar(&f.allowInconclusive, "allow-inconclusive", false, "turn exit code 3 into a warning and 0")
@@ -136,7 +139,7 @@ func (f *reportFlags) supersede(r checker.Result, create bool) (err error) {
 	wanted := func(path string, ours func(string) bool) bool {
 		_, fileErr := os.Stat(path)
 		_, folderErr := os.Stat(filepath.Dir(path))
-		return ours(path) || create && errors.Is(fileErr, fs.ErrNotExist) && folderErr == nil && !holdsPassword(path)
+		return ours(path) || create && errors.Is(fileErr, fs.ErrNotExist) && folderErr == nil && !secret.InAddress(path)
 	}
 	if f.junitFile != "" && wanted(f.junitFile, isOurJUnit) {
 		err = writeFile(f.junitFile, func(w io.Writer) error { return checker.WriteJUnit(w, []checker.Result{r}, false) })
@@ -158,6 +161,9 @@ func reportFailure(cmd *cobra.Command, args []string, cause error) {
 		return
 	}
 	var f reportFlags
+	if run, ok := errors.AsType[runError](cause); ok {
+		f, cause = run.live.reports, errors.New(run.live.Run.Masker().Message(cause.Error()))
+	}
 	for _, flag := range givenFlags(args, cmd.Flags()) {
 		switch flag.name {
 		case "html":

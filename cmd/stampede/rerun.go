@@ -11,7 +11,9 @@ import (
 
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/logfile"
 	"github.com/stampede/stampede/internal/replaylog"
+	"github.com/stampede/stampede/spec"
 )
 
 // A givenFlag is one flag of a command line, under its long name.
@@ -55,8 +57,8 @@ func flagsFor(command *pflag.FlagSet, given []givenFlag) (words []string) {
 }
 
 // rerunCommands are the command lines that take a block log further. They are
-// only ever shown. log is where the whole log lies, or empty if that is not known.
-func rerunCommands(root *cobra.Command, c checked, log string) (commands []checker.Command) {
+// only ever shown. line is the one that made the log. log is where the whole log lies, or empty if that is not known.
+func rerunCommands(root *cobra.Command, c checked, line []string, log string) (commands []checker.Command) {
 	h := c.Header
 	if h.Model != formats.ModelBlock || h.RunID == "" {
 		return nil
@@ -65,7 +67,7 @@ func rerunCommands(root *cobra.Command, c checked, log string) (commands []check
 	for _, cmd := range root.Commands() {
 		flags[cmd.Name()] = cmd.Flags()
 	}
-	given := recordingFlags(c, flags["run"], flags["replay"])
+	given := recordingFlags(c, line, flags["run"], flags["replay"])
 	add := func(purpose, command string, log []string, more ...string) {
 		words := slices.Concat([]string{"stampede", command}, log, flagsFor(flags[command], given))
 		if h.Seed != 0 {
@@ -83,11 +85,11 @@ func rerunCommands(root *cobra.Command, c checked, log string) (commands []check
 			// A race need not come back at the first try.
 			add("Send the same requests again, and count the failures", "replay", []string{log}, "--repeat", "5")
 			if recipe, _ := replaylog.RecipeOf(h); recipe.From == "" {
-				add("Cut the run down to a few requests that still fail", "reduce", []string{log}, "-o", "small"+arrowSuffix)
+				add("Cut the run down to a few requests that still fail", "reduce", []string{log}, "-o", "small"+logfile.Suffix)
 			}
 		}
 	}
-	replayed := slices.Contains(h.Command, "--replay") || len(h.Command) > 1 && (h.Command[1] == "replay" || h.Command[1] == "reduce")
+	replayed := h.Workload == spec.Replayed || h.Settings.ReducedFrom != ""
 	if len(h.Command) > 0 && !replayed {
 		add("Record a new run with the same seed", "run", nil)
 	}
@@ -95,29 +97,26 @@ func rerunCommands(root *cobra.Command, c checked, log string) (commands []check
 }
 
 // recordingFlags are those that made a log, and those that its check needs.
-func recordingFlags(c checked, known ...*pflag.FlagSet) []givenFlag {
+func recordingFlags(c checked, line []string, known ...*pflag.FlagSet) []givenFlag {
 	h := c.Header
-	given := givenFlags(h.Command, known...)
+	given := givenFlags(line, known...)
 	add := func(name, value string, isSwitch bool) {
 		if value != "" && value != "false" && !slices.ContainsFunc(given, func(f givenFlag) bool { return f.name == name }) {
 			given = append(given, givenFlag{name, value, isSwitch})
 		}
 	}
-	// A guest's recorder is not told of the guest, and its target must not be looked for on the host.
-	for _, f := range givenFlags(c.args, known...) {
-		if slices.Contains(guestFlags, f.name) && !slices.Contains(given, f) {
-			given = append(given, f)
+	if h.Settings.Plan == "" {
+		// A guest's target must not be looked for on the host.
+		add("vm", strconv.FormatBool(h.Settings.Guest), true)
+		if builtIn := h.Target == spec.TargetMem || h.Target == spec.TargetUblk; builtIn || len(h.Command) > 0 {
+			add("target", h.Target, false)
+			add("fault", h.Fault, false)
 		}
 	}
-	add("vm", strconv.FormatBool(h.Settings.Guest), true)
-	if builtIn := h.Target == "mem" || h.Target == "ublk"; builtIn || len(h.Command) > 0 {
-		add("target", h.Target, false)
-		add("fault", h.Fault, false)
+	if c.commandLine == nil {
+		add("contract", string(c.options.Contract), false)
+		add("allow-unstable", strconv.FormatBool(c.options.AllowUnstable), true)
+		add("allow-unzeroed", strconv.FormatBool(c.options.AllowUnzeroed), true)
 	}
-	add("contract", string(c.options.Contract), false)
-	add("allow-unstable", strconv.FormatBool(c.options.AllowUnstable), true)
-	add("allow-unzeroed", strconv.FormatBool(c.options.AllowUnzeroed), true)
 	return given
 }
-
-var guestFlags = []string{"vm", "kernel", "copy", "accel"}

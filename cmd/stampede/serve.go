@@ -3,7 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/stampede/stampede/cmd/internal/interrupt"
 	"github.com/stampede/stampede/cmd/internal/recordflags"
+	"github.com/stampede/stampede/spec"
 )
 
 func serveCommand() *cobra.Command {
@@ -15,13 +17,15 @@ func serveCommand() *cobra.Command {
 With --fault, this shows what another testing tool makes of a known bug.`,
 		Example: `  stampede serve --target 'nbd+unix:///?socket=disk.sock' --fault torn-write
   sudo stampede serve --target ublk --size 1GiB`,
-		Args: arguments(0, 0, "only flags, such as --target"),
+		Args: noArguments("give the address after --target"),
 	}
-	serving := recordflags.BindServe(cmd)
+	var r spec.Run
+	recordflags.Bind(cmd, &r, spec.Serve)
+	serve := recordflags.BindServe(cmd, &r)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, stop := untilInterrupt(cmd.Context())
+		ctx, stop := interrupt.Context(cmd.Context())
 		defer stop()
-		return serving.Serve(ctx, cmd.OutOrStdout())
+		return serve(ctx)
 	}
 	return cmd
 }

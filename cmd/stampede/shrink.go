@@ -11,11 +11,12 @@ import (
 
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/session"
 )
 
 func shrinkCommand() *cobra.Command {
 	var (
-		options      checker.Options
+		judge        session.Session
 		output, rule string
 	)
 	cmd := &cobra.Command{
@@ -32,6 +33,7 @@ The exit code is 0 once it is written, and 2 if the log shows no violation.`,
 			if err := probeOutput(cmd, output); err != nil {
 				return err
 			}
+			options := judge.CheckOptions()
 			c := checkInput(cmd, input{path: args[0]}, options, false)
 			if c.Verdict != checker.Violation {
 				return errors.Join(checker.WriteText(cmd.ErrOrStderr(), c.Result), errors.New("there is no violation to shrink"))
@@ -57,7 +59,7 @@ The exit code is 0 once it is written, and 2 if the log shows no violation.`,
 		},
 	}
 	bindOutput(cmd, &output)
-	bindChecking(cmd, &options)
+	bindChecking(cmd, &judge)
 	cmd.Flags().StringVar(&rule, "rule", "", "the `NAME` of the finding to shrink (default the first)")
 	return cmd
 }

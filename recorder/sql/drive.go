@@ -26,7 +26,7 @@ func (r *run) drive(ctx context.Context, plan action.Plan, j *journal.Journal) (
 			_ = first.read() // The log has the error.
 		}
 	}}
-	w := &workload{Options: r.Options, load: l}
+	w := &workload{options: r.options, load: l}
 	l.runner = action.NewRunner(acting, action.Config{Service: r.service, Load: l, Journal: j, Client: uint32(r.Workers), Abort: abort})
 
 	running, stop := context.WithCancel(ctx)

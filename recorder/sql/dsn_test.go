@@ -158,7 +158,9 @@ func TestEachHostHasItsOwnEntryOfThePasswordFile(t *testing.T) {
 		"postgres://me@a:1,b:2,c:2/shop?sslmode=disable": ",marmalade,",
 		"host=a,b,c port=1,2,2 user=me password=zebra=":  "zebra=,zebra=,zebra=",
 	} {
-		s, err := newServer(Options{DSN: dsn})
+		var o options
+		o.DSN = dsn
+		s, err := newServer(o)
 		if err != nil {
 			t.Fatalf("%s: %v", dsn, err)
 		}

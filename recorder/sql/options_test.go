@@ -3,32 +3,24 @@ package sql
 import (
 	"strings"
 	"testing"
-)
 
-func TestOptionsAreSpelledOutAsACommand(t *testing.T) {
-	o, err := Options{
-		DSN: "password=kumquat", Actions: []Action{"UPDATE", " insert_select", Update}, Isolation: "Read Committed",
-		NoReturning: true, NotCommitted: []string{"OC000"},
-	}.resolve()
-	want := "stampede sql --dsn TARGET --action update,insert-select --workers 8 --isolation read-committed --duration 10s --no-returning --not-committed OC000"
-	if got := strings.Join(o.command("TARGET"), " "); err != nil || got != want {
-		t.Errorf("got %q, %v", got, err)
-	}
-}
+	"github.com/stampede/stampede/recorder"
+	"github.com/stampede/stampede/spec"
+)
 
 func TestBadOptionsNameTheirFlag(t *testing.T) {
 	for want, o := range map[string]Options{
-		"--action":                     {Actions: []Action{"upsert"}},
-		"--isolation":                  {Isolation: "serializable; DROP TABLE t"},
-		"--workers":                    {Workers: maxWorkers + 1},
-		"an empty --unknown":           {Unknown: []string{""}},
-		"with --autocommit":            {Autocommit: true, Actions: []Action{SelectUpdate}},
-		"give --server or --crash-cmd": {Crashes: 1},
-		"--ops":                        {Ops: -1},
-		"an empty --not-committed":     {NotCommitted: []string{" "}},
-		"seems to hold a DSN":          {NotCommitted: []string{"--dsn=postgres://me:kumquat@db"}},
+		"--action":                       {SQL: spec.SQL{Actions: []Action{"upsert"}}},
+		"--isolation":                    {SQL: spec.SQL{Isolation: "serializable; DROP TABLE t"}},
+		"--workers":                      {Workers: 1 << 20},
+		"--unknown: it may not be empty": {SQL: spec.SQL{Unknown: []string{""}}},
+		"with --autocommit":              {SQL: spec.SQL{Autocommit: true, Actions: []Action{SelectUpdate}}},
+		"give --server or --crash-cmd":   {Crashes: 1},
+		"--ops":                          {Ops: -1},
+		"--not-committed: it may not":    {SQL: spec.SQL{NotCommitted: []string{" "}}},
+		"seems to hold a DSN":            {SQL: spec.SQL{NotCommitted: []string{"--dsn=postgres://me:kumquat@db"}}},
 	} {
-		if _, err := o.resolve(); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := resolve(o, recorder.Recorder{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, want %q", o, err, want)
 		}
 	}

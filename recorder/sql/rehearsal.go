@@ -26,7 +26,7 @@ func (t *tables) rehearse(ctx context.Context) *refusal {
 	noReturning := t.options
 	noReturning.NoReturning = true
 	for _, plainer := range []struct {
-		options Options
+		options options
 		flags   []string
 	}{
 		{noReturning, []string{"--no-returning"}},
@@ -52,7 +52,7 @@ func (t *tables) rehearse(ctx context.Context) *refusal {
 }
 
 // try returns the first statement of a run under o that meets an error.
-func (t *tables) try(ctx context.Context, o Options) *refusal {
+func (t *tables) try(ctx context.Context, o options) *refusal {
 	const noRow, noGeneration = 0, -1
 	sql := t.sql.under(o)
 	for _, a := range o.Actions {

@@ -28,7 +28,7 @@ type server struct {
 	used sync.Map
 }
 
-func newServer(o Options) (*server, error) {
+func newServer(o options) (*server, error) {
 	config, err := parseDSN(o.DSN)
 	if err != nil {
 		return nil, err

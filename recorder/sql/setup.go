@@ -78,7 +78,7 @@ func (s *session) adoptLevel(ctx context.Context) error {
 // tables makes and drops the tables of one run.
 type tables struct {
 	*client
-	options Options
+	options options
 	// made lists those that may exist.
 	made []string
 }

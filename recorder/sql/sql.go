@@ -21,6 +21,7 @@ import (
 	"github.com/stampede/stampede/recorder"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/journal"
+	"github.com/stampede/stampede/spec"
 )
 
 // Record runs the workload and writes its log to w. When ctx ends, it stops
@@ -30,7 +31,12 @@ import (
 // itself and does not come back is no error: the log says so, and cannot pass.
 // The error of an action that fails, or of a Server that ends, wraps recorder.ErrAborted.
 func Record(ctx context.Context, w io.Writer, o Options) error {
-	o, err := o.resolve()
+	return RecordWith(ctx, w, o, recorder.Recorder{})
+}
+
+// RecordWith is Record, with what the program around it lends.
+func RecordWith(ctx context.Context, w io.Writer, given Options, lent recorder.Recorder) error {
+	o, err := resolve(given, lent)
 	if err != nil {
 		return err
 	}
@@ -38,8 +44,8 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 	if err != nil {
 		return err
 	}
-	id := rand.Uint64()
-	r := &run{Options: o, server: server, id: fmt.Sprintf("%016x", id), service: action.NewService(o.service(id), server.front(), action.Host{})}
+	r := &run{options: o, given: given, server: server, id: fmt.Sprintf("%016x", rand.Uint64())}
+	r.service = action.NewService(o.Run, server.front(), action.Host{Outputs: o.Outputs})
 	sql := newStatements(r.id, o)
 	for i := range o.Workers {
 		r.clients = append(r.clients, &client{session: session{server: server}, number: uint32(i), sql: sql})
@@ -56,7 +62,8 @@ func Record(ctx context.Context, w io.Writer, o Options) error {
 
 // run is one call of Record. Its first client also does the set-up and the final reads.
 type run struct {
-	Options
+	options
+	given   spec.Run
 	id      string
 	server  *server
 	service *action.Service
@@ -65,6 +72,9 @@ type run struct {
 
 func (r *run) connect(ctx context.Context) error {
 	first := r.clients[0]
+	if err := r.service.Prepare(ctx); err != nil {
+		return err
+	}
 	if r.Server != "" {
 		if err := r.service.Start(ctx, first.connect); r.server.front().Fatal(err) {
 			return r.server.explainConnect(err)
@@ -83,7 +93,7 @@ func (r *run) connect(ctx context.Context) error {
 }
 
 func (r *run) record(ctx context.Context, w io.Writer) error {
-	tables := &tables{client: r.clients[0], options: r.Options}
+	tables := &tables{client: r.clients[0], options: r.options}
 	tables.nameLeftovers()
 	stopWatching, dropPatience := tables.nameOnInterrupt(ctx), r.IOTimeout
 	defer func() {
@@ -104,11 +114,10 @@ func (r *run) record(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	header.Started = time.Now()
-	log, err := formats.NewLogWriter(w, header)
+	j, err := journal.Create(w, header, r.Masker().Message)
 	if err != nil {
-		return fmt.Errorf("cannot write the log: %w", err)
+		return err
 	}
-	j := journal.New(log, header.Started)
 	for _, c := range r.clients {
 		c.journal = j
 	}
@@ -127,13 +136,15 @@ func (r *run) record(ctx context.Context, w io.Writer) error {
 func (r *run) header(plan action.Plan) formats.Header {
 	target := describeTarget(r.server.config)
 	h := formats.Header{
-		Model: formats.ModelCounter, RunID: r.id, Command: r.command(target),
-		Workload: r.workload(), Workers: r.Workers, Target: target,
+		Model: formats.ModelCounter, RunID: r.id, Workload: r.workload(), Target: target,
 		Settings: formats.Settings{Isolation: string(r.transactionLevel()), NotCommitted: len(r.NotCommitted) > 0, Facts: r.clients[0].facts()},
 	}
 	if r.Autocommit {
 		h.Settings.Isolation = string(cmp.Or(r.server.level, "unknown"))
 	}
+	// The DSN that was typed may hold a password in any form.
+	r.given.DSN = target
+	r.Describe(&h, r.given, spec.RecordSQL)
 	plan.Announce(&h)
 	r.service.Announce(&h)
 	return h

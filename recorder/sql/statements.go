@@ -16,14 +16,14 @@ type statements struct {
 	returning, keys, autocommit bool
 }
 
-func newStatements(runID string, o Options) *statements {
+func newStatements(runID string, o options) *statements {
 	s := statements{counter: "stampede_" + runID + "_counter", rows: "stampede_" + runID + "_rows"}.under(o)
 	return &s
 }
 
 // under gives the statements for the same tables with other options.
-func (s statements) under(o Options) statements {
-	s.begin, s.statesLevel = "BEGIN "+o.transactionLevel().clause(), o.Isolation != "" && !o.Autocommit
+func (s statements) under(o options) statements {
+	s.begin, s.statesLevel = "BEGIN "+levelClause(o.transactionLevel()), o.Isolation != "" && !o.Autocommit
 	s.returning, s.keys, s.autocommit = !o.NoReturning, !o.NoKeys, o.Autocommit
 	return s
 }

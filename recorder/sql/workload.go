@@ -20,7 +20,7 @@ const (
 
 // workload is what the workers of a run share.
 type workload struct {
-	Options
+	options
 	// attempts may go up to allowed, which keeps some of Ops for the time after each action.
 	attempts, allowed atomic.Int64
 	load              *load

@@ -3,27 +3,41 @@ package interrupt
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+// echoWithin is how soon a further signal is only a copy of the first: timeout(1) sends one to its command, and one to its group.
+const echoWithin = 500 * time.Millisecond
 
 // underNohup is decided at the start, since asking for a signal ends its being ignored.
 var underNohup = signal.Ignored(syscall.SIGHUP)
 
-// Context ends at the first Ctrl-C, SIGTERM or SIGHUP, so that the command can
-// finish properly. A second Ctrl-C or SIGTERM ends the program at once. A second
-// SIGHUP does not, because a closing terminal and its shell send one each.
+// Context ends at the first Ctrl-C, SIGTERM or SIGHUP, so that the command can finish
+// properly. A later Ctrl-C or SIGTERM ends the program at once. A later SIGHUP does
+// not, because a closing terminal and its shell send one each. Nor does a closed pipe,
+// since dying of that would leave a device or a server behind.
 func Context(ctx context.Context) (context.Context, context.CancelFunc) {
-	signals, hangups := []os.Signal{os.Interrupt, syscall.SIGTERM}, make(chan os.Signal, 1)
+	signals, ignored := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(ignored, syscall.SIGPIPE)
 	if !underNohup {
-		signals = append(signals, syscall.SIGHUP)
-		signal.Notify(hangups, syscall.SIGHUP)
+		signal.Notify(signals, syscall.SIGHUP)
+		signal.Notify(ignored, syscall.SIGHUP)
 	}
-	ctx, stop := signal.NotifyContext(ctx, signals...)
-	context.AfterFunc(ctx, stop)
-	return ctx, func() {
-		stop()
-		signal.Stop(hangups)
-	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		select {
+		case s := <-signals:
+			cancel(fmt.Errorf("%v signal received: %w", s, context.Canceled))
+			time.Sleep(echoWithin)
+		case <-ctx.Done():
+			signal.Stop(ignored)
+		}
+		signal.Stop(signals)
+	}()
+	return ctx, func() { cancel(nil) }
 }

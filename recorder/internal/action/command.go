@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/stampede/stampede/formats"
-	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/server"
 )
 
@@ -15,7 +14,7 @@ import (
 func (s *Service) command(index int, line string) *Action {
 	executions := 0
 	return &Action{
-		Kind: formats.ActionCommand, Text: journal.Redact(line), Index: index,
+		Kind: formats.ActionCommand, Text: s.o.Shown(line), Index: index,
 		Run: func(ctx context.Context, _ int) error {
 			executions++
 			_, err := s.output(ctx, line, fmt.Sprint("STAMPEDE_TURN=", executions))
@@ -27,7 +26,7 @@ func (s *Service) command(index int, line string) *Action {
 // Snapshot runs the user's command, and gives keep the address that it printed.
 func (s *Service) Snapshot(line string, keep func(address string) error) *Action {
 	return &Action{
-		Kind: formats.ActionSnapshot, Text: journal.Redact(line),
+		Kind: formats.ActionSnapshot, Text: s.o.Shown(line),
 		Run: func(ctx context.Context, number int) error {
 			address, err := s.output(ctx, line, fmt.Sprint("STAMPEDE_SNAPSHOT=", number))
 			if err != nil {
@@ -42,8 +41,8 @@ func (s *Service) Snapshot(line string, keep func(address string) error) *Action
 
 // output lets a command end even if the run is stopping, since half a failover is worse than a whole one.
 func (s *Service) output(ctx context.Context, line string, env ...string) (lastLine string, err error) {
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), s.o.Timeout,
-		fmt.Errorf("the command did not end within %v (--start-timeout)", s.o.Timeout))
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), s.o.StartTimeout,
+		fmt.Errorf("the command did not end within %v (--start-timeout)", s.o.StartTimeout))
 	defer cancel()
 	p, err := s.start(line, env...)
 	if err != nil {
@@ -62,5 +61,5 @@ func (s *Service) run(ctx context.Context, line string) (err error) {
 }
 
 func (s *Service) start(line string, env ...string) (*server.Process, error) {
-	return server.Start(s.host.Shell, line, slices.Concat(s.host.Env, env)...)
+	return server.Start(s.host.Shell, line, slices.Concat(s.o.Environment(), env)...)
 }

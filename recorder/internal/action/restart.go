@@ -19,8 +19,8 @@ func (s *Service) restart() *Action {
 		},
 		Drains: true,
 		Settle: func() (bool, error) {
-			if !s.process.Load().AwaitEnd(s.o.Timeout) {
-				return false, fmt.Errorf("the server had not exited %v after SIGTERM (--start-timeout)", s.o.Timeout)
+			if !s.process.Load().AwaitEnd(s.o.StartTimeout) {
+				return false, fmt.Errorf("the server had not exited %v after SIGTERM (--start-timeout)", s.o.StartTimeout)
 			}
 			return !s.o.AllowServed, s.checkSilent("after the server has exited, so nothing was restarted; give")
 		},

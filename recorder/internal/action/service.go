@@ -8,9 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/fault"
 	"github.com/stampede/stampede/recorder/internal/server"
 	"github.com/stampede/stampede/recorder/internal/storage"
+	"github.com/stampede/stampede/spec"
 )
 
 const retryEvery = 10 * time.Millisecond
@@ -32,8 +34,8 @@ type Front struct {
 type Host struct {
 	// Shell starts every command.
 	Shell server.Shell
-	// Env is added to the environment of every command, as NAME=VALUE.
-	Env []string
+	// Outputs are the paths of the log and the reports, which the folder of --storage must not hold.
+	Outputs []string
 	// Power, if set, makes every crash a power cut of the whole machine, with or without a server.
 	Power Power
 	// Mount returns the source for the folder of --storage, not yet open.
@@ -54,7 +56,7 @@ type Power interface {
 // never connects by itself. A run without a server has one too, which only
 // runs commands and waits.
 type Service struct {
-	o      Options
+	o      spec.Run
 	front  Front
 	host   Host
 	faults *fault.Set
@@ -63,7 +65,7 @@ type Service struct {
 }
 
 // NewService touches nothing yet.
-func NewService(o Options, f Front, h Host) *Service {
+func NewService(o spec.Run, f Front, h Host) *Service {
 	if h.Shell == nil {
 		h.Shell = server.Local{}
 	}
@@ -72,18 +74,24 @@ func NewService(o Options, f Front, h Host) *Service {
 	}
 	sources := slices.Clip(h.Faults)
 	if o.Storage != "" {
-		faults, _ := o.faults() // Check has reported any error.
-		sources = append(sources, h.Mount(storage.Options{Folder: o.Storage, Faults: faults, Seed: o.Seed, Outputs: o.Outputs}))
+		faults, _ := storage.ParseFaults(o.StorageFaults, o.Crashes > 0) // Package spec has reported any error.
+		sources = append(sources, h.Mount(storage.Options{Folder: o.Storage, Faults: faults, Seed: o.Seed, Outputs: h.Outputs}))
 	}
 	return &Service{o: o, front: f, host: h, faults: fault.NewSet(sources...)}
 }
 
-// Prepare comes first. It switches the machine on, and makes a fresh volume with the command, if there is one.
-func (s *Service) Prepare(ctx context.Context, reset string) error {
+// Prepare comes first. It switches the machine on, and makes a fresh volume with the run's command, if it has one.
+func (s *Service) Prepare(ctx context.Context) error {
 	if err := s.powerOn(ctx); err != nil {
 		return err
 	}
-	if err := s.run(ctx, reset); err != nil {
+	if s.o.ResetCommand != "" && s.o.Server != "" {
+		// The reset would destroy that server's image. Start asks again, and takes no doubt for an answer.
+		if served, _ := s.probe(ctx, s.front.Served); served {
+			return s.alreadyServed()
+		}
+	}
+	if err := s.run(ctx, s.o.ResetCommand); err != nil {
 		return fmt.Errorf("--reset-cmd: %w", err)
 	}
 	if s.o.Server != "" {
@@ -113,14 +121,18 @@ func (s *Service) Start(ctx context.Context, connect func(context.Context) error
 			return fmt.Errorf("cannot tell whether another server has %s, whose disk the run would overwrite: %w; "+
 				"add --allow-served if only your --server can answer there", s.front.Name, err)
 		case served:
-			return fmt.Errorf("%s is already served, before --server has started, so the run would overwrite another server's disk: "+
-				"stop that server, or add --allow-served if it is a front end to yours", s.front.Name)
+			return s.alreadyServed()
 		}
 	}
 	if err := s.faults.Open(); err != nil {
 		return err
 	}
 	return s.await(ctx, connect, nil)
+}
+
+func (s *Service) alreadyServed() error {
+	return fmt.Errorf("%s is already served, before --server has started, so the run would overwrite another server's disk: "+
+		"stop that server, or add --allow-served if it is a front end to yours", s.front.Name)
 }
 
 // Sync makes all that the server has written so far durable, as sync(1) would. It is for a recorder's own set-up.
@@ -140,10 +152,10 @@ func (s *Service) DiesWithin(limit time.Duration) error {
 func (s *Service) await(ctx context.Context, connect func(context.Context) error, atWork func() bool) error {
 	started := false
 	var last error
-	for deadline := time.Now().Add(s.o.Timeout); time.Now().Before(deadline); time.Sleep(retryEvery) {
+	for deadline := time.Now().Add(s.o.StartTimeout); time.Now().Before(deadline); time.Sleep(retryEvery) {
 		waiting := atWork != nil && atWork()
 		if waiting {
-			deadline = time.Now().Add(s.o.Timeout)
+			deadline = time.Now().Add(s.o.StartTimeout)
 		}
 		// A command may have put a server of its own in the place of ours.
 		if !started && !waiting && s.down() && (atWork == nil || s.vacant(ctx)) {
@@ -171,7 +183,7 @@ func (s *Service) await(ctx context.Context, connect func(context.Context) error
 			last = err
 		}
 	}
-	return s.Explain(fmt.Errorf("%s did not open within %v (--start-timeout): %w", s.front.Name, s.o.Timeout, last))
+	return s.Explain(fmt.Errorf("%s did not open within %v (--start-timeout): %w", s.front.Name, s.o.StartTimeout, last))
 }
 
 // down reports whether the run has a server to run, and it is not running.
@@ -204,7 +216,7 @@ func (s *Service) probe(ctx context.Context, question func(context.Context) (boo
 	if s.o.AllowServed || question == nil {
 		return false, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.o.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.o.StartTimeout)
 	defer cancel()
 	return question(ctx)
 }
@@ -242,4 +254,18 @@ func (s *Service) Close() error {
 	}
 	p.Stop()
 	return errors.Join(s.clearRemains(), s.faults.Close())
+}
+
+// Announce enters the sources of faults in a log's header.
+func (s *Service) Announce(h *formats.Header) { s.faults.Announce(h) }
+
+// Plan holds the crashes, restarts and commands that the run asks for.
+func (s *Service) Plan() Plan {
+	var p Plan
+	p.Spread(s.crash(), s.o.Crashes)
+	p.Spread(s.restart(), s.o.Restarts)
+	for i, line := range s.o.During {
+		p.Repeated = append(p.Repeated, s.command(i, line))
+	}
+	return p
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
+	"github.com/stampede/stampede/spec"
 )
 
 // grace is how long requests in flight get to return once the run is stopping or the connections are to close.
@@ -89,7 +90,7 @@ func New(ctx context.Context, c Config) *Engine {
 		e.everRead = new(blockHints)
 	}
 	if c.Service == nil {
-		c.Service = action.NewService(action.Options{}, action.Front{}, action.Host{})
+		c.Service = action.NewService(spec.Run{}, action.Front{}, action.Host{})
 	}
 	e.connection.Store(newConnection(c.Paths))
 	e.actions = action.NewRunner(e.ctx, action.Config{

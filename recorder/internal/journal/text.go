@@ -3,17 +3,18 @@ package journal
 import (
 	"errors"
 	"fmt"
-	"regexp"
+	"io"
 	"strings"
 	"syscall"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/secret"
 )
 
 // Summary is what a log says of an error: its first line. The rest may be a server's output, with anything in it.
 func Summary(err error) string {
 	line, _, _ := strings.Cut(err.Error(), "\n")
-	return fmt.Sprintf("%.1000s", Redact(line))
+	return fmt.Sprintf("%.1000s", secret.Address(line))
 }
 
 // DetailOf is what an outcome says of an error.
@@ -25,10 +26,27 @@ func DetailOf(err error) *formats.Detail {
 	return detail
 }
 
-// secrets matches the usual ways to put a password into a command: after a
-// telling name, as the -P of ipmitool, and inside a URL.
-var secrets = regexp.MustCompile(`(?i:((?:password|passwd|secret|token)[\w-]*=|--[\w-]*(?:password|passwd|secret|token) +))(?:'[^']*'|"[^"]*"|[^\s&,]+)` +
-	`|(ipmitool\b.*? -P *)\S+|(://[^/\s:@]*:)[^/\s]+(@)`)
+// Create starts the journal of a new log. mask is applied to every text that a server may have had a part in.
+func Create(w io.Writer, h formats.Header, mask func(string) string) (*Journal, error) {
+	log, err := formats.NewLogWriter(w, h)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write the log: %w", err)
+	}
+	return New(maskingWriter{log, mask}, h.Started), nil
+}
 
-// Redact hides passwords, since logs get attached to bug reports.
-func Redact(text string) string { return secrets.ReplaceAllString(text, "${1}${2}${3}***${4}") }
+type maskingWriter struct {
+	formats.Writer
+	mask func(string) string
+}
+
+func (w maskingWriter) Write(events []formats.Event) error {
+	for i := range events {
+		if e := &events[i]; e.Detail != nil && e.Phase != formats.Call {
+			masked := *e.Detail
+			masked.Text = w.mask(masked.Text)
+			e.Detail = &masked
+		}
+	}
+	return w.Writer.Write(events)
+}

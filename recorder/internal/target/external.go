@@ -8,13 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stampede/stampede/internal/secret"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/agent"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/device/address"
 	"github.com/stampede/stampede/recorder/internal/device/vhost"
 	"github.com/stampede/stampede/recorder/internal/host"
-	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
 )
@@ -43,7 +43,7 @@ type External struct {
 
 func (x *External) agent(command string) *agent.Via {
 	config := x.Link
-	config.Name = fmt.Sprintf("via %.200q", journal.Redact(command))
+	config.Name = fmt.Sprintf("via %.200q", secret.Program(command))
 	v, _ := x.agents.LoadOrStore(command, &agent.Via{Command: command, Config: config, Timeout: x.Timeout})
 	return v.(*agent.Via)
 }

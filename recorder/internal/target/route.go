@@ -1,8 +1,8 @@
 package target
 
 import (
+	"github.com/stampede/stampede/internal/secret"
 	"github.com/stampede/stampede/recorder/internal/device/vhost"
-	"github.com/stampede/stampede/recorder/internal/journal"
 )
 
 // Route says where one path to a volume leads.
@@ -29,9 +29,9 @@ func Routes(vias, addresses []string) (routes []Route) {
 // String holds no password.
 func (r Route) String() string {
 	if r.Via == "" {
-		return journal.Redact(r.Address)
+		return secret.Address(r.Address)
 	}
-	return journal.Redact(r.Address + " via " + r.Via)
+	return secret.Address(r.Address) + " via " + secret.Program(r.Via)
 }
 
 // NeedsGuest reports whether the route leads to a vhost-user server of this host.

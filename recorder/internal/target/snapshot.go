@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stampede/stampede/internal/secret"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/host"
-	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
@@ -33,14 +33,14 @@ func (x *External) KeepSnapshot(printed string) error {
 		return printed == other || answer.Yes
 	}
 	if slices.ContainsFunc(x.Routes, func(r Route) bool { return same(r.Address) }) {
-		return drive.SetupError{Err: fmt.Errorf("it printed %.200q, which is the target itself: its last line must name the copy", journal.Redact(printed))}
+		return drive.SetupError{Err: fmt.Errorf("it printed %.200q, which is the target itself: its last line must name the copy", secret.Address(printed))}
 	}
 	if earlier := slices.IndexFunc(x.snapshots, same); earlier >= 0 {
 		return drive.SetupError{Err: fmt.Errorf("it printed %.200q, which is snapshot %d: put $STAMPEDE_SNAPSHOT in the name, so that each has its own",
-			journal.Redact(printed), earlier+1)}
+			secret.Address(printed), earlier+1)}
 	}
 	if unsure != nil {
-		return fmt.Errorf("cannot tell whether %.200q is a new copy: %w", journal.Redact(printed), unsure)
+		return fmt.Errorf("cannot tell whether %.200q is a new copy: %w", secret.Address(printed), unsure)
 	}
 	x.snapshots = append(x.snapshots, printed)
 	return nil
