@@ -2,10 +2,9 @@ package storage
 
 import (
 	"errors"
-	"math/rand/v2"
 	"syscall"
-	"time"
 
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/child"
 	"github.com/stampede/stampede/recorder/internal/storage/fusefs"
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
@@ -48,11 +47,12 @@ type reply struct {
 
 // daemon is the process that serves the file system.
 type daemon struct {
-	path   string
-	faults Faults
-	folder *volatile.Folder
-	dealer *inject.Dealer
-	cuts   *cuts
+	path     string
+	faults   Faults
+	folder   *volatile.Folder
+	injector *inject.Injector
+	// coming is the cut whose Ending has begun.
+	coming *faultlog.Cut
 	// fs is nil while nothing is mounted.
 	fs *fusefs.FS
 }
@@ -83,13 +83,13 @@ func (d *daemon) handle(r request) (answer reply, err error) {
 	case opMount:
 		err = d.open(r)
 	case opSpare:
-		d.dealer.Spare(r.Spared, r.Started)
+		d.injector.Pause(r.Spared, r.Started)
 	case opTally:
-		answer.Tally = d.dealer.Tally()
+		answer.Tally = d.injector.Tally()
 	case opSync:
 		d.folder.Sync()
 	case opFalter:
-		d.fs.Falter(d.cuts.ending())
+		d.fs.BeginEnding(d.nextCut().Ending)
 	case opFence:
 		d.fs.Fence()
 	case opCut:
@@ -102,8 +102,7 @@ func (d *daemon) handle(r request) (answer reply, err error) {
 
 func (d *daemon) open(r request) (err error) {
 	d.path, d.faults = string(r.Path), r.Faults
-	d.cuts = &cuts{random: rand.New(rand.NewPCG(r.Seed, 0x637574)), failSyncs: r.Faults.Has(Errors)}
-	d.dealer = inject.NewDealer(inject.Options{Delay: r.Faults.Has(Delay), Errors: r.Faults.Has(Errors), Full: r.Faults.Has(Full), Seed: r.Seed}, time.Now)
+	d.injector = inject.New(inject.Options{Delay: r.Faults.Has(Delay), Errors: r.Faults.Has(Errors), Full: r.Faults.Has(Full), Seed: r.Seed})
 	if d.folder, err = volatile.Open(d.path, volatile.Options{Data: r.Faults.Has(Power), Names: r.Faults.Has(Names)}); err != nil {
 		return err
 	}
@@ -112,7 +111,7 @@ func (d *daemon) open(r request) (err error) {
 
 func (d *daemon) mount() (err error) {
 	// The page cache would hide reads from these faults, and line up the writes to a file.
-	d.fs, err = fusefs.Mount(d.path, d.folder, d.dealer, d.faults.Has(Delay) || d.faults.Has(Errors))
+	d.fs, err = fusefs.Mount(d.path, d.folder, d.injector, d.faults.Has(Delay) || d.faults.Has(Errors))
 	return err
 }
 
@@ -125,9 +124,17 @@ func (d *daemon) unmount() error {
 	return fusefs.Unmount(d.path)
 }
 
+func (d *daemon) nextCut() *faultlog.Cut {
+	if d.coming == nil {
+		d.coming = new(d.injector.NextCut())
+	}
+	return d.coming
+}
+
 func (d *daemon) cut(sectorBytes int64) ([]volatile.Loss, error) {
 	d.fs.Stop()
-	losses, err := d.folder.Cut(d.cuts.next(sectorBytes))
+	_, losses, err := d.folder.Cut(*d.nextCut(), sectorBytes)
+	d.coming = nil
 	if err = errors.Join(err, d.unmount()); err != nil {
 		return losses, err
 	}

@@ -3,7 +3,7 @@
 //
 // The file system runs in a process of its own, so that the recorder may use the
 // folder too, and so that the mount goes away however the recorder ends. Package
-// volatile states what a cut may take, inject deals the other faults, and fusefs
+// volatile states what a cut may take, inject decides on the faults, and fusefs
 // joins both to the kernel.
 package storage
 

@@ -6,11 +6,12 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
 	"github.com/stampede/stampede/recorder/internal/storage/volatile"
 )
 
-// call is a request that may be dealt a fault.
+// call is a request that may get a fault.
 type call struct {
 	inject.Request
 	// syncs is what it makes durable, if anything.
@@ -19,29 +20,29 @@ type call struct {
 	passesFence bool
 }
 
-// deal runs a call with the faults that it is dealt.
-func (fs *FS) deal(cancel <-chan struct{}, c call, effect func(inject.Fate) error) fuse.Status {
-	fate, limit := fs.dealer.Deal(c.Request), powerFenced
+// inject runs a call with the faults that the injector decides on.
+func (fs *FS) inject(cancel <-chan struct{}, c call, effect func(inject.Decision) error) fuse.Status {
+	decision, limit := fs.injector.Decide(c.Request), powerFenced
 	if c.passesFence {
 		limit = powerOff
 	}
-	if time.Sleep(fate.Before); c.syncs != nil && fate.Errno == 0 && !fs.admitSync(c.syncs.inode) {
+	if time.Sleep(decision.Before); c.syncs != nil && decision.Errno == 0 && !fs.admitSync(c.syncs.inode, decision) {
 		return fuse.EIO
 	}
 	status := fs.doUntil(limit, cancel, func() error {
-		if fate.Errno != 0 {
-			return fate.Errno
+		if decision.Errno != 0 {
+			return decision.Errno
 		}
-		return effect(fate)
+		return effect(decision)
 	})
-	time.Sleep(fate.After)
+	time.Sleep(decision.After)
 	return status
 }
 
 func (fs *FS) sync(cancel <-chan struct{}, id uint64, sync func(volatile.Inode)) fuse.Status {
 	n := fs.node(id)
-	request := inject.Request{Call: inject.Sync, Bytes: int(fs.folder.UnsyncedBytes(n.inode))}
-	return fs.deal(cancel, call{Request: request, syncs: n}, func(inject.Fate) error {
+	request := inject.Request{Op: faultlog.Sync, Bytes: int(fs.folder.UnsyncedBytes(n.inode))}
+	return fs.inject(cancel, call{Request: request, syncs: n}, func(inject.Decision) error {
 		sync(n.inode)
 		return nil
 	})
@@ -92,8 +93,8 @@ func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse
 	if in.Flags&unix.O_DIRECT != 0 && !paging && !later && in.Size < sectorBytes {
 		return nil, fuse.EINVAL
 	}
-	c := call{Request: inject.Request{Call: inject.Read, MustSucceed: paging || later}, passesFence: later}
-	status := fs.deal(cancel, c, func(inject.Fate) (err error) {
+	c := call{Request: inject.Request{Op: faultlog.Read, MustSucceed: paging || later}, passesFence: later}
+	status := fs.inject(cancel, c, func(inject.Decision) (err error) {
 		n, err = unix.Pread(h.fd, buffer[:in.Size], int64(in.Offset))
 		return err
 	})
@@ -124,13 +125,13 @@ func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint
 	h, offset, n := fs.handle(in.Fh), int64(in.Offset), 0
 	paging, write := in.WriteFlags&fuse.WRITE_CACHE != 0, h.file.WriteAt
 	// The pages that the kernel writes back as the server dies were changed while it lived.
-	c := call{Request: inject.Request{Call: inject.Write, Offset: offset, Bytes: len(data), MustSucceed: paging}, passesFence: paging}
+	c := call{Request: inject.Request{Op: faultlog.Write, Offset: offset, Bytes: len(data), MustSucceed: paging}, passesFence: paging}
 	if !paging && in.Flags&unix.O_DSYNC != 0 {
 		write, c.syncs = h.file.WriteDurably, h.node
 	}
-	status := fs.deal(cancel, c, func(fate inject.Fate) (err error) {
-		if fate.ShortBytes > 0 {
-			data = data[:fate.ShortBytes]
+	status := fs.inject(cancel, c, func(decision inject.Decision) (err error) {
+		if decision.ShortBytes > 0 {
+			data = data[:decision.ShortBytes]
 		}
 		if in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0 {
 			if err := dropSetID(h.fd); err != nil {
@@ -152,11 +153,11 @@ func (fs *FS) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 }
 
 func (fs *FS) Fallocate(cancel <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	kind := inject.Allocate
+	kind := faultlog.Allocate
 	if in.Mode&unix.FALLOC_FL_PUNCH_HOLE != 0 {
-		kind = inject.Punch
+		kind = faultlog.Punch
 	}
-	return fs.deal(cancel, call{Request: inject.Request{Call: kind}}, func(inject.Fate) error {
+	return fs.inject(cancel, call{Request: inject.Request{Op: kind}}, func(inject.Decision) error {
 		return fs.handle(in.Fh).file.Allocate(in.Mode, int64(in.Offset), int64(in.Length))
 	})
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/stampede/stampede/internal/faultlog"
+	"github.com/stampede/stampede/recorder/internal/storage/inject"
 	"github.com/stampede/stampede/recorder/internal/storage/volatile"
 )
 
@@ -18,17 +20,8 @@ const (
 	endingWait = 40 * time.Millisecond
 )
 
-// Ending is how the last moments before a cut go. A server has most to lose while it waits for a sync.
-type Ending struct {
-	// After PassSyncs more syncs, all others hang if Stall is set, and fail if Fail is.
-	Stall, Fail bool
-	PassSyncs   int64
-	// PassSmall lets the sync of a file pass if another has more to lose, as a map's would before that of its data.
-	PassSmall bool
-}
-
 type ending struct {
-	Ending
+	faultlog.Ending
 	syncs atomic.Int64
 	// met is closed at the first sync that does not pass, and over at the fence.
 	met, over chan struct{}
@@ -82,8 +75,8 @@ func (g *gate) set(p power) {
 	}
 }
 
-// Falter begins an Ending, which lasts until the fence, and returns when that is due.
-func (g *gate) Falter(how Ending) {
+// BeginEnding begins an Ending, which lasts until the fence, and returns when that is due.
+func (g *gate) BeginEnding(how faultlog.Ending) {
 	e := &ending{Ending: how, met: make(chan struct{}), over: make(chan struct{})}
 	if !how.Stall && !how.Fail || !g.ending.CompareAndSwap(nil, e) {
 		return
@@ -102,7 +95,7 @@ func (g *gate) Fence() { g.set(powerFenced) }
 func (g *gate) Stop() { g.set(powerOff) }
 
 // admitSync holds a sync that an Ending stalls, and reports false for one that it fails.
-func (fs *FS) admitSync(inode volatile.Inode) bool {
+func (fs *FS) admitSync(inode volatile.Inode, d inject.Decision) bool {
 	e := fs.ending.Load()
 	if e == nil || e.PassSmall && fs.folder.OthersHaveMore(inode) {
 		return true
@@ -113,7 +106,7 @@ func (fs *FS) admitSync(inode volatile.Inode) bool {
 	case n == 1:
 		close(e.met)
 	}
-	if e.Fail && fs.dealer.FailSync() {
+	if e.Fail && fs.injector.FailAtCut(d) {
 		return false
 	}
 	<-e.over

@@ -28,9 +28,9 @@ const (
 // FS is one mount.
 type FS struct {
 	fuse.RawFileSystem
-	folder *volatile.Folder
-	dealer *inject.Dealer
-	server *fuse.Server
+	folder   *volatile.Folder
+	injector *inject.Injector
+	server   *fuse.Server
 	// uncached says that reads and writes bypass the kernel's page cache.
 	uncached bool
 	gate
@@ -38,13 +38,13 @@ type FS struct {
 }
 
 // Mount covers the folder at path. Uncached sends every read here, where the kernel can do so and still offer mmap.
-func Mount(path string, folder *volatile.Folder, dealer *inject.Dealer, uncached bool) (*FS, error) {
+func Mount(path string, folder *volatile.Folder, injector *inject.Injector, uncached bool) (*FS, error) {
 	var st unix.Stat_t
 	if err := unix.Fstat(folder.Root(), &st); err != nil {
 		return nil, err
 	}
 	root := &node{fd: folder.Root(), inode: volatile.Inode(st.Ino)}
-	fs := &FS{RawFileSystem: fuse.NewDefaultRawFileSystem(), folder: folder, dealer: dealer, table: newTable(root)}
+	fs := &FS{RawFileSystem: fuse.NewDefaultRawFileSystem(), folder: folder, injector: injector, table: newTable(root)}
 	options := &fuse.MountOptions{
 		Name: subtype, FsName: subtype, DirectMount: true, Options: []string{"default_permissions"},
 		// Only root could give the files of another user to that user.

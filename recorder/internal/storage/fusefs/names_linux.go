@@ -8,6 +8,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
 	"github.com/stampede/stampede/recorder/internal/storage/volatile"
 )
@@ -46,7 +47,7 @@ func (fs *FS) Forget(id, lookups uint64) { fs.forget(id, lookups) }
 
 // add runs a call that makes a file or a name.
 func (fs *FS) add(cancel <-chan struct{}, effect func() error) fuse.Status {
-	return fs.deal(cancel, call{Request: inject.Request{Call: inject.Create}}, func(inject.Fate) error { return effect() })
+	return fs.inject(cancel, call{Request: inject.Request{Op: faultlog.Create}}, func(inject.Decision) error { return effect() })
 }
 
 // create has the given function make a file, which then becomes the caller's.

@@ -1,207 +1,183 @@
-// Package inject decides which calls to a file system wait or fail.
+// Package inject decides which calls to a file or a disk wait or fail, and how
+// each power cut goes.
 //
-// The fate of the nth call of each kind follows from the seed. Which request of
-// the server's that is depends on timing.
+// What happens to the nth call of each kind follows from the seed. Which request
+// of the server's that is depends on timing, so every error is reported with
+// its place, and a faultlog.Script puts it at the same place again.
 package inject
 
 import (
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/stampede/stampede/internal/faultlog"
 )
 
-// Call is a kind of call that can be dealt a fault.
-type Call int
+// calmAfterStart lets a server that exits on every error get some work done.
+const calmAfterStart = 100 * time.Millisecond
 
-// The calls. Allocate takes space without data, and Punch gives it back.
-const (
-	Read Call = iota
-	Write
-	Sync
-	Allocate
-	Punch
-	Create
-	calls
-)
-
-// The kinds of fault, as a log names them.
-const (
-	KindDelay = "delay"
-	KindEIO   = "eio"
-	KindShort = "short-write"
-	KindFull  = "enospc"
-)
-
-// One call in so many is dealt the fault. Syncs are few, and matter most.
-var (
-	delayOneIn = [calls]int{Read: 32, Write: 32, Sync: 4, Allocate: 8, Punch: 8, Create: 8}
-	eioOneIn   = [calls]int{Read: 150, Write: 100, Sync: 30, Allocate: 50, Punch: 50}
-)
-
-const (
-	shortOneIn = 25
-	// A spell of ENOSPC begins at one call in fullOneIn, and ends with either of its bounds.
-	fullOneIn    = 400
-	maxFullCalls = 24
-	maxFullTime  = 30 * time.Millisecond
-
-	maxDelay = 2 * time.Millisecond
-	// One delay in longOneIn is ten times as long.
-	longOneIn = 32
-	// A sync of at least minWritebackBytes takes as long as on a disk, so that a cut can fall within it.
-	minWritebackBytes = 256 << 10
-	writebackPerByte  = 2 * time.Nanosecond
-	maxWriteback      = 20 * time.Millisecond
-
-	// calmAfterStart lets a server that exits on every error get some work done.
-	calmAfterStart = 100 * time.Millisecond
-	// pageBytes is where a kernel would end a short write.
-	pageBytes = 4096
-)
+// KindDelay is the one key of Tally.Faults that is no error.
+const KindDelay = string(faultlog.Delay)
 
 // Options choose the faults.
 type Options struct {
-	Delay, Errors, Full bool
-	Seed                uint64
-}
-
-// Fate is what happens to one call.
-type Fate struct {
-	// Before and After are waits around the call's effect.
-	Before, After time.Duration
-	// Errno, unless 0, is returned in place of any effect.
-	Errno syscall.Errno
-	// ShortBytes, unless 0, is how much of a write is done.
-	ShortBytes int
+	Delay, Errors, Full, Writeback bool
+	Seed                           uint64
 }
 
 // Request describes a call.
 type Request struct {
-	Call Call
-	// Offset and Bytes are the range of a write. For a sync, Bytes is what it has to write back.
+	// File is a path from the folder, or the name of a disk.
+	File string
+	Op   faultlog.Op
+	// Offset and Bytes are its range. For a sync, Bytes is what it has to write back.
 	Offset int64
 	Bytes  int
-	// MustSucceed is for the kernel's own paging, whose errors no caller would be handed.
+	// Durable marks a write with O_DSYNC or FUA.
+	Durable bool
+	// MustSucceed is for calls such as the kernel's own paging, whose errors no caller would be handed.
 	MustSucceed bool
+	// Whole is for a write that cannot be short, as a disk's cannot.
+	Whole bool
 }
+
+// Decision is what happens to one call.
+type Decision struct {
+	// Call has the waits around the effect, and how much of a short write is done.
+	faultlog.Call
+	// Errno, unless 0, is returned in place of any effect.
+	Errno syscall.Errno
+}
+
+var errnos = map[faultlog.Fault]syscall.Errno{faultlog.EIO: syscall.EIO, faultlog.Writeback: syscall.EIO, faultlog.ENOSPC: syscall.ENOSPC}
 
 // Tally is what has happened since the last one.
 type Tally struct {
-	// Faults counts by kind.
+	// Faults counts by faultlog.Fault.
 	Faults map[string]int64
-	// Reads and Changes count the calls on file data that were not spared.
+	// Calls has those that got an error, and the others too if a script lists them. Each is due a note in the log.
+	Calls []faultlog.Call
+	// Reads and Changes count the calls on file data while errors were not paused.
 	Reads, Changes int64
 }
 
-// Dealer deals the faults. It begins by sparing.
-type Dealer struct {
+// Injector decides on the faults. It begins with errors paused, and is safe for concurrent use.
+type Injector struct {
 	options Options
-	now     func() time.Time
 
 	mu        sync.Mutex
-	dice      [calls]*rand.Rand
-	spared    bool
+	paused    bool
 	calmUntil time.Time
-	fullCalls int
-	fullUntil time.Time
-	tally     Tally
+	random    random
+	cuts      cuts
+	places    places
+	// script is nil while the faults are drawn.
+	script *script
+	tally  Tally
 }
 
-// NewDealer returns a Dealer that reads the time from now.
-func NewDealer(o Options, now func() time.Time) *Dealer {
-	d := &Dealer{options: o, now: now, spared: true, tally: Tally{Faults: map[string]int64{}}}
-	for call := range d.dice {
-		d.dice[call] = rand.New(rand.NewPCG(o.Seed, uint64(call)))
+// New returns an Injector that draws its faults.
+func New(o Options) *Injector {
+	return &Injector{
+		options: o, paused: true, random: newRandom(o), places: places{}, tally: Tally{Faults: map[string]int64{}},
+		cuts: cuts{random: rand.New(rand.NewPCG(o.Seed, 0x637574)), failSyncs: o.Errors},
 	}
-	return d
 }
 
-// Spare switches errors and ENOSPC off or on. If the server has just started, they stay off a little longer.
-func (d *Dealer) Spare(spared, started bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.spared, d.fullCalls = spared, 0; started {
-		d.calmUntil = d.now().Add(calmAfterStart)
+// Pause switches errors off or on. If the server has just started, random ones stay off a little longer.
+func (in *Injector) Pause(paused, started bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.paused, in.random.fullCalls = paused, 0
+	if started {
+		in.calmUntil = time.Now().Add(calmAfterStart)
 	}
+}
+
+// Follow ends the random draw, or an earlier script, and counts places anew.
+func (in *Injector) Follow(s faultlog.Script) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.script, in.places = newScript(s), places{}
 }
 
 // Tally returns the counts, and begins new ones.
-func (d *Dealer) Tally() Tally {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	t := d.tally
-	d.tally = Tally{Faults: map[string]int64{}}
+func (in *Injector) Tally() Tally {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	t := in.tally
+	in.tally = Tally{Faults: map[string]int64{}}
 	return t
 }
 
-// FailSync counts an EIO that the caller deals, and reports whether it may.
-func (d *Dealer) FailSync() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.options.Errors || d.spared {
-		return false
+// Decide decides on a call.
+func (in *Injector) Decide(r Request) Decision {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	now := time.Now()
+	// JSON, which carries a place to the log and back, has only UTF-8.
+	place := faultlog.Place{File: strings.ToValidUTF8(r.File, "?"), Op: r.Op, Offset: r.Offset}
+	c := faultlog.Call{Place: place, Bytes: r.Bytes, Durable: r.Durable, UnixNs: now.UnixNano()}
+	mayFail := in.options.Errors || in.options.Full || in.options.Writeback
+	if !in.paused && (mayFail || in.script != nil) {
+		in.places.count(&c)
 	}
-	d.tally.Faults[KindEIO]++
-	return true
-}
-
-// Deal decides on a call.
-func (d *Dealer) Deal(r Request) (f Fate) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	// Every call takes one number from its kind's series, whatever becomes of it.
-	dice := rand.New(rand.NewPCG(d.dice[r.Call].Uint64(), 0))
-	if d.options.Delay && dice.IntN(delayOneIn[r.Call]) == 0 {
-		wait := time.Duration(1 + dice.Int64N(int64(maxDelay)))
-		if dice.IntN(longOneIn) == 0 {
-			wait *= 10
-		}
-		if f.Before = wait; dice.IntN(2) == 0 {
-			f.Before, f.After = 0, wait
-		}
+	dice := in.random.dice(r.Op)
+	if in.options.Delay && (in.script == nil || in.script.RandomDelays) {
+		c.Before, c.After = drawDelay(dice, r)
 	}
-	if d.options.Delay && r.Call == Sync && r.Bytes >= minWritebackBytes {
-		f.Before += min(time.Duration(r.Bytes)*writebackPerByte, maxWriteback)
-	}
-	if f.Before+f.After > 0 {
-		d.tally.Faults[KindDelay]++
-	}
-	if d.spared {
-		return f
-	}
-	if r.Call == Read {
-		d.tally.Reads++
-	} else if r.Call != Sync && r.Call != Create {
-		d.tally.Changes++
-	}
-	if r.MustSucceed || !d.options.Errors && !d.options.Full || d.now().Before(d.calmUntil) {
-		return f
-	}
-	boundaries := int((r.Offset+int64(r.Bytes)-1)/pageBytes - r.Offset/pageBytes)
 	switch {
-	case d.options.Full && (r.Call == Write || r.Call == Allocate || r.Call == Create) && d.full(dice):
-		f.Errno = syscall.ENOSPC
-		d.tally.Faults[KindFull]++
-	case !d.options.Errors || r.Call == Create:
-	case dice.IntN(eioOneIn[r.Call]) == 0:
-		f.Errno = syscall.EIO
-		d.tally.Faults[KindEIO]++
-	case r.Call == Write && boundaries > 0 && dice.IntN(shortOneIn) == 0:
-		f.ShortBytes = (1+dice.IntN(boundaries))*pageBytes - int(r.Offset%pageBytes)
-		d.tally.Faults[KindShort]++
+	case in.paused:
+	case in.script != nil:
+		in.script.apply(&c, r)
+	case mayFail && !r.MustSucceed && !now.Before(in.calmUntil):
+		c.Fault, c.ShortBytes = in.random.drawError(dice, r, now)
 	}
-	return f
+	in.report(c)
+	return Decision{Call: c, Errno: errnos[c.Fault]}
 }
 
-// full reports whether a call falls in a spell of ENOSPC.
-func (d *Dealer) full(dice *rand.Rand) bool {
-	if dice.IntN(fullOneIn) == 0 {
-		d.fullCalls, d.fullUntil = 1+dice.IntN(maxFullCalls), d.now().Add(maxFullTime)
+func (in *Injector) report(c faultlog.Call) {
+	if c.Before+c.After > 0 {
+		in.tally.Faults[KindDelay]++
 	}
-	if d.fullCalls == 0 || d.now().After(d.fullUntil) {
+	if c.Failed() {
+		in.tally.Faults[string(c.Fault)]++
+		in.tally.Calls = append(in.tally.Calls, c)
+	} else if in.script != nil && in.script.List && in.script.listed < faultlog.MaxListed {
+		in.script.listed++
+		in.tally.Calls = append(in.tally.Calls, c)
+	}
+	switch {
+	case in.paused, c.Op == faultlog.Sync, c.Op == faultlog.Create:
+	case c.Op == faultlog.Read:
+		in.tally.Reads++
+	default:
+		in.tally.Changes++
+	}
+}
+
+// FailAtCut reports whether an Ending may fail a call that Decide let pass, and if so counts the EIO.
+func (in *Injector) FailAtCut(d Decision) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.options.Errors || in.paused {
 		return false
 	}
-	d.fullCalls--
+	d.Fault, d.AtCut, d.Before, d.After = faultlog.EIO, true, 0, 0
+	in.report(d.Call)
 	return true
+}
+
+// NextCut decides on a power cut.
+func (in *Injector) NextCut() faultlog.Cut {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.script != nil {
+		return in.script.nextCut()
+	}
+	return in.cuts.next()
 }

@@ -5,66 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math/rand/v2"
 	"slices"
+
+	"github.com/stampede/stampede/internal/faultlog"
 )
 
-const (
-	// Only the newest changes are torn, and into few parts, so that a cut stays quick.
-	tearNewest = 512
-	tearParts  = 8
-)
-
-// choice is a Cut applied to the changes at hand.
-type choice struct {
-	Cut
-	newest, firstLost uint64
-	victim            *File
-	// keepPercent is the chance of each change under LoseSome.
-	keepPercent uint64
-}
-
-func (c *choice) dice(change, part uint64) uint64 {
-	return rand.NewPCG(c.Seed^change*0x9e3779b97f4a7c15, part*0xbf58476d1ce4e5b9+change).Uint64()
-}
-
-// keeps decides on a change, or on a part of it. The file is nil for a name.
-func (c *choice) keeps(file *File, change, part uint64) bool {
-	switch c.Style {
-	case LoseNone:
-		return true
-	case LoseNewest:
-		return change < c.firstLost
-	case LoseOneFile:
-		return file != c.victim
-	case LoseSome:
-		return c.dice(change, part)%100 < c.keepPercent
-	default:
-		return false
-	}
-}
-
-func (c *choice) tears(change uint64) bool {
-	return c.Style == LoseSome && c.newest-change < tearNewest && c.dice(change, 0)>>32%3 == 0
-}
-
-// Cut takes back unsynced changes, and makes the rest durable.
-func (f *Folder) Cut(cut Cut) ([]Loss, error) {
+// Cut takes back unsynced changes, tearing no sector, and makes the rest durable. It returns the cut as a log should have it.
+func (f *Folder) Cut(cut faultlog.Cut, sectorBytes int64) (faultlog.Cut, []Loss, error) {
 	all := f.useAll()
 	files := slices.DeleteFunc(slices.Clone(all), func(file *File) bool { return file.log.empty() })
 	slices.SortFunc(files, func(a, b *File) int { return cmp.Compare(a.oldest, b.oldest) })
-
-	random := rand.New(rand.NewPCG(cut.Seed, 0))
-	c := &choice{Cut: cut, newest: f.clock.Load(), keepPercent: 20 + random.Uint64N(61)}
-	oldest := c.newest
-	if len(files) > 0 {
-		oldest, c.victim = files[0].oldest, files[random.IntN(len(files))]
-	}
-	if len(f.names.pending) > 0 {
-		oldest = min(oldest, f.names.pending[0].number)
-	}
-	c.firstLost = oldest + random.Uint64N(c.newest-oldest+1)
-
+	c := f.newChoice(cut, sectorBytes, files)
 	losses, err := f.cutNames(c)
 	for _, file := range files {
 		if file.deleted() {
@@ -81,7 +32,7 @@ func (f *Folder) Cut(cut Cut) ([]Loss, error) {
 	for _, file := range all {
 		f.forget(file)
 	}
-	return losses, errors.Join(f.failure, err)
+	return c.done(), losses, errors.Join(f.failure, err)
 }
 
 // undo walks one file's log backwards. A sector is put back step by step, until it meets a change that survives.
@@ -94,6 +45,7 @@ type undo struct {
 	loss Loss
 	// counted holds the changes that loss includes.
 	counted bitset
+	listed  *listed
 }
 
 func (u *undo) run(entries iter.Seq2[entry, []byte]) error {
@@ -102,6 +54,7 @@ func (u *undo) run(entries iter.Seq2[entry, []byte]) error {
 		return err
 	}
 	u.settled, u.counted = bitset{}, bitset{}
+	u.listed = u.choice.listed(pieceOf(u.loss.Name, faultlog.Data))
 	u.restorer = restorer{fd: u.file.fd, size: st.Size, holes: bitset{}}
 	if u.file.resized {
 		u.chooseSize(entries)
@@ -119,8 +72,7 @@ func (u *undo) chooseSize(entries iter.Seq2[entry, []byte]) {
 		if e.Kind != hadSize {
 			continue
 		}
-		// Under LoseSome the size has its own luck, as metadata does.
-		if u.keeps(u.file, e.Change, 1) {
+		if !u.drops(pieceOf(u.loss.Name, faultlog.Size), u.file, e.Change) {
 			return
 		}
 		u.size = e.Offset
@@ -138,29 +90,37 @@ func (u *undo) count(change uint64, bytes int64) {
 
 func (u *undo) entry(e entry, data []byte) {
 	end := e.Offset + e.Length
-	first, last := e.Offset/u.SectorBytes, (end-1)/u.SectorBytes
+	first, last := e.Offset/u.sectorBytes, (end-1)/u.sectorBytes
 	kept, torn := e.Kind == madeDurable || u.keeps(u.file, e.Change, 0), e.Kind != madeDurable && u.tears(e.Change)
 	// Two entries of one change may share a sector, and must agree on it.
-	partSectors := e.WholeBytes/u.SectorBytes/tearParts + 1
+	partSectors := e.WholeBytes/u.sectorBytes/tearParts + 1
 	lostBytes, runStart := int64(0), e.Offset
 	endRun := func(at int64) {
-		if at > runStart && data == nil {
+		if at <= runStart {
+			return
+		}
+		if data == nil {
 			u.punch(runStart, at)
-		} else if at > runStart {
+		} else {
 			u.write(data[runStart-e.Offset:at-e.Offset], runStart)
 		}
-		lostBytes += max(at-runStart, 0)
+		lostBytes += at - runStart
+		piece := pieceOf(u.loss.Name, faultlog.Data)
+		piece.Offset, piece.Bytes = runStart, at-runStart
+		u.take(piece)
 	}
 	for sector := first; sector <= last; sector++ {
 		if torn {
 			kept = u.keeps(u.file, e.Change, uint64(2+sector/partSectors))
+		} else if u.Style == faultlog.LoseListed && e.Kind != madeDurable {
+			kept = u.settled.has(sector) || !u.listed.drops(sector, e.Change)
 		}
 		if kept {
 			u.settled.add(sector)
 		}
 		if kept || u.settled.has(sector) {
-			endRun(sector * u.SectorBytes)
-			runStart = (sector + 1) * u.SectorBytes
+			endRun(sector * u.sectorBytes)
+			runStart = (sector + 1) * u.sectorBytes
 		}
 	}
 	if endRun(end); lostBytes > 0 {

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/stampede/stampede/internal/faultlog"
 )
 
 const (
@@ -51,11 +53,16 @@ func write(t testing.TB, file *File, p []byte, offset int) {
 	must(t, err)
 }
 
-func cut(t testing.TB, f *Folder, style Style, seed uint64) []Loss {
+func cut(t testing.TB, f *Folder, style faultlog.Style, seed uint64) []Loss {
 	t.Helper()
-	losses, err := f.Cut(Cut{Style: style, Seed: seed, SectorBytes: sectorBytes})
+	_, losses, err := f.Cut(faultlog.Cut{Style: style, Seed: seed}, sectorBytes)
 	must(t, err)
 	return losses
+}
+
+// styleOf favours the style that has the most outcomes.
+func styleOf(seed uint64) faultlog.Style {
+	return []faultlog.Style{faultlog.LoseAll, faultlog.LoseNone, faultlog.LoseNewest, faultlog.LoseOneFile, faultlog.LoseSome}[min(seed%7, 4)]
 }
 
 func content(t testing.TB, path string) []byte {
@@ -145,21 +152,21 @@ func (h *history) allows(got []byte, oldest, newest int) bool {
 	return true
 }
 
-func (h *history) check(t *testing.T, style Style) (ok, changed bool) {
+func (h *history) check(t *testing.T, style faultlog.Style) (ok, changed bool) {
 	t.Helper()
 	got, last := content(t, h.path), len(h.states)-1
 	switch style {
-	case LoseAll:
+	case faultlog.LoseAll:
 		ok = h.allows(got, 0, 0)
-	case LoseNone:
+	case faultlog.LoseNone:
 		ok = h.allows(got, last, last)
-	case LoseOneFile:
+	case faultlog.LoseOneFile:
 		ok = h.allows(got, 0, 0) || h.allows(got, last, last)
-	case LoseNewest:
+	case faultlog.LoseNewest:
 		for i := range h.states {
 			ok = ok || h.allows(got, i, i)
 		}
-	case LoseSome:
+	case faultlog.LoseSome:
 		ok = h.allows(got, 0, last)
 	}
 	return ok, !bytes.Equal(got, h.states[last])
@@ -175,9 +182,9 @@ func TestCutsAgreeWithThePlainModel(t *testing.T) {
 		h.synced(t)
 		histories = append(histories, h)
 	}
-	changes := map[Style]int{}
+	changes := map[faultlog.Style]int{}
 	for seed := range uint64(1500) {
-		random, style := rand.New(rand.NewPCG(seed, 1)), min(Style(seed%7), LoseSome)
+		random, style := rand.New(rand.NewPCG(seed, 1)), styleOf(seed)
 		for range 1 + random.IntN(16) {
 			histories[random.IntN(2)].step(t, f, random)
 		}
@@ -186,14 +193,14 @@ func TestCutsAgreeWithThePlainModel(t *testing.T) {
 			ok, changed := h.check(t, style)
 			listed := slices.ContainsFunc(losses, func(l Loss) bool { return l.Name == filepath.Base(h.path) })
 			if !ok || changed && !listed {
-				t.Fatalf("seed %d, style %d: %s is allowed: %v, changed: %v, among the losses: %v", seed, style, h.path, ok, changed, listed)
+				t.Fatalf("seed %d, style %s: %s is allowed: %v, changed: %v, among the losses: %v", seed, style, h.path, ok, changed, listed)
 			}
 			if h.synced(t); changed {
 				changes[style]++
 			}
 		}
 	}
-	if len(changes) != 4 || changes[LoseNone] != 0 {
+	if len(changes) != 4 || changes[faultlog.LoseNone] != 0 {
 		t.Errorf("files changed by style: %v", changes)
 	}
 }
@@ -211,7 +218,7 @@ func TestEveryAllowedStateComesUp(t *testing.T) {
 			}
 		}
 		must(t, file.Truncate(3*sectorBytes))
-		cut(t, f, LoseSome, seed)
+		cut(t, f, faultlog.LoseSome, seed)
 		got := content(t, path)
 		seen[fmt.Sprintf("%c%c %d", got[0], got[sectorBytes], len(got))] = true
 	}
@@ -230,7 +237,7 @@ func TestAHoleComesBack(t *testing.T) {
 	for _, offset := range []int{sectorBytes, 3 * sectorBytes, 4*pageBytes - 1} {
 		write(t, file, []byte{1, 2}, offset)
 	}
-	if losses, want := cut(t, f, LoseAll, 1), []Loss{{Name: "a", Changes: 3, Bytes: 6, NeverSynced: true}}; !reflect.DeepEqual(losses, want) {
+	if losses, want := cut(t, f, faultlog.LoseAll, 1), []Loss{{Name: "a", Changes: 3, Bytes: 6, NeverSynced: true}}; !reflect.DeepEqual(losses, want) {
 		t.Errorf("lost %+v, want %+v", losses, want)
 	}
 	if data, err := unix.Seek(file.fd, 0, unix.SEEK_DATA); data != 16*pageBytes {
@@ -251,7 +258,7 @@ func TestUnsyncedDataSpillsToDisk(t *testing.T) {
 			t.Fatalf("%d bytes are in memory", held)
 		}
 	}
-	cut(t, f, LoseAll, 1)
+	cut(t, f, faultlog.LoseAll, 1)
 	for i := range files {
 		if !bytes.Equal(content(t, filepath.Join(dir, fmt.Sprint(i))), old) {
 			t.Fatalf("file %d did not come back", i)
@@ -264,7 +271,7 @@ func BenchmarkCut(b *testing.B) {
 	const totalBytes = 1 << 30
 	for _, before := range []string{"append", "holes", "data"} {
 		for _, writeBytes := range []int{4 << 10, 1 << 20} {
-			for name, style := range map[string]Style{"all": LoseAll, "some": LoseSome} {
+			for name, style := range map[string]faultlog.Style{"all": faultlog.LoseAll, "some": faultlog.LoseSome} {
 				b.Run(fmt.Sprintf("%s/%dKiB/%s", before, writeBytes>>10, name), func(b *testing.B) {
 					dir := b.TempDir()
 					f, data := openFolder(b, dir), bytes.Repeat([]byte{1}, writeBytes)

@@ -67,6 +67,9 @@ func (f *Folder) nameOf(fd int) string {
 	return name
 }
 
+// PathOf gives the present path from the root of a name, or of Dir itself if Base is empty.
+func (f *Folder) PathOf(n Name) string { return filepath.Join(f.nameOf(n.Dir), n.Base) }
+
 func stat(dir int, name string) (st unix.Stat_t, err error) {
 	err = unix.Fstatat(dir, name, &st, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW)
 	return st, err

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/stampede/stampede/internal/faultlog"
 )
 
 // maxPendingNames bounds the descriptors that a server which never syncs a folder can use up. Past it, the older half is durable.
@@ -221,7 +223,10 @@ func (f *Folder) commitNames(chosen func(*nameChange) bool) {
 func (f *Folder) cutNames(choice *choice) (losses []Loss, err error) {
 	f.names.mu.Lock()
 	defer f.names.mu.Unlock()
-	f.commitNames(func(c *nameChange) bool { return choice.keeps(nil, c.number, 0) })
+	f.commitNames(func(c *nameChange) bool {
+		n := cmp.Or(c.to, c.from)
+		return !choice.drops(pieceOf(f.PathOf(n.Name), faultlog.Name), nil, c.number)
+	})
 	index := map[Inode]int{}
 	for _, c := range slices.Backward(f.names.pending) {
 		n := cmp.Or(c.to, c.from)

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/stampede/stampede/internal/faultlog"
 )
 
 // tree is the plain statement of the model. It maps a folder and a name to what is there: a folder if
@@ -176,10 +178,10 @@ func TestLostNamesAgreeWithThePlainModel(t *testing.T) {
 			if got, want := listReal(t, dir, ""), n.now.list(1, ""); !slices.Equal(got, want) {
 				t.Fatalf("before the cut: got %v, want %v", got, want)
 			}
-			style := []Style{LoseAll, LoseSome, LoseSome, LoseNewest}[seed%4]
+			style := []faultlog.Style{faultlog.LoseAll, faultlog.LoseSome, faultlog.LoseSome, faultlog.LoseNewest}[seed%4]
 			lost += len(cut(t, f, style, seed))
 			got := listReal(t, dir, "")
-			if style == LoseAll && !slices.ContainsFunc(n.steps, func(s step) bool { return s.synced }) {
+			if style == faultlog.LoseAll && !slices.ContainsFunc(n.steps, func(s step) bool { return s.synced }) {
 				n.steps = nil
 			}
 			if !explains(durable, n.steps, got) {
@@ -208,7 +210,7 @@ func TestAReplacedFileComesBackWithoutItsUnsyncedData(t *testing.T) {
 	f.SyncFolder(Inode(other.Ino))
 
 	want := []Loss{{Name: "./", Changes: 1, NeverSynced: true}, {Name: "map", Changes: 1, Bytes: 5, NeverSynced: true}}
-	if losses := cut(t, f, LoseAll, 1); !reflect.DeepEqual(losses, want) {
+	if losses := cut(t, f, faultlog.LoseAll, 1); !reflect.DeepEqual(losses, want) {
 		t.Errorf("lost %+v, want %+v", losses, want)
 	}
 	if got := listReal(t, dir, ""); !slices.Equal(got, []string{"mapold", "nextnew", "other/"}) {

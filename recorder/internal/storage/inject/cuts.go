@@ -1,36 +1,35 @@
-package storage
+package inject
 
 import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/stampede/stampede/recorder/internal/storage/fusefs"
-	"github.com/stampede/stampede/recorder/internal/storage/volatile"
+	"github.com/stampede/stampede/internal/faultlog"
 )
 
 // Losing all finds a missing sync, and losing some a missing order. The first of a run loses all.
-var styles = []volatile.Style{
-	volatile.LoseAll, volatile.LoseAll, volatile.LoseAll, volatile.LoseAll,
-	volatile.LoseSome, volatile.LoseSome, volatile.LoseSome,
-	volatile.LoseOneFile, volatile.LoseNewest, volatile.LoseNone,
+var styles = []faultlog.Style{
+	faultlog.LoseAll, faultlog.LoseAll, faultlog.LoseAll, faultlog.LoseAll,
+	faultlog.LoseSome, faultlog.LoseSome, faultlog.LoseSome,
+	faultlog.LoseOneFile, faultlog.LoseNewest, faultlog.LoseNone,
 }
 
 // The workload aims a crash just after a promise, and a sync that passes makes up for a false one. So few let any pass.
 var (
-	stallEndings = []fusefs.Ending{
+	stallEndings = []faultlog.Ending{
 		{}, {Stall: true}, {Stall: true},
 		{Stall: true, PassSmall: true}, {Stall: true, PassSmall: true}, {Stall: true, PassSmall: true}, {Stall: true, PassSmall: true},
 		{Stall: true, PassSyncs: 1},
 	}
-	failEndings = []fusefs.Ending{{Fail: true}, {Fail: true}, {Fail: true}, {Fail: true, PassSmall: true}}
+	failEndings = []faultlog.Ending{{Fail: true}, {Fail: true}, {Fail: true}, {Fail: true, PassSmall: true}}
 )
 
 // cuts varies the cuts of a run. Each round has every style and ending, so that a short run lacks none.
 type cuts struct {
 	random    *rand.Rand
 	failSyncs bool
-	styles    []volatile.Style
-	endings   []fusefs.Ending
+	styles    []faultlog.Style
+	endings   []faultlog.Ending
 	begun     bool
 }
 
@@ -44,15 +43,15 @@ func draw[T any](random *rand.Rand, left *[]T, all []T) T {
 	return drawn
 }
 
-func (c *cuts) ending() fusefs.Ending {
+func (c *cuts) ending() faultlog.Ending {
 	if c.failSyncs {
 		return draw(c.random, &c.endings, slices.Concat(stallEndings, failEndings))
 	}
 	return draw(c.random, &c.endings, stallEndings)
 }
 
-func (c *cuts) next(sectorBytes int64) volatile.Cut {
-	cut := volatile.Cut{Style: styles[0], Seed: c.random.Uint64(), SectorBytes: sectorBytes}
+func (c *cuts) next() faultlog.Cut {
+	cut := faultlog.Cut{Style: styles[0], Seed: c.random.Uint64(), Ending: c.ending()}
 	if c.begun {
 		cut.Style = draw(c.random, &c.styles, styles)
 	} else {
