@@ -66,7 +66,7 @@ type Place struct {
 type Call struct {
 	Place
 	Fault Fault `json:"fault,omitempty"`
-	// ShortBytes is how much of a ShortWrite is done.
+	// ShortBytes is how much of a ShortWrite is done. In a Script, 0 stands for the rest of its first page.
 	ShortBytes int `json:"short_bytes,omitempty"`
 	// Before and After are waits around the call's effect.
 	Before time.Duration `json:"before_ns,omitempty"`
@@ -144,6 +144,10 @@ func CutOf(e *formats.Event) (Cut, bool) { return parse[Cut](e, NoteCut) }
 type Script struct {
 	// Faults are injected at their places, whichever kinds the run has chosen.
 	Faults []Call
+	// Pins are faults whose Nth is counted from now, so that a replay can tie one to the request
+	// that it sends next. An empty File stands for any, and each fires once. A Script with Pins adds
+	// them to the one that is being followed, and any other drops those that have not fired.
+	Pins []Call
 	// Cuts are used in order. Any further cut loses all.
 	Cuts []Cut
 	// RandomDelays keeps the run's delay fault, if it has that.

@@ -5,7 +5,10 @@
 // what they injected. To add a kind, implement Source and put it in action.Host.Faults.
 package fault
 
-import "github.com/stampede/stampede/formats"
+import (
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/faultlog"
+)
 
 // Source injects faults below a target. A Set calls one method at a time.
 type Source interface {
@@ -27,6 +30,12 @@ type Source interface {
 	Unused() error
 	// Close comes after the server's end, also if Open failed or was never called.
 	Close() error
+}
+
+// Follower is a Source whose faults a replay can choose.
+type Follower interface {
+	// Follow puts a script in the place of the random draw.
+	Follow(faultlog.Script) error
 }
 
 // Stage is one step of a power cut.
@@ -51,6 +60,9 @@ type Report struct {
 	Failed bool
 	// Dropped is what a power cut took.
 	Dropped []Loss
+	// Calls and Cuts say where, so that a replay can do the same.
+	Calls []faultlog.Call
+	Cuts  []faultlog.Cut
 }
 
 // Loss is what a power cut took from one file or disk.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/journal"
 )
 
@@ -24,9 +25,10 @@ type Set struct {
 	// afterStart says that the sources have not been armed since the server started.
 	afterStart bool
 	lastError  time.Time
-	// injected and dropped are yet to be logged.
+	// injected, dropped and places are yet to be logged.
 	injected map[string]int64
 	dropped  []Loss
+	places   []formats.Event
 	// failure is the first loss of contact with a source.
 	failure error
 }
@@ -117,6 +119,12 @@ func (s *Set) collect() {
 			s.injected[kind] += count
 		}
 		s.dropped = append(s.dropped, report.Dropped...)
+		for _, call := range report.Calls {
+			s.places = append(s.places, call.Note())
+		}
+		for _, cut := range report.Cuts {
+			s.places = append(s.places, cut.Note())
+		}
 		if report.Failed {
 			s.lastError = time.Now()
 		}
@@ -154,8 +162,11 @@ func (s *Set) Log(j *journal.Journal) error {
 		}
 		j.NoteEvent(formats.Event{Value: uint64(loss.Bytes), Block: uint64(loss.Changes), Detail: detail})
 	}
+	for _, note := range s.places {
+		j.NoteEvent(note)
+	}
 	clear(s.injected)
-	s.dropped = nil
+	s.dropped, s.places = nil, nil
 	return s.failure
 }
 
@@ -165,6 +176,18 @@ func (s *Set) Unused() (err error) {
 	defer s.mu.Unlock()
 	for _, source := range s.open {
 		err = errors.Join(err, source.Unused())
+	}
+	return err
+}
+
+// Follow hands a script to the open sources that take one.
+func (s *Set) Follow(script faultlog.Script) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, source := range s.open {
+		if follower, ok := source.(Follower); ok {
+			err = errors.Join(err, follower.Follow(script))
+		}
 	}
 	return err
 }

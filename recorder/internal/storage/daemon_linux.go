@@ -6,6 +6,7 @@ import (
 
 	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/child"
+	"github.com/stampede/stampede/recorder/internal/fault"
 	"github.com/stampede/stampede/recorder/internal/storage/fusefs"
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
 	"github.com/stampede/stampede/recorder/internal/storage/volatile"
@@ -15,16 +16,16 @@ const daemonName = "stampede-storage"
 
 func init() { child.Main(daemonName, serve) }
 
-// op stands for a method of Mount.
+// op stands for a method of Source.
 type op int
 
 const (
 	opMount op = iota
-	opSpare
-	opTally
+	opArm
+	opPause
+	opFollow
+	opReport
 	opSync
-	opFalter
-	opFence
 	opCut
 	opClose
 )
@@ -32,17 +33,19 @@ const (
 type request struct {
 	Op op
 	// Path is not a string, which JSON would force into UTF-8.
-	Path            []byte
-	Faults          Faults
-	Seed            uint64
-	Spared, Started bool
-	SectorBytes     int64
+	Path        []byte
+	Faults      Faults
+	Seed        uint64
+	AfterStart  bool
+	Script      faultlog.Script
+	Stage       fault.Stage
+	SectorBytes int64
 }
 
 type reply struct {
-	Failure string
-	Tally   inject.Tally
-	Losses  []volatile.Loss
+	Failure        string
+	Report         fault.Report
+	Reads, Changes int64
 }
 
 // daemon is the process that serves the file system.
@@ -51,8 +54,11 @@ type daemon struct {
 	faults   Faults
 	folder   *volatile.Folder
 	injector *inject.Injector
-	// coming is the cut whose Ending has begun.
+	// coming is the cut that is under way.
 	coming *faultlog.Cut
+	// cuts and dropped are yet to be reported.
+	cuts    []faultlog.Cut
+	dropped []fault.Loss
 	// fs is nil while nothing is mounted.
 	fs *fusefs.FS
 }
@@ -82,18 +88,21 @@ func (d *daemon) handle(r request) (answer reply, err error) {
 	switch r.Op {
 	case opMount:
 		err = d.open(r)
-	case opSpare:
-		d.injector.Pause(r.Spared, r.Started)
-	case opTally:
-		answer.Tally = d.injector.Tally()
+	case opArm:
+		d.injector.Pause(false, r.AfterStart)
+	case opPause:
+		d.injector.Pause(true, false)
+	case opFollow:
+		d.injector.Follow(r.Script)
+	case opReport:
+		tally := d.injector.Tally()
+		answer = reply{Report: tally.Report(), Reads: tally.Reads, Changes: tally.Changes}
+		answer.Report.Cuts, answer.Report.Dropped = d.cuts, d.dropped
+		d.cuts, d.dropped = nil, nil
 	case opSync:
 		d.folder.Sync()
-	case opFalter:
-		d.fs.BeginEnding(d.nextCut().Ending)
-	case opFence:
-		d.fs.Fence()
 	case opCut:
-		answer.Losses, err = d.cut(r.SectorBytes)
+		err = d.cut(r.Stage, r.SectorBytes)
 	case opClose:
 		err = d.close()
 	}
@@ -124,21 +133,35 @@ func (d *daemon) unmount() error {
 	return fusefs.Unmount(d.path)
 }
 
-func (d *daemon) nextCut() *faultlog.Cut {
+func (d *daemon) cut(stage fault.Stage, sectorBytes int64) error {
 	if d.coming == nil {
 		d.coming = new(d.injector.NextCut())
+		if stage != fault.LeadUp {
+			d.coming.Ending = faultlog.Ending{}
+		}
 	}
-	return d.coming
+	switch stage {
+	case fault.LeadUp:
+		d.fs.BeginEnding(d.coming.Ending)
+	case fault.Fence:
+		d.fs.Fence()
+	case fault.Drop:
+		return d.drop(sectorBytes)
+	}
+	return nil
 }
 
-func (d *daemon) cut(sectorBytes int64) ([]volatile.Loss, error) {
+func (d *daemon) drop(sectorBytes int64) error {
 	d.fs.Stop()
-	_, losses, err := d.folder.Cut(*d.nextCut(), sectorBytes)
-	d.coming = nil
-	if err = errors.Join(err, d.unmount()); err != nil {
-		return losses, err
+	done, losses, err := d.folder.Cut(*d.coming, sectorBytes)
+	d.coming, d.cuts = nil, append(d.cuts, done)
+	for _, loss := range losses {
+		d.dropped = append(d.dropped, fault.Loss(loss))
 	}
-	return losses, d.mount()
+	if err = errors.Join(err, d.unmount()); err != nil {
+		return err
+	}
+	return d.mount()
 }
 
 func (d *daemon) close() error {

@@ -16,23 +16,25 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/posixtest"
 	"golang.org/x/sys/unix"
+
+	"github.com/stampede/stampede/recorder/internal/fault"
 )
 
 var seriesCalls = flag.Int("series.calls", 20_000, "the length of each random series of calls")
 
 // mounted covers a new folder until the test ends. Nothing is lost unless the test cuts the power.
-func mounted(tb testing.TB, faults ...Fault) (string, *Mount) {
+func mounted(tb testing.TB, faults ...Fault) (string, *Source) {
 	tb.Helper()
 	dir := tb.TempDir()
-	m, err := Open(Options{Folder: dir, Faults: faults, Seed: 1})
-	if err != nil {
-		tb.Fatal(err)
-	}
+	m := NewSource(Options{Folder: dir, Faults: faults, Seed: 1})
 	tb.Cleanup(func() {
 		if err := m.Close(); err != nil {
 			tb.Error(err)
 		}
 	})
+	if err := m.Open(); err != nil {
+		tb.Fatal(err)
+	}
 	return dir, m
 }
 
@@ -160,9 +162,9 @@ func BenchmarkCutOfAGibibyte(b *testing.B) {
 				fill(2)
 				err = errors.Join(err, f.Close())
 				b.StartTimer()
-				err = errors.Join(err, m.Fence())
-				if lost, cutErr := m.Cut(512); err != nil || cutErr != nil || len(lost) != 1 || lost[0].Bytes != 1<<30 {
-					b.Fatal(lost, err, cutErr)
+				err = errors.Join(err, m.Cut(fault.Fence), m.Cut(fault.Drop))
+				if r, _ := m.Report(); err != nil || len(r.Dropped) != 1 || r.Dropped[0].Bytes != 1<<30 {
+					b.Fatal(r.Dropped, err)
 				}
 			}
 		})

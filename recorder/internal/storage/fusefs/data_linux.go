@@ -1,6 +1,7 @@
 package fusefs
 
 import (
+	"sync"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -39,9 +40,9 @@ func (fs *FS) inject(cancel <-chan struct{}, c call, effect func(inject.Decision
 	return status
 }
 
-func (fs *FS) sync(cancel <-chan struct{}, id uint64, sync func(volatile.Inode)) fuse.Status {
-	n := fs.node(id)
-	request := inject.Request{Op: faultlog.Sync, Bytes: int(fs.folder.UnsyncedBytes(n.inode))}
+func (fs *FS) sync(cancel <-chan struct{}, h *handle, sync func(volatile.Inode)) fuse.Status {
+	n := h.node
+	request := inject.Request{File: h.name(), Op: faultlog.Sync, Bytes: int(fs.folder.UnsyncedBytes(n.inode))}
 	return fs.inject(cancel, call{Request: request, syncs: n}, func(inject.Decision) error {
 		sync(n.inode)
 		return nil
@@ -63,9 +64,14 @@ func (fs *FS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) f
 	})
 }
 
+func (fs *FS) newHandle(fd int, n *node) *handle {
+	name := sync.OnceValue(func() string { return fs.folder.PathOf(volatile.Name{Dir: fd}) })
+	return &handle{fd: fd, node: n, name: name, readEnds: map[uint32]uint64{}}
+}
+
 // opened takes over fd.
 func (fs *FS) opened(fd int, n *node, writable bool, out *fuse.OpenOut) (err error) {
-	h := &handle{fd: fd, node: n, readEnds: map[uint32]uint64{}}
+	h := fs.newHandle(fd, n)
 	if writable {
 		if h.file, err = fs.folder.File(fd); err != nil {
 			closeFD(fd)
@@ -93,7 +99,7 @@ func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse
 	if in.Flags&unix.O_DIRECT != 0 && !paging && !later && in.Size < sectorBytes {
 		return nil, fuse.EINVAL
 	}
-	c := call{Request: inject.Request{Op: faultlog.Read, MustSucceed: paging || later}, passesFence: later}
+	c := call{Request: inject.Request{File: h.name(), Op: faultlog.Read, Offset: int64(in.Offset), Bytes: int(in.Size), MustSucceed: paging || later}, passesFence: later}
 	status := fs.inject(cancel, c, func(inject.Decision) (err error) {
 		n, err = unix.Pread(h.fd, buffer[:in.Size], int64(in.Offset))
 		return err
@@ -125,9 +131,9 @@ func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint
 	h, offset, n := fs.handle(in.Fh), int64(in.Offset), 0
 	paging, write := in.WriteFlags&fuse.WRITE_CACHE != 0, h.file.WriteAt
 	// The pages that the kernel writes back as the server dies were changed while it lived.
-	c := call{Request: inject.Request{Op: faultlog.Write, Offset: offset, Bytes: len(data), MustSucceed: paging}, passesFence: paging}
+	c := call{Request: inject.Request{File: h.name(), Op: faultlog.Write, Offset: offset, Bytes: len(data), MustSucceed: paging}, passesFence: paging}
 	if !paging && in.Flags&unix.O_DSYNC != 0 {
-		write, c.syncs = h.file.WriteDurably, h.node
+		write, c.syncs, c.Durable = h.file.WriteDurably, h.node, true
 	}
 	status := fs.inject(cancel, c, func(decision inject.Decision) (err error) {
 		if decision.ShortBytes > 0 {
@@ -149,7 +155,7 @@ func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint
 }
 
 func (fs *FS) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return fs.sync(cancel, in.NodeId, fs.folder.SyncFile)
+	return fs.sync(cancel, fs.handle(in.Fh), fs.folder.SyncFile)
 }
 
 func (fs *FS) Fallocate(cancel <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
@@ -157,7 +163,7 @@ func (fs *FS) Fallocate(cancel <-chan struct{}, in *fuse.FallocateIn) fuse.Statu
 	if in.Mode&unix.FALLOC_FL_PUNCH_HOLE != 0 {
 		kind = faultlog.Punch
 	}
-	return fs.inject(cancel, call{Request: inject.Request{Op: kind}}, func(inject.Decision) error {
+	return fs.inject(cancel, call{Request: inject.Request{File: fs.handle(in.Fh).name(), Op: kind, Offset: int64(in.Offset), Bytes: int(in.Length)}}, func(inject.Decision) error {
 		return fs.handle(in.Fh).file.Allocate(in.Mode, int64(in.Offset), int64(in.Length))
 	})
 }

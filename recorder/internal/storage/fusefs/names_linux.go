@@ -46,8 +46,8 @@ func (fs *FS) entry(out *fuse.EntryOut, open func() (int, error)) error {
 func (fs *FS) Forget(id, lookups uint64) { fs.forget(id, lookups) }
 
 // add runs a call that makes a file or a name.
-func (fs *FS) add(cancel <-chan struct{}, effect func() error) fuse.Status {
-	return fs.inject(cancel, call{Request: inject.Request{Op: faultlog.Create}}, func(inject.Decision) error { return effect() })
+func (fs *FS) add(cancel <-chan struct{}, name volatile.Name, effect func() error) fuse.Status {
+	return fs.inject(cancel, call{Request: inject.Request{File: fs.folder.PathOf(name), Op: faultlog.Create}}, func(inject.Decision) error { return effect() })
 }
 
 // create has the given function make a file, which then becomes the caller's.
@@ -76,7 +76,7 @@ func giveToCaller(in *fuse.InHeader, parent int, n volatile.Name) error {
 }
 
 func (fs *FS) Create(cancel <-chan struct{}, in *fuse.CreateIn, base string, out *fuse.CreateOut) fuse.Status {
-	return fs.add(cancel, func() error {
+	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
 		fd := -1
 		err := fs.create(&in.InHeader, base, &out.EntryOut, func(dir int) (err error) {
 			fd, err = unix.Openat(dir, base, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, in.Mode)
@@ -91,7 +91,7 @@ func (fs *FS) Create(cancel <-chan struct{}, in *fuse.CreateIn, base string, out
 }
 
 func (fs *FS) Tmpfile(cancel <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut) fuse.Status {
-	return fs.add(cancel, func() error {
+	return fs.add(cancel, fs.name(in.NodeId, ""), func() error {
 		dir := fs.node(in.NodeId).fd
 		fd, err := unix.Openat(dir, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, in.Mode)
 		if err != nil {
@@ -109,25 +109,25 @@ func (fs *FS) Tmpfile(cancel <-chan struct{}, in *fuse.CreateIn, out *fuse.Creat
 }
 
 func (fs *FS) Mknod(cancel <-chan struct{}, in *fuse.MknodIn, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.add(cancel, func() error {
+	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
 		return fs.create(&in.InHeader, base, out, func(dir int) error { return unix.Mknodat(dir, base, in.Mode, int(in.Rdev)) })
 	})
 }
 
 func (fs *FS) Mkdir(cancel <-chan struct{}, in *fuse.MkdirIn, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.add(cancel, func() error {
+	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
 		return fs.create(&in.InHeader, base, out, func(dir int) error { return unix.Mkdirat(dir, base, in.Mode) })
 	})
 }
 
 func (fs *FS) Symlink(cancel <-chan struct{}, in *fuse.InHeader, target, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.add(cancel, func() error {
+	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
 		return fs.create(in, base, out, func(dir int) error { return unix.Symlinkat(target, dir, base) })
 	})
 }
 
 func (fs *FS) Link(cancel <-chan struct{}, in *fuse.LinkIn, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.add(cancel, func() error {
+	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
 		name := fs.name(in.NodeId, base)
 		if err := fs.folder.Link(fs.node(in.Oldnodeid).fd, name); err != nil {
 			return err
@@ -164,7 +164,7 @@ func (fs *FS) OpenDir(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 	return fs.do(cancel, func() error {
 		fd, err := unix.Open(fs.path(in.NodeId), unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if err == nil {
-			out.Fh = fs.addHandle(&handle{fd: fd})
+			out.Fh = fs.addHandle(fs.newHandle(fd, fs.node(in.NodeId)))
 		}
 		return err
 	})
@@ -195,5 +195,5 @@ func (fs *FS) ReadDir(cancel <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntr
 func (fs *FS) ReleaseDir(in *fuse.ReleaseIn) { fs.release(in.Fh, fs.folder) }
 
 func (fs *FS) FsyncDir(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return fs.sync(cancel, in.NodeId, fs.folder.SyncFolder)
+	return fs.sync(cancel, fs.handle(in.Fh), fs.folder.SyncFolder)
 }

@@ -25,6 +25,8 @@ type handle struct {
 	fd   int
 	node *node
 	file *volatile.File
+	// name is the path that it had at its first call, for the places of faults.
+	name func() string
 
 	mu sync.Mutex
 	// readEnds has, by thread, the end of its last read if that was long.

@@ -8,19 +8,18 @@ package inject
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/stampede/stampede/internal/faultlog"
+	"github.com/stampede/stampede/recorder/internal/fault"
 )
 
 // calmAfterStart lets a server that exits on every error get some work done.
 const calmAfterStart = 100 * time.Millisecond
-
-// KindDelay is the one key of Tally.Faults that is no error.
-const KindDelay = string(faultlog.Delay)
 
 // Options choose the faults.
 type Options struct {
@@ -64,6 +63,11 @@ type Tally struct {
 	Reads, Changes int64
 }
 
+// Report is the tally as a fault.Source hands it on.
+func (t Tally) Report() fault.Report {
+	return fault.Report{Injected: t.Faults, Calls: t.Calls, Failed: slices.ContainsFunc(t.Calls, faultlog.Call.Failed)}
+}
+
 // Injector decides on the faults. It begins with errors paused, and is safe for concurrent use.
 type Injector struct {
 	options Options
@@ -97,11 +101,14 @@ func (in *Injector) Pause(paused, started bool) {
 	}
 }
 
-// Follow ends the random draw, or an earlier script, and counts places anew.
+// Follow ends the random draw, or an earlier script, and counts places anew. One with Pins only adds those to an earlier script.
 func (in *Injector) Follow(s faultlog.Script) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.script, in.places = newScript(s), places{}
+	if in.script == nil || s.Pins == nil {
+		in.script, in.places = newScript(s), places{}
+	}
+	in.script.pins = append(in.script.pins, s.Pins...)
 }
 
 // Tally returns the counts, and begins new ones.
@@ -142,7 +149,7 @@ func (in *Injector) Decide(r Request) Decision {
 
 func (in *Injector) report(c faultlog.Call) {
 	if c.Before+c.After > 0 {
-		in.tally.Faults[KindDelay]++
+		in.tally.Faults[string(faultlog.Delay)]++
 	}
 	if c.Failed() {
 		in.tally.Faults[string(c.Fault)]++

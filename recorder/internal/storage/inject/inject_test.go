@@ -153,3 +153,27 @@ func TestAScriptDelaysListsAndCuts(t *testing.T) {
 		t.Errorf("the cuts are %+v and %+v", first, second)
 	}
 }
+
+func TestAPinCountsFromWhenItIsGivenAndFiresOnce(t *testing.T) {
+	in := resumed(everything)
+	pin := func(nth int64, f faultlog.Fault) {
+		in.Follow(faultlog.Script{Pins: []faultlog.Call{{Place: faultlog.Place{Op: faultlog.Write, Nth: nth, AnyOffset: true}, Fault: f}}})
+	}
+	var got []faultlog.Fault
+	write := func(n int) {
+		for range n {
+			in.Decide(Request{Op: faultlog.Read})
+			got = append(got, in.Decide(longWrite).Fault)
+		}
+	}
+	pin(3, faultlog.EIO)
+	write(1)
+	pin(1, faultlog.ShortWrite)
+	pin(4, faultlog.ENOSPC)
+	write(3)
+	in.Follow(faultlog.Script{})
+	write(1)
+	if want := []faultlog.Fault{"", faultlog.ShortWrite, faultlog.EIO, "", ""}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/stampede/stampede/internal/faultlog"
@@ -37,6 +38,8 @@ func (p places) count(c *faultlog.Call) {
 type script struct {
 	faultlog.Script
 	faults map[faultlog.Place][]faultlog.Call
+	// pins are those that have not fired, with Nth counting down.
+	pins   []faultlog.Call
 	listed int
 }
 
@@ -59,18 +62,37 @@ func (s *script) apply(c *faultlog.Call, r Request) {
 	each.Nth = 0
 	for _, place := range []faultlog.Place{anywhere(c.Place, 0), each, anywhere(c.Place, c.NthInFile), c.Place} {
 		for _, f := range s.faults[place] {
-			c.Before, c.After = max(c.Before, min(f.Before, maxScriptedDelay)), max(c.After, min(f.After, maxScriptedDelay))
-			if f.Fault == faultlog.ShortWrite && canBeShort(r, f.ShortBytes) {
-				c.Fault, c.ShortBytes = f.Fault, f.ShortBytes
-			} else if errnos[f.Fault] != 0 && !r.MustSucceed {
-				c.Fault, c.ShortBytes = f.Fault, 0
-			}
+			give(c, r, f)
 		}
 	}
+	if r.MustSucceed {
+		return
+	}
+	open := s.pins[:0]
+	for _, pin := range s.pins {
+		if pin.Op == c.Op && (pin.File == "" || pin.File == c.File) && (pin.AnyOffset || pin.Offset == c.Offset) {
+			pin.Nth--
+			if pin.Nth <= 0 {
+				give(c, r, pin)
+				continue
+			}
+		}
+		open = append(open, pin)
+	}
+	s.pins = open
 }
 
-func canBeShort(r Request, doneBytes int) bool {
-	return r.Op == faultlog.Write && !r.MustSucceed && !r.Whole && 0 < doneBytes && doneBytes < r.Bytes
+// give gives a call the fault of f, as far as such a call can have it.
+func give(c *faultlog.Call, r Request, f faultlog.Call) {
+	c.Before, c.After = max(c.Before, min(f.Before, maxScriptedDelay)), max(c.After, min(f.After, maxScriptedDelay))
+	doneBytes := cmp.Or(f.ShortBytes, pageBytes-int(r.Offset%pageBytes))
+	switch {
+	case r.MustSucceed:
+	case errnos[f.Fault] != 0:
+		c.Fault, c.ShortBytes = f.Fault, 0
+	case f.Fault == faultlog.ShortWrite && r.Op == faultlog.Write && !r.Whole && 0 < doneBytes && doneBytes < r.Bytes:
+		c.Fault, c.ShortBytes = f.Fault, doneBytes
+	}
 }
 
 func (s *script) nextCut() faultlog.Cut {

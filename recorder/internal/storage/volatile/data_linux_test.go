@@ -302,3 +302,37 @@ func BenchmarkCut(b *testing.B) {
 		}
 	}
 }
+
+func TestALoggedCutDropsTheSameAgain(t *testing.T) {
+	listed := 0
+	for seed := range uint64(200) {
+		next, left := faultlog.Cut{Style: styleOf(seed), Seed: seed}, [2]string{}
+		for i := range left {
+			dir := t.TempDir()
+			f, random := openFolder(t, dir), rand.New(rand.NewPCG(seed, 2))
+			h := &history{path: filepath.Join(dir, "a")}
+			h.file = openFile(t, f, h.path)
+			h.synced(t)
+			for n := range 10 {
+				h.step(t, f, random)
+				name := Name{Dir: f.Root(), Base: fmt.Sprint("folder", n)}
+				must(t, f.Create(name, func() error { return unix.Mkdirat(name.Dir, name.Base, 0o700) }))
+			}
+			done, _, err := f.Cut(next, sectorBytes)
+			must(t, err)
+			next, _ = faultlog.CutOf(new(done.Note()))
+			names, err := os.ReadDir(dir)
+			must(t, err)
+			left[i] = fmt.Sprint(names, content(t, h.path))
+		}
+		if left[0] != left[1] {
+			t.Fatalf("seed %d: %+v left something else the second time", seed, next)
+		}
+		if next.Style == faultlog.LoseListed && len(next.Dropped) > 0 {
+			listed++
+		}
+	}
+	if listed < 100 {
+		t.Errorf("only %d cuts were replayed from their list", listed)
+	}
+}

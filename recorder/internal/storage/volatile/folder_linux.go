@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -63,6 +64,10 @@ func Path(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 func (f *Folder) nameOf(fd int) string {
 	root, _ := os.Readlink(Path(f.Root())) // only a report uses the name
 	path, _ := os.Readlink(Path(fd))
+	if strings.HasSuffix(path, " (deleted)") {
+		// What it was called differs from run to run.
+		return "(unnamed)"
+	}
 	name, _ := filepath.Rel(root, path)
 	return name
 }
