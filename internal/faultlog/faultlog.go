@@ -58,7 +58,7 @@ type Place struct {
 	Offset int64  `json:"offset,omitempty"`
 	// Nth counts the calls of this Op at this Offset of the File. In a Script, 0 stands for each of them.
 	Nth int64 `json:"nth,omitempty"`
-	// AnyOffset makes Nth count the calls of this Op anywhere in the File.
+	// AnyOffset makes Nth count the calls of this Op anywhere in the File, or in all files if that is empty.
 	AnyOffset bool `json:"any_offset,omitempty"`
 }
 
@@ -144,19 +144,15 @@ func CutOf(e *formats.Event) (Cut, bool) { return parse[Cut](e, NoteCut) }
 type Script struct {
 	// Faults are injected at their places, whichever kinds the run has chosen.
 	Faults []Call
-	// Pins are faults whose Nth is counted from now, so that a replay can tie one to the request
-	// that it sends next. An empty File stands for any, and each fires once. A Script with Pins adds
-	// them to the one that is being followed, and any other drops those that have not fired.
-	Pins []Call
-	// Cuts are used in order. Any further cut loses all.
+	// Cuts are used in order. Any further cut loses all, unless RandomCuts has it drawn.
 	Cuts []Cut
-	// RandomDelays keeps the run's delay fault, if it has that.
-	RandomDelays bool
+	// These keep the run's own draw of delays, errors and cuts, as far as it has those.
+	RandomDelays, RandomErrors, RandomCuts bool
 	// List has every call logged, up to MaxListed.
 	List bool
 }
 
-// MaxListed bounds the calls without an error that are logged under one Script.
+// MaxListed bounds the calls without an error that are logged in one run.
 const MaxListed = 1 << 16
 
 // Add takes any event of a log, and keeps it if it is a fault or a cut.

@@ -80,6 +80,7 @@ type Injector struct {
 	places    places
 	// script is nil while the faults are drawn.
 	script *script
+	listed int
 	tally  Tally
 }
 
@@ -101,14 +102,11 @@ func (in *Injector) Pause(paused, started bool) {
 	}
 }
 
-// Follow ends the random draw, or an earlier script, and counts places anew. One with Pins only adds those to an earlier script.
+// Follow ends the random draw, or an earlier script, and counts places anew.
 func (in *Injector) Follow(s faultlog.Script) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.script == nil || s.Pins == nil {
-		in.script, in.places = newScript(s), places{}
-	}
-	in.script.pins = append(in.script.pins, s.Pins...)
+	in.script, in.places = newScript(s), places{}
 }
 
 // Tally returns the counts, and begins new ones.
@@ -136,12 +134,11 @@ func (in *Injector) Decide(r Request) Decision {
 	if in.options.Delay && (in.script == nil || in.script.RandomDelays) {
 		c.Before, c.After = drawDelay(dice, r)
 	}
-	switch {
-	case in.paused:
-	case in.script != nil:
-		in.script.apply(&c, r)
-	case mayFail && !r.MustSucceed && !now.Before(in.calmUntil):
+	if !in.paused && mayFail && !r.MustSucceed && !now.Before(in.calmUntil) && (in.script == nil || in.script.RandomErrors) {
 		c.Fault, c.ShortBytes = in.random.drawError(dice, r, now)
+	}
+	if !in.paused && in.script != nil {
+		in.script.apply(&c, r, in.places[inAnyFile(c.Op, 0)])
 	}
 	in.report(c)
 	return Decision{Call: c, Errno: errnos[c.Fault]}
@@ -154,8 +151,8 @@ func (in *Injector) report(c faultlog.Call) {
 	if c.Failed() {
 		in.tally.Faults[string(c.Fault)]++
 		in.tally.Calls = append(in.tally.Calls, c)
-	} else if in.script != nil && in.script.List && in.script.listed < faultlog.MaxListed {
-		in.script.listed++
+	} else if in.script != nil && in.script.List && in.listed < faultlog.MaxListed {
+		in.listed++
 		in.tally.Calls = append(in.tally.Calls, c)
 	}
 	switch {
@@ -183,7 +180,7 @@ func (in *Injector) FailAtCut(d Decision) bool {
 func (in *Injector) NextCut() faultlog.Cut {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.script != nil {
+	if in.script != nil && (len(in.script.Cuts) > 0 || !in.script.RandomCuts) {
 		return in.script.nextCut()
 	}
 	return in.cuts.next()

@@ -154,26 +154,21 @@ func TestAScriptDelaysListsAndCuts(t *testing.T) {
 	}
 }
 
-func TestAPinCountsFromWhenItIsGivenAndFiresOnce(t *testing.T) {
+func TestEachScriptCountsFromWhenItIsGiven(t *testing.T) {
 	in := resumed(everything)
-	pin := func(nth int64, f faultlog.Fault) {
-		in.Follow(faultlog.Script{Pins: []faultlog.Call{{Place: faultlog.Place{Op: faultlog.Write, Nth: nth, AnyOffset: true}, Fault: f}}})
-	}
 	var got []faultlog.Fault
-	write := func(n int) {
-		for range n {
-			in.Decide(Request{Op: faultlog.Read})
-			got = append(got, in.Decide(longWrite).Fault)
+	for _, f := range []faultlog.Fault{faultlog.EIO, faultlog.ShortWrite} {
+		in.Follow(faultlog.Script{Faults: []faultlog.Call{{Place: faultlog.Place{Op: faultlog.Write, Nth: 2, AnyOffset: true}, Fault: f}}})
+		for _, file := range []string{"a", "b", "b"} {
+			in.Decide(Request{File: file, Op: faultlog.Read})
+			got = append(got, in.Decide(Request{File: file, Op: faultlog.Write, Bytes: 2 * pageBytes}).Fault)
 		}
 	}
-	pin(3, faultlog.EIO)
-	write(1)
-	pin(1, faultlog.ShortWrite)
-	pin(4, faultlog.ENOSPC)
-	write(3)
-	in.Follow(faultlog.Script{})
-	write(1)
-	if want := []faultlog.Fault{"", faultlog.ShortWrite, faultlog.EIO, "", ""}; !slices.Equal(got, want) {
+	if want := []faultlog.Fault{"", faultlog.EIO, "", "", faultlog.ShortWrite, ""}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+	in.Follow(faultlog.Script{RandomErrors: true, RandomCuts: true})
+	if failures(series(in, longWrite)) == 0 || in.NextCut().Seed == 0 {
+		t.Error("a script that keeps the draw has ended it")
 	}
 }

@@ -21,8 +21,15 @@ func anywhere(p faultlog.Place, nth int64) faultlog.Place {
 	return faultlog.Place{File: p.File, Op: p.Op, Nth: nth, AnyOffset: true}
 }
 
+func inAnyFile(op faultlog.Op, nth int64) faultlog.Place {
+	return anywhere(faultlog.Place{Op: op}, nth)
+}
+
 // count numbers a call.
 func (p places) count(c *faultlog.Call) {
+	if c.File != "" {
+		p[inAnyFile(c.Op, 0)]++
+	}
 	inFile := anywhere(c.Place, 0)
 	p[inFile]++
 	c.NthInFile = p[inFile]
@@ -38,9 +45,6 @@ func (p places) count(c *faultlog.Call) {
 type script struct {
 	faultlog.Script
 	faults map[faultlog.Place][]faultlog.Call
-	// pins are those that have not fired, with Nth counting down.
-	pins   []faultlog.Call
-	listed int
 }
 
 func newScript(s faultlog.Script) *script {
@@ -57,29 +61,14 @@ func newScript(s faultlog.Script) *script {
 }
 
 // apply gives a call the faults that the script has for its place.
-func (s *script) apply(c *faultlog.Call, r Request) {
+func (s *script) apply(c *faultlog.Call, r Request, nthOfAll int64) {
 	each := c.Place
 	each.Nth = 0
-	for _, place := range []faultlog.Place{anywhere(c.Place, 0), each, anywhere(c.Place, c.NthInFile), c.Place} {
+	for _, place := range []faultlog.Place{inAnyFile(c.Op, 0), anywhere(c.Place, 0), each, inAnyFile(c.Op, nthOfAll), anywhere(c.Place, c.NthInFile), c.Place} {
 		for _, f := range s.faults[place] {
 			give(c, r, f)
 		}
 	}
-	if r.MustSucceed {
-		return
-	}
-	open := s.pins[:0]
-	for _, pin := range s.pins {
-		if pin.Op == c.Op && (pin.File == "" || pin.File == c.File) && (pin.AnyOffset || pin.Offset == c.Offset) {
-			pin.Nth--
-			if pin.Nth <= 0 {
-				give(c, r, pin)
-				continue
-			}
-		}
-		open = append(open, pin)
-	}
-	s.pins = open
 }
 
 // give gives a call the fault of f, as far as such a call can have it.

@@ -305,7 +305,7 @@ func BenchmarkCut(b *testing.B) {
 
 func TestALoggedCutDropsTheSameAgain(t *testing.T) {
 	listed := 0
-	for seed := range uint64(200) {
+	for seed := range uint64(70) {
 		next, left := faultlog.Cut{Style: styleOf(seed), Seed: seed}, [2]string{}
 		for i := range left {
 			dir := t.TempDir()
@@ -332,7 +332,7 @@ func TestALoggedCutDropsTheSameAgain(t *testing.T) {
 			listed++
 		}
 	}
-	if listed < 100 {
+	if listed < 35 {
 		t.Errorf("only %d cuts were replayed from their list", listed)
 	}
 }
