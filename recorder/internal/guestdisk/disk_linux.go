@@ -3,6 +3,7 @@ package guestdisk
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
 	"github.com/stampede/stampede/recorder/internal/storage/volatile"
 )
@@ -24,7 +26,7 @@ const (
 // disk is one image, under a cache that outlives a boot.
 type disk struct {
 	sizeBytes, sectorBytes int64
-	injector               *inject.Dealer
+	injector               *inject.Injector
 	// failure is an error of the host's, which the guest must not be blamed for.
 	failure atomic.Pointer[error]
 
@@ -65,16 +67,16 @@ type backend struct {
 }
 
 // serve gives a request its fate. The effect is handed the number of bytes to apply.
-func (b backend) serve(call inject.Call, offsetBytes, lengthBytes int64, effect func(lengthBytes int64) error) error {
-	fate := b.injector.Deal(inject.Request{Call: call, Offset: offsetBytes, Bytes: int(lengthBytes)})
-	if call == inject.Sync {
+func (b backend) serve(call faultlog.Op, offsetBytes, lengthBytes int64, effect func(lengthBytes int64) error) error {
+	fate := b.injector.Decide(inject.Request{File: filepath.Base(b.image.Name()), Op: call, Offset: offsetBytes, Bytes: int(lengthBytes)})
+	if call == faultlog.Sync {
 		fate.Before, fate.After = fate.Before*flushHoldFactor, fate.After*flushHoldFactor
 	} else {
 		fate.Before, fate.After = fate.Before*holdFactor, fate.After*holdFactor
 	}
 	b.power.wait(fate.Before)
 	defer b.power.wait(fate.After)
-	if call == inject.Sync && slices.Contains(*b.power.stalled.Load(), b.disk) {
+	if call == faultlog.Sync && slices.Contains(*b.power.stalled.Load(), b.disk) {
 		return b.power.hang()
 	}
 	return b.power.apply(func() error {
@@ -97,7 +99,7 @@ func (d *disk) note(err error) error {
 }
 
 func (b backend) ReadAt(p []byte, offsetBytes int64) (int, error) {
-	return len(p), b.serve(inject.Read, offsetBytes, int64(len(p)), func(int64) error {
+	return len(p), b.serve(faultlog.Read, offsetBytes, int64(len(p)), func(int64) error {
 		b.sectors.RLock()
 		defer b.sectors.RUnlock()
 		_, err := b.image.ReadAt(p, offsetBytes)
@@ -106,7 +108,7 @@ func (b backend) ReadAt(p []byte, offsetBytes int64) (int, error) {
 }
 
 func (b backend) WriteAt(p []byte, offsetBytes int64) (int, error) {
-	return len(p), b.serve(inject.Write, offsetBytes, int64(len(p)), func(lengthBytes int64) error {
+	return len(p), b.serve(faultlog.Write, offsetBytes, int64(len(p)), func(lengthBytes int64) error {
 		b.sectors.Lock()
 		defer b.sectors.Unlock()
 		n, err := b.cached.WriteAt(p[:lengthBytes], offsetBytes)
@@ -118,7 +120,7 @@ func (b backend) WriteAt(p []byte, offsetBytes int64) (int, error) {
 }
 
 func (b backend) Flush() error {
-	return b.serve(inject.Sync, 0, 0, func(int64) error {
+	return b.serve(faultlog.Sync, 0, 0, func(int64) error {
 		b.cache.SyncFile(b.inode)
 		return nil
 	})
@@ -129,9 +131,9 @@ func (b backend) Discard(offsetBytes, lengthBytes int64) error {
 }
 
 func (b backend) WriteZeroes(offsetBytes, lengthBytes int64, mayUnmap bool) error {
-	call := inject.Allocate
+	call := faultlog.Allocate
 	if mayUnmap {
-		call = inject.Punch
+		call = faultlog.Punch
 	}
 	return b.serve(call, offsetBytes, lengthBytes, func(int64) error {
 		b.sectors.Lock()

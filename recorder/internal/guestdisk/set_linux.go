@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/fault"
 	"github.com/stampede/stampede/recorder/internal/storage"
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
@@ -18,9 +18,9 @@ import (
 )
 
 // Losing all finds a missing flush, and losing some a missing order. Losing one disk's cache sets the members of an array apart.
-var styles = []volatile.Style{
-	volatile.LoseAll, volatile.LoseSome, volatile.LoseOneFile, volatile.LoseAll,
-	volatile.LoseSome, volatile.LoseNewest, volatile.LoseOneFile, volatile.LoseNone,
+var styles = []faultlog.Style{
+	faultlog.LoseAll, faultlog.LoseSome, faultlog.LoseOneFile, faultlog.LoseAll,
+	faultlog.LoseSome, faultlog.LoseNewest, faultlog.LoseOneFile, faultlog.LoseNone,
 }
 
 // Set is the disks of one guest, as a fault.Source, which describes its methods.
@@ -34,6 +34,7 @@ type Set struct {
 
 	cuts    int
 	dropped []fault.Loss
+	done    []faultlog.Cut
 	changes int64
 }
 
@@ -62,12 +63,12 @@ func (s *Set) Open() (err error) {
 			return fmt.Errorf("make the guest's disk %d: %w", i+1, err)
 		}
 		d.sectorBytes = s.options.SectorBytes
-		d.injector = inject.NewDealer(inject.Options{
+		d.injector = inject.New(inject.Options{
 			Delay:  faults.Has(storage.Delay),
 			Errors: faults.Has(storage.Errors) && i == failing,
 			Full:   faults.Has(storage.Full) && i == failing,
 			Seed:   s.random.Uint64(),
-		}, time.Now)
+		})
 		s.disks = append(s.disks, d)
 	}
 	s.power, err = powerOn(s.disks, s.socket)
@@ -85,7 +86,7 @@ func (s *Set) Announce(h *formats.Header) {
 // Arm switches errors and ENOSPC on.
 func (s *Set) Arm(afterStart bool) error {
 	for _, d := range s.disks {
-		d.injector.Spare(false, afterStart)
+		d.injector.Pause(false, afterStart)
 	}
 	return nil
 }
@@ -93,7 +94,7 @@ func (s *Set) Arm(afterStart bool) error {
 // Pause switches them off.
 func (s *Set) Pause() error {
 	for _, d := range s.disks {
-		d.injector.Spare(true, false)
+		d.injector.Pause(true, false)
 	}
 	return nil
 }
@@ -114,11 +115,12 @@ func (s *Set) Cut(stage fault.Stage) error {
 	if err := s.power.off(); err != nil {
 		return err
 	}
-	losses, err := s.cache.Cut(volatile.Cut{Style: styles[s.cuts%len(styles)], Seed: s.random.Uint64(), SectorBytes: s.options.SectorBytes})
+	done, losses, err := s.cache.Cut(faultlog.Cut{Style: styles[s.cuts%len(styles)], Seed: s.random.Uint64()}, s.options.SectorBytes)
 	if err != nil {
 		return fmt.Errorf("cut the power of the guest's disks: %w", err)
 	}
 	s.cuts++
+	s.done = append(s.done, done)
 	for _, loss := range losses {
 		s.dropped = append(s.dropped, fault.Loss{Name: strings.TrimSuffix(loss.Name, ".img"), Changes: loss.Changes, Bytes: loss.Bytes})
 	}
@@ -142,16 +144,17 @@ func (s *Set) leadUp() {
 
 // Report adds up the disks' faults.
 func (s *Set) Report() (fault.Report, error) {
-	report := fault.Report{Injected: map[string]int64{}, Dropped: s.dropped}
-	s.dropped = nil
+	report := fault.Report{Injected: map[string]int64{}, Dropped: s.dropped, Cuts: s.done}
+	s.dropped, s.done = nil, nil
 	var err error
 	for i, d := range s.disks {
 		tally := d.injector.Tally()
 		s.changes += tally.Changes
 		for kind, count := range tally.Faults {
 			report.Injected[kind] += count
-			report.Failed = report.Failed || kind != inject.KindDelay
 		}
+		report.Calls = append(report.Calls, tally.Calls...)
+		report.Failed = report.Failed || tally.Report().Failed
 		if failure := d.failure.Load(); failure != nil {
 			err = fmt.Errorf("the host failed the guest's disk %d: %w; give TMPDIR more room", i+1, *failure)
 		}
