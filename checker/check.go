@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,7 +49,8 @@ type Options struct {
 	// Model and IndependentKeys describe a text history that has no header.
 	Model           formats.Model
 	IndependentKeys bool
-	// AllowUnstable waives the regular contract's rule that reads at rest agree.
+	// AllowUnstable waives every rule that two reads agree. Beyond the relaxed
+	// contract, that lets a block that the run has not written read differently each time.
 	AllowUnstable bool
 	// AllowUnzeroed excuses changes in blocks that the run has never written,
 	// which thin storage makes if it is set not to zero new chunks.
@@ -99,7 +101,7 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 		job.OnViolation()
 		err = errors.Join(err, explain(ctx, job, header, decided.Findings))
 	}
-	res := published(decided)
+	res := decided
 	res.Log, res.Header, res.Model, res.Contract, res.Ops = name, header, header.Model, job.Contract, log.calls
 	if res.Findings == nil {
 		res.Findings = []Finding{}
@@ -127,8 +129,8 @@ func explain(ctx context.Context, job result.Job, h formats.Header, findings []r
 
 func (o Options) validate() error {
 	switch {
-	case o.Contract != "" && o.Contract != formats.Linearizable && o.Contract != formats.Regular:
-		return fmt.Errorf("there is no contract %.40q: choose linearizable or regular", o.Contract)
+	case !slices.Contains([]formats.Contract{"", formats.Relaxed, formats.Regular, formats.Linearizable}, o.Contract):
+		return fmt.Errorf("there is no contract %.40q: choose relaxed, regular or linearizable", o.Contract)
 	case o.Engine != "" && o.Engine != Auto && o.Engine != Porcupine:
 		return fmt.Errorf("there is no engine %.40q: choose auto or porcupine", o.Engine)
 	case o.Timeout < 0 || o.MemoryBytes < 0 || o.Jobs < 0:

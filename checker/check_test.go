@@ -100,7 +100,7 @@ func TestAPassShowsWhatTheRecorderSaid(t *testing.T) {
 `
 	r := checker.CheckStream(t.Context(), "log", strings.NewReader(log), checker.Options{})
 	var shown strings.Builder
-	if err := errors.Join(checker.WriteText(&shown, r), checker.WriteHTML(&shown, r, nil)); err != nil {
+	if err := errors.Join(checker.WriteText(&shown, r), checker.Page{}.Write(&shown, r, nil)); err != nil {
 		t.Fatal(err)
 	}
 	if text := shown.String(); r.Verdict != checker.Pass || strings.Count(text, "Note: stopped") != 2 || strings.Contains(text, "\x1b") || strings.Count(text, "[2J<b>") > 1 {

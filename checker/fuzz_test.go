@@ -183,7 +183,7 @@ func FuzzCheckStream(f *testing.F) {
 		}
 		// A page takes several times as long as all the rest.
 		if len(script)%16 == 0 {
-			if err := checker.WriteHTML(io.Discard, r, formats.NewEventReader(header, events, true)); err != nil {
+			if err := (checker.Page{}).Write(io.Discard, r, formats.NewEventReader(header, events, true)); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -235,6 +235,11 @@ func TestNoPassAndNoHintMisleads(t *testing.T) {
 	const works = "write 1; read 1; "
 	several, noFlush := usedDisk, formats.Header{Crashes: 1, Settings: formats.Settings{NoFlush: true}}
 	several.Device.Connections = 2
+	promisesNothing, complete := noFlush, formats.Settings{MustComplete: true}
+	promisesNothing.Device.WriteCache = true
+	mixed, storedMixed := formats.Header{Workload: "mixed", Settings: complete}, formats.Header{Workload: "mixed"}
+	twoCrashes, twoRestarts := formats.Header{Crashes: 2, Settings: complete}, with(formats.Header{Settings: complete}, formats.FeatureActions)
+	twoRestarts.Actions = map[formats.ActionKind]int{formats.ActionRestart: 2}
 	for _, c := range []struct {
 		header           formats.Header
 		script           string
@@ -251,6 +256,13 @@ func TestNoPassAndNoHintMisleads(t *testing.T) {
 		{several, "write 1 @1; read moved1", checker.Violation, "misdirected", "--connections"},
 		{several, "write 1; read 1; read 1; read 0", checker.Violation, "stale", "--connections"},
 		{noFlush, "write 1; " + reboot + "read 0", checker.Violation, "the NBD protocol itself promises less", "--skip"},
+		{promisesNothing, "write 1; " + reboot + "read 0", checker.Inconclusive, "durability cannot be tested", "not-durable"},
+		{mixed, "write 1; read 1", checker.Inconclusive, "no request raced", "--workers"},
+		{mixed, works + "w write 2; read 1; w ok", checker.Pass, "raced", "inconclusive"},
+		{storedMixed, "write 1; read 1", checker.Pass, "raced", "inconclusive"},
+		{twoRestarts, works + "restart fenced; read 1", checker.Inconclusive, "after 1 of its 2 restarts", "raced a write, so"},
+		{twoRestarts, works + "restart fenced; restart fenced; read 1", checker.Pass, "2 clean restarts", "inconclusive"},
+		{twoCrashes, works + reboot + "read 1", checker.Inconclusive, "after 1 of its 2 crashes", "Linearizable too"},
 	} {
 		var text strings.Builder
 		r := checker.CheckStream(t.Context(), "", script(t, c.header, c.script), checker.Options{Contract: formats.Regular})

@@ -9,11 +9,7 @@ import (
 
 // WriteText explains a result for a terminal. The wording may change: scripts
 // should read the Result, or its JSON.
-func WriteText(w io.Writer, r Result) error { return report.Text(w, r.internal()) }
-
-// WriteHTML writes a self-contained page of less than 500 KiB. It reads log to
-// its end for the charts, and leaves them out if log is nil.
-func WriteHTML(w io.Writer, r Result, log formats.Reader) error { return Page{}.Write(w, r, log) }
+func WriteText(w io.Writer, r Result) error { return report.Text(w, r) }
 
 // Page is what a result's page shows beyond the result.
 type Page struct {
@@ -23,39 +19,35 @@ type Page struct {
 	Commands []Command
 }
 
-// Command is a command line that was made from a log, and what it is for.
-type Command struct {
-	Purpose string   `json:"purpose"`
-	Words   []string `json:"words"`
-}
-
-func (c Command) internal() report.Command { return report.Command(c) }
+// Command is a command line: its Words, and the Purpose that it serves.
+type Command = report.Command
 
 // WriteCommands writes commands for pasting into a POSIX shell, and marks them as coming from the log.
 func WriteCommands(w io.Writer, commands []Command) error {
-	return report.Commands(w, convert(commands, Command.internal))
+	return report.Commands(w, commands)
 }
 
-// Write is WriteHTML with p's additions. The page links to each finding's Picture as a file beside it.
+// Write writes a self-contained page of less than 500 KiB. It reads log to its end for the
+// charts, and leaves them out if log is nil. The page links to each finding's Picture as a file beside it.
 func (p Page) Write(w io.Writer, r Result, log formats.Reader) error {
-	return report.HTML(w, r.internal(), log, report.Extras{Index: p.Index, Commands: convert(p.Commands, Command.internal)})
+	return report.HTML(w, r, log, report.Extras{Index: p.Index, Commands: p.Commands})
 }
 
 // WriteIndex writes a page that lists results, worst first. links[i] names the
 // file beside it that holds the page of results[i].
 func WriteIndex(w io.Writer, results []Result, links []string) error {
-	return report.Index(w, convert(results, Result.internal), links)
+	return report.Index(w, results, links)
 }
 
 // WriteJUnit writes one test case for each result. With allowInconclusive, an
 // inconclusive result is a skipped test instead of an error.
 func WriteJUnit(w io.Writer, results []Result, allowInconclusive bool) error {
-	return report.JUnit(w, convert(results, Result.internal), allowInconclusive)
+	return report.JUnit(w, results, allowInconclusive)
 }
 
 // Worst is the verdict of several logs together: Violation, then Invalid, then
 // Inconclusive, then Pass. No logs at all are Inconclusive.
-func Worst(results []Result) Verdict { return Verdict(report.Worst(convert(results, Result.internal))) }
+func Worst(results []Result) Verdict { return report.Worst(results) }
 
 // Tally counts results by verdict, in one line for people.
-func Tally(results []Result) string { return report.Tally(convert(results, Result.internal)) }
+func Tally(results []Result) string { return report.Tally(results) }

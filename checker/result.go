@@ -1,119 +1,24 @@
 package checker
 
-import (
-	"slices"
-
-	"github.com/stampede/stampede/checker/internal/result"
-	"github.com/stampede/stampede/formats"
-)
+import "github.com/stampede/stampede/checker/internal/result"
 
 // Verdict is the answer for one log. The zero Verdict is not a pass.
-type Verdict string
+type Verdict = result.Verdict
 
 // The verdicts.
 const (
-	Pass         Verdict = "pass"
-	Violation    Verdict = "violation"
-	Invalid      Verdict = "invalid"
-	Inconclusive Verdict = "inconclusive"
+	Pass         = result.Pass
+	Violation    = result.Violation
+	Invalid      = result.Invalid
+	Inconclusive = result.Inconclusive
 )
 
-// Result is all that was learned from one log. It encodes as a line of `stampede check --json`.
-type Result struct {
-	Log      string           `json:"log"`
-	Verdict  Verdict          `json:"verdict"`
-	Contract formats.Contract `json:"contract"`
-	Model    formats.Model    `json:"model"`
-	// Ops counts calls.
-	Ops      uint64    `json:"ops"`
-	Findings []Finding `json:"findings"`
-	// Reasons say why the verdict is invalid or inconclusive, and what to do next.
-	Reasons []string `json:"reasons,omitempty"`
-	// Notes are what else there is to know of the run, such as that it was stopped early.
-	Notes []string `json:"notes,omitempty"`
-	// NotTested is what a pass says nothing about, such as commands that were never sent.
-	NotTested []string `json:"not_tested,omitempty"`
-	// Engine names what decided: porcupine, stamp-order, frontier, regular or bounds.
-	Engine string `json:"engine,omitempty"`
-	// Evidence is what the verdict rests on.
-	Evidence []Figure       `json:"evidence,omitempty"`
-	Header   formats.Header `json:"header,omitzero"`
-	// Linearizable is yes, no or undecided under the regular contract, whose verdict it never changes.
-	Linearizable string `json:"linearizable,omitempty"`
-}
+// Result is all that was learned from one log: above all its Verdict, and the Findings or Reasons for that.
+// It encodes as a line of `stampede check --json`. For all fields, see `go doc ./checker/internal/result Result`.
+type Result = result.Result
 
-// Figure is one measured count that a verdict rests on, such as the reads that raced a write.
-type Figure struct {
-	// Name is stable, in snake case, for scripts. One that ends in _bytes is a size.
-	Name string `json:"name"`
-	// Label is the same for people, and follows the number: "reads raced a write".
-	Label string `json:"label"`
-	Count int64  `json:"count"`
-	// Of is the whole of which Count is a share, or 0.
-	Of int64 `json:"of,omitempty"`
-}
+// Finding is one kind of violation: the Rule that was broken, a Summary, and the Witness of its first occurrence.
+type Finding = result.Finding
 
-// Finding is one kind of violation, with the proof of its first occurrence.
-type Finding struct {
-	Rule    string `json:"rule"`
-	Summary string `json:"summary"`
-	// Count is the number of occurrences grouped here. In a block log they are reads.
-	Count uint64 `json:"count"`
-	// Witness is in call order and keeps the IDs, rows and times of the log.
-	// Its block ranges are narrowed to the block that proves the violation.
-	// As a log of its own, under the same header, it breaks the same rule.
-	Witness []formats.Operation `json:"witness"`
-	// Suspects are guesses at the requests that caused a finding in a block log,
-	// likeliest first and with their whole ranges. They are no part of the proof.
-	Suspects []formats.Operation `json:"suspects,omitempty"`
-	// Requests are the operations of a block log's Witness with their whole ranges.
-	Requests []formats.Operation `json:"requests,omitempty"`
-	// Damage gives, for people, the extent and the alignment of what the witness's read found wrong.
-	Damage string `json:"damage,omitempty"`
-	// Blocks are the witness's block, and then a sample of the others at fault.
-	Blocks []uint64 `json:"blocks,omitempty"`
-	// Notes are caveats and hints, such as an assumption that the finding depends on.
-	Notes []string `json:"notes,omitempty"`
-	// Picture is the path of porcupine's page, once a report has written it.
-	Picture string `json:"picture,omitempty"`
-	// Page is porcupine's page of the witness, with all text escaped, or nil where it does not apply.
-	Page []byte `json:"-"`
-}
-
-// Rules lists the rules that the findings break, sorted and once each.
-func (r Result) Rules() []string {
-	rules := []string{}
-	for _, f := range r.Findings {
-		rules = append(rules, f.Rule)
-	}
-	slices.Sort(rules)
-	return slices.Compact(rules)
-}
-
-// The deciders and the reports cannot import this package, so they have these
-// types as their own. An alias of theirs would hide the fields from `go doc`.
-
-func published(r result.Result) Result {
-	return Result{
-		Log: r.Log, Verdict: Verdict(r.Verdict), Contract: r.Contract, Model: r.Model, Ops: r.Ops,
-		Reasons: r.Reasons, Notes: r.Notes, NotTested: r.NotTested, Engine: r.Engine, Header: r.Header, Linearizable: r.Linearizable,
-		Findings: convert(r.Findings, func(f result.Finding) Finding { return Finding(f) }),
-		Evidence: convert(r.Evidence, func(f result.Figure) Figure { return Figure(f) }),
-	}
-}
-
-func (r Result) internal() result.Result {
-	return result.Result{
-		Log: r.Log, Verdict: result.Verdict(r.Verdict), Contract: r.Contract, Model: r.Model, Ops: r.Ops,
-		Reasons: r.Reasons, Notes: r.Notes, NotTested: r.NotTested, Engine: r.Engine, Header: r.Header, Linearizable: r.Linearizable,
-		Findings: convert(r.Findings, func(f Finding) result.Finding { return result.Finding(f) }),
-		Evidence: convert(r.Evidence, func(f Figure) result.Figure { return result.Figure(f) }),
-	}
-}
-
-func convert[From, To any](items []From, one func(From) To) (all []To) {
-	for _, item := range items {
-		all = append(all, one(item))
-	}
-	return all
-}
+// Figure is one measured Count that a verdict rests on, under a Name that stays the same.
+type Figure = result.Figure

@@ -130,6 +130,39 @@ func TestRules(t *testing.T) {
 	})
 }
 
+func TestRelaxedExcusesOnlyWhatAMirrorDoes(t *testing.T) {
+	t.Parallel()
+	const race = "a write 1; b write 2; a ok; b ok; "
+	crashes := formats.Header{Crashes: 2, Device: formats.Device{WriteCache: true}}
+	snapshots := with(formats.Header{}, formats.FeatureActions, formats.FeatureSnapshots)
+	for _, c := range []struct {
+		header       formats.Header
+		script, want string
+	}{
+		{formats.Header{}, race + "read 1; read 1", "stable yes"},
+		{formats.Header{}, race + "read 1; read 2; read 1", "stable no"},
+		{formats.Header{}, race + "read 1; write 3; read 2", "lost"},
+		{formats.Header{}, "write 1; write 2; read 2; read 1", "stale"},
+		{usedDisk, "read junk; read junk2", "corrupt"},
+		{crashes, "write 1 fua; w write 2; c crash; w unknown; c ok fenced; recover; read 2; read 1", "stable no"},
+		{crashes, "write 1 fua; write 2; " + reboot + "read 1; " + reboot + "read 2", "stable no"},
+		{crashes, "write 1 fua; write 2; " + reboot + "read 1; " + reboot + "read 1", "stable yes"},
+		{crashes, "write 1; write 2 fua; " + reboot + "read 2; read 1", "not-durable"},
+		{snapshots, race + "snapshot #1; write 3; read 1 #1; read 2 #1; read 3", "stable no"},
+		{snapshots, race + "write 3; w write 4; snapshot #1; w ok; read 3 #1; read 4 #1", "snapshot-changed"},
+	} {
+		c.header.Contract = formats.Relaxed
+		r := checker.CheckStream(t.Context(), "", script(t, c.header, c.script), checker.Options{})
+		got := strings.Join(append(r.Rules(), r.Reasons...), " ")
+		if r.Verdict == checker.Pass {
+			got = "stable " + r.Stable
+		}
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", c.script, got, c.want)
+		}
+	}
+}
+
 func TestUnstableCanBeWaived(t *testing.T) {
 	t.Parallel()
 	const mirrors = "a write 1; b write 2; a ok; b ok; read 1; read 2"

@@ -19,7 +19,7 @@ func notTested(r Result) (gaps []string) {
 	}
 	s := h.Settings
 	powerCut := (s.Storage != "" || len(s.DiskBytes) > 0) && (len(s.StorageFaults) == 0 || slices.Contains(s.StorageFaults, "power"))
-	switch crashed := r.figure("crashes") > 0; {
+	switch crashed := figure(r, "crashes") > 0; {
 	case !crashed && h.Model == formats.ModelBlock:
 		gaps = append(gaps, "durability, since nothing crashed (see --crashes)")
 	case !crashed, powerCut:
@@ -52,7 +52,7 @@ func commandsNeverSent(r Result) (gaps []string) {
 	} {
 		why := unused
 		switch {
-		case r.figure(c.figure) > 0:
+		case figure(r, c.figure) > 0:
 			continue
 		case slices.Contains(h.Settings.Skip, c.skip):
 			why = skipped
@@ -73,7 +73,7 @@ func commandsNeverSent(r Result) (gaps []string) {
 }
 
 // figure is 0 for one that the evidence lacks.
-func (r Result) figure(name string) int64 {
+func figure(r Result, name string) int64 {
 	if i := slices.IndexFunc(r.Evidence, func(f Figure) bool { return f.Name == name }); i >= 0 {
 		return r.Evidence[i].Count
 	}

@@ -44,8 +44,8 @@ func newPairing(h Header) (*pairing, error) {
 	switch {
 	case !known:
 		return nil, fmt.Errorf("the header names the unknown model %.40q", h.Model)
-	case !slices.Contains([]Contract{"", Linearizable, Regular}, h.Contract):
-		return nil, fmt.Errorf("the header names the unknown contract %.40q", h.Contract)
+	case !slices.Contains([]Contract{"", Linearizable, Regular, Relaxed}, h.Contract):
+		return nil, fmt.Errorf("the header names the unknown contract %.40q: choose relaxed, regular or linearizable", h.Contract)
 	case min(h.Device.BlockBytes, h.Device.SectorBytes, h.Device.SizeBytes, int64(h.Device.Connections), int64(h.Crashes)) < 0:
 		return nil, errors.New("the header holds a negative size or count")
 	}

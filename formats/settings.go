@@ -27,6 +27,9 @@ type Settings struct {
 	Ops      int64         `setting:"ops"`
 	Duration time.Duration `setting:"duration"`
 	Idle     time.Duration `setting:"idle"`
+	// MustComplete says that the run is no pass unless it made every crash and action that it
+	// planned, and under the mixed workload a race. A log without it needs only one of each kind.
+	MustComplete bool `setting:"must_complete"`
 	// Skip lists what the workload was told to leave out.
 	Skip []string `setting:"skip"`
 	// IO is "direct" or "buffered", for a file or a device.

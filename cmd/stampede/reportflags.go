@@ -145,7 +145,7 @@ func (f *reportFlags) supersede(r checker.Result, create bool) (err error) {
 		err = writeFile(f.junitFile, func(w io.Writer) error { return checker.WriteJUnit(w, []checker.Result{r}, false) })
 	}
 	if index := filepath.Join(f.htmlDir, indexPage); f.htmlDir != "" && wanted(index, isOurPage) {
-		err = errors.Join(err, f.removePages(), writeFile(index, func(w io.Writer) error { return checker.WriteHTML(w, r, nil) }))
+		err = errors.Join(err, f.removePages(), writeFile(index, func(w io.Writer) error { return checker.Page{}.Write(w, r, nil) }))
 	}
 	return err
 }

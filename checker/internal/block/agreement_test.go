@@ -23,7 +23,10 @@ func agree(t *testing.T, newStory func(seed uint64, rng *rand.Rand) (s story, sp
 		if !slices.ContainsFunc(s.actions, isTorn) || spoils > 0 {
 			way.contract = pick(rng, formats.Regular, formats.Regular, formats.Linearizable)
 		}
-		way.unstable, way.unzeroed = way.contract == formats.Regular && rng.IntN(8) == 0, rng.IntN(8) == 0
+		if way.contract == formats.Regular && seed%3 == 0 {
+			way.contract = formats.Relaxed
+		}
+		way.unstable, way.unzeroed = way.contract != formats.Linearizable && rng.IntN(8) == 0, rng.IntN(8) == 0
 		want := way.byBruteForce(s)
 		r, d := way.decide(t, seed, s)
 		named := slices.ContainsFunc(r.Findings, func(f result.Finding) bool {
@@ -36,6 +39,13 @@ func agree(t *testing.T, newStory func(seed uint64, rng *rand.Rand) (s story, sp
 			spared++
 		case d.Violated() != (want.read != nil) || d.Violated() && !named:
 			t.Fatalf("seed %d, %+v: found %v, but brute force says %v of %v\n%v", seed, way, summaries(r.Findings), want.names, want.read, s)
+		}
+		if r.Stable != "" {
+			strict := way
+			strict.contract = formats.Regular
+			if _, d := strict.decide(t, seed, s); d.Violated() != (r.Stable == "no") {
+				t.Fatalf("seed %d, %+v: stable is %q, which regular denies\n%v", seed, way, r.Stable, s)
+			}
 		}
 		for _, f := range r.Findings {
 			if broken[f.Rule]++; d.Violated() {

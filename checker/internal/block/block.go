@@ -1,4 +1,4 @@
-// Package block decides logs of block devices, under either contract.
+// Package block decides logs of block devices, under any contract.
 //
 // One streaming pass does nearly all the work. The log is read again only for a
 // witness, for a small log that porcupine should decide, or for blocks whose
@@ -25,7 +25,7 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// byRegular is the engine of the regular contract, which needs no order.
+// byRegular is the engine of the regular and relaxed contracts, which need no order.
 const byRegular = "regular"
 
 var installed = order.Tuning{SmallOps: 2000, ExcerptOps: 2048}
@@ -56,7 +56,7 @@ func (d *decider) decide(ctx context.Context) (r result.Result, err error) {
 	case d.config.Atomic:
 		err = d.decideOrder(ctx, &r)
 	default:
-		r.Linearizable, err = d.alsoLinearizable(ctx)
+		err = d.addAsides(ctx, &r)
 	}
 	if len(r.Findings) == 0 {
 		r.Reasons = append(r.Reasons, d.untested()...)
@@ -69,8 +69,11 @@ func (d *decider) decide(ctx context.Context) (r result.Result, err error) {
 func (d *decider) scan(ctx context.Context) (err error) {
 	j := &d.job
 	d.config = scan.Config{
-		Settings: contract.Settings{Header: j.Log.Header(), Atomic: j.Contract != formats.Regular, AllowUnstable: j.AllowUnstable, AllowUnzeroed: j.AllowUnzeroed},
-		Jobs:     j.Jobs, MemoryBytes: j.MemoryBytes, OnViolation: j.OnViolation,
+		Settings: contract.Settings{
+			Header: j.Log.Header(), Atomic: j.Contract == formats.Linearizable, Relaxed: j.Contract == formats.Relaxed,
+			AllowUnstable: j.AllowUnstable, AllowUnzeroed: j.AllowUnzeroed,
+		},
+		Jobs: j.Jobs, MemoryBytes: j.MemoryBytes, OnViolation: j.OnViolation,
 	}
 	if d.Result, err = scan.Run(ctx, j.Log, d.config); err != nil || len(d.NewlyFailed) == 0 {
 		return err
@@ -99,11 +102,8 @@ func (d *decider) explain(ctx context.Context, r *result.Result) (err error) {
 		return err
 	}
 	switch {
-	case !d.config.Atomic && d.Of(formats.Discard).Replied > 0:
-		// This is the one case in which regular asks for more than linearizable.
-		r.Linearizable = "undecided"
 	case !d.config.Atomic:
-		r.Linearizable = "no"
+		r.Linearizable = d.linearizableIfNotRegular()
 	case r.Findings[0].Page != nil && (d.job.Engine == result.Porcupine || d.Calls <= d.tuning.SmallOps):
 		// Porcupine has rejected the witness, which is enough.
 		r.Engine = order.ByPorcupine
@@ -130,26 +130,4 @@ func (d *decider) decideOrder(ctx context.Context, r *result.Result) error {
 		r.Findings = []result.Finding{f}
 	}
 	return err
-}
-
-// alsoLinearizable answers a question that changes no verdict, so it gets little time unless porcupine was asked for.
-func (d *decider) alsoLinearizable(ctx context.Context) (string, error) {
-	const asideTime, asideBytes, asideOps = 500 * time.Millisecond, 128 << 20, 1 << 20
-	timeout, memoryBytes := d.job.Timeout, d.job.MemoryBytes
-	switch {
-	case d.Tears > 0 || len(d.Disorder.First) > 0:
-		return "no", nil
-	case d.job.Engine == result.Porcupine:
-	case len(d.Unordered) > 0 && d.Calls > asideOps:
-		return "undecided", nil
-	default:
-		timeout, memoryBytes = min(timeout, asideTime), min(memoryBytes, asideBytes)
-	}
-	switch a, err := d.linearize(ctx, timeout, memoryBytes); {
-	case a.Illegal != nil:
-		return "no", err
-	case a.Undecided != "" || err != nil:
-		return "undecided", err
-	}
-	return "yes", nil
 }

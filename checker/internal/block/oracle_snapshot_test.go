@@ -43,7 +43,7 @@ func judgeSnapshot(blocks []*bruteForce, taking *action) (first verdict) {
 			switch earlier := reads[0].saw[b.block-reads[0].block]; {
 			case len(saw) > 1 && b.atomic && !apart && !excused:
 				first = first.or(verdict{r, []string{"torn"}})
-			case !excused && !b.unstable && !slices.Equal(earlier, saw):
+			case !excused && !b.unstable && !b.mayDiffer(ever, r) && !slices.Equal(earlier, saw):
 				first = first.or(verdict{r, []string{"snapshot-changed"}})
 			}
 			last = r

@@ -235,7 +235,7 @@ func (b *bruteForce) judge() verdict {
 			return verdict{r, b.names(r, candidates, wrong)}
 		case b.atomic && len(saw) > 1 && !b.splitByCrash(r, seen) && (!b.unzeroed || !allFirst):
 			return verdict{r, []string{"torn"}}
-		case b.atRest(r, candidates):
+		case b.atRest(r, candidates) && !b.mayDiffer(candidates, r):
 			for _, earlier := range rested {
 				if !b.changedIn(earlier.call, r.ret) && !slices.Equal(earlier.saw[b.block-earlier.block].plain(), saw) {
 					return verdict{r, []string{"unstable"}}
@@ -263,7 +263,7 @@ func (b *bruteForce) learn(r *action, candidates, seen []*action) {
 			b.over[from[0]] = min(b.over[from[0]], max(from[0].ret, r.ret))
 		}
 	}
-	if !b.unstable && !slices.ContainsFunc(saw, isStray) {
+	if !b.unstable && b.contract != formats.Relaxed && !slices.ContainsFunc(saw, isStray) {
 		b.fixSurvivors(r, candidates, seen)
 	}
 }
@@ -282,6 +282,19 @@ func (b *bruteForce) unsettled(r *action, w *action) bool {
 func (b *bruteForce) atRest(r *action, candidates []*action) bool {
 	return !b.unstable && !b.changedIn(r.call, r.ret) && !slices.ContainsFunc(candidates, func(w *action) bool {
 		return b.unsettled(r, w) || b.unzeroed && w == b.initial
+	})
+}
+
+// mayDiffer reports whether the contract is relaxed, and one of some writes is known, by the end of a read, to have raced or been cut off.
+func (b *bruteForce) mayDiffer(writes []*action, r *action) bool {
+	return b.contract == formats.Relaxed && slices.ContainsFunc(writes, func(w *action) bool {
+		raced := slices.ContainsFunc(b.writes, func(other *action) bool {
+			return other.call < w.call && (w.call < other.ret || other.outcome == 0)
+		})
+		unflushed := slices.ContainsFunc(b.outages, func(o [2]*action) bool {
+			return w != b.initial && w.call < o[0].call && o[0].call < r.ret && !b.durableBy(w, o[0].call)
+		})
+		return raced || unflushed || w.outcome != 0 && w.ret < r.ret && !b.acknowledged(w)
 	})
 }
 

@@ -27,6 +27,7 @@ var (
 	stampOrder   = settings{contract: formats.Linearizable, engine: result.Auto, tuning: order.Tuning{ExcerptOps: 2}}
 	searchAll    = settings{contract: formats.Linearizable, engine: result.Porcupine, tuning: order.Tuning{ExcerptOps: 2}}
 	regularRules = settings{contract: formats.Regular, engine: result.Auto, tuning: order.Tuning{ExcerptOps: 2}}
+	relaxedRules = settings{contract: formats.Relaxed, engine: result.Auto, tuning: order.Tuning{ExcerptOps: 2}}
 	asInstalled  = settings{contract: formats.Linearizable, engine: result.Auto, tuning: installed, jobs: 2}
 )
 

@@ -14,7 +14,7 @@ import (
 
 // untested gives the reason why a log without a violation is still no pass. Later reasons tend to follow from earlier ones, so only the first is given.
 func (d *decider) untested() []string {
-	if reason := cmp.Or(d.unjudged(), d.failedRequests(), d.unfinished(), d.untestedCrashes(), d.untestedActions(), d.untestedSnapshots()); reason != "" {
+	if reason := cmp.Or(d.unjudged(), d.failedRequests(), d.unfinished(), d.untestedCrashes(), d.untestedActions(), d.untestedSnapshots(), d.incomplete()); reason != "" {
 		return []string{reason}
 	}
 	return nil
@@ -91,6 +91,8 @@ func (d *decider) untestedCrashes() string {
 	switch recovered := d.Outages.EndedBy(contract.Never - 1); {
 	case h.Crashes == 0 || len(d.Durable) > 0:
 		return ""
+	case h.Settings.NoFlush && !h.Device.FUA:
+		return "the server offers no flush, so it promises to keep nothing across a crash, and durability cannot be tested; turn its flush on, or test it with --restarts"
 	case len(d.Outages) == 0:
 		return "the run ended before its first crash, " + untested
 	case recovered == 0:
@@ -144,4 +146,36 @@ func (d *decider) untestedSnapshots() string {
 		return "no flush and no write with FUA succeeded, so the snapshots had to hold nothing; allow one of them, or give --snapshot-holds acknowledged"
 	}
 	return ""
+}
+
+// incomplete is for a run that did less than it set out to do.
+func (d *decider) incomplete() string {
+	h := &d.config.Header
+	if !h.Settings.MustComplete {
+		return ""
+	}
+	made := map[formats.ActionKind]int64{}
+	for _, g := range d.Groups {
+		made[g.Kind] += g.Done
+	}
+	for _, c := range []struct {
+		made    int64
+		planned int
+		noun    string
+	}{
+		{int64(d.Outages.EndedBy(contract.Never - 1)), h.Crashes, "crashes"},
+		{made[formats.ActionRestart], h.Actions[formats.ActionRestart], "restarts"},
+		{made[formats.ActionSnapshot], h.Actions[formats.ActionSnapshot], "snapshots"},
+	} {
+		if c.made < int64(c.planned) {
+			return fmt.Sprintf("the run ended after %d of its %d %s; let it finish, or plan fewer", c.made, c.planned, c.noun)
+		}
+	}
+	switch {
+	case h.Workload != "mixed" || d.RacingReads+d.RacingWrites > 0:
+		return ""
+	case h.Workers == 1:
+		return "one worker cannot race, and races are what the mixed workload tests; give more --workers, or --workload basic"
+	}
+	return "no request raced a write, so concurrency was not tested; run more operations"
 }

@@ -10,8 +10,8 @@ import (
 
 // Command is a command line made from a log, and what it is for.
 type Command struct {
-	Purpose string
-	Words   []string
+	Purpose string   `json:"purpose"`
+	Words   []string `json:"words"`
 }
 
 const commandsWarning = "These commands come from the log. Read them first: they overwrite their target, and run any command that they name."

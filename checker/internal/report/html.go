@@ -82,9 +82,7 @@ func HTML(w io.Writer, r result.Result, log formats.Reader, extras Extras) error
 	for _, f := range firstFew(r.Evidence) {
 		p.Evidence = append(p.Evidence, figure(f))
 	}
-	if r.Linearizable != "" && len(r.Findings) == 0 {
-		p.Evidence = append(p.Evidence, pair{"linearizable too, which this contract does not require", name(r.Linearizable)})
-	}
+	p.Evidence = append(p.Evidence, asides(r)...)
 	var largest map[formats.Op]uint32
 	if log != nil {
 		s, whole := summarize(log)

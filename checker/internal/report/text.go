@@ -45,8 +45,8 @@ func Text(w io.Writer, r result.Result) error {
 	for _, f := range r.Evidence {
 		fmt.Fprintf(&b, "  %*s %s\n", width, figure(f).Value, figure(f).Name)
 	}
-	if r.Linearizable != "" && len(r.Findings) == 0 {
-		fmt.Fprintf(&b, "  Linearizable too, which this contract does not require: %s\n", name(r.Linearizable))
+	for _, a := range asides(r) {
+		fmt.Fprintf(&b, "  %s: %s\n", capital(a.Name), a.Value)
 	}
 	for _, gap := range firstFew(r.NotTested) {
 		fmt.Fprintf(&b, "  Not tested: %s\n", sentence(gap))

@@ -56,6 +56,16 @@ func figure(f result.Figure) pair {
 	return pair{fmt.Sprintf("%s (%s of %s)", name(f.Label), describe.Share(float64(f.Count), float64(f.Of)), amount(f.Of)), amount(f.Count)}
 }
 
+// asides say which stricter contracts a pass met too.
+func asides(r result.Result) (all []pair) {
+	for _, a := range []pair{{"stable", r.Stable}, {"linearizable", r.Linearizable}} {
+		if a.Value != "" && r.Verdict == result.Pass {
+			all = append(all, pair{a.Name + " too, which this contract does not require", name(a.Value)})
+		}
+	}
+	return all
+}
+
 type pair struct{ Name, Value string }
 
 // occurrences says what a finding's count counts, or nothing if it is the only one.
@@ -92,7 +102,7 @@ func scope(r result.Result) string {
 	if r.Contract != "" {
 		parts = append(parts, name(string(r.Contract))+" contract")
 	}
-	if r.Engine != "" && r.Engine != string(r.Contract) {
+	if r.Engine != "" && r.Engine != string(r.Contract) && r.Contract != formats.Relaxed {
 		parts = append(parts, "decided by "+name(r.Engine))
 	}
 	return strings.Join(parts, ", ")

@@ -2,6 +2,7 @@
 package result
 
 import (
+	"slices"
 	"time"
 
 	"github.com/stampede/stampede/formats"
@@ -18,8 +19,7 @@ const (
 	Inconclusive Verdict = "inconclusive"
 )
 
-// Result is all that was learned from one log. Package checker publishes it,
-// Figure and Finding field for field, so a change here is made there too.
+// Result is all that was learned from one log. It encodes as a line of `stampede check --json`.
 type Result struct {
 	Log      string           `json:"log"`
 	Verdict  Verdict          `json:"verdict"`
@@ -28,9 +28,11 @@ type Result struct {
 	// Ops counts calls.
 	Ops      uint64    `json:"ops"`
 	Findings []Finding `json:"findings"`
+	// Title names an inconclusive result in words that are the same from run to run.
+	Title string `json:"title,omitempty"`
 	// Reasons say why the verdict is invalid or inconclusive, and what to do next.
 	Reasons []string `json:"reasons,omitempty"`
-	// Notes are what the recorder said of a run without a finding, such as that it was stopped early.
+	// Notes are what else there is to know of the run, such as that it was stopped early.
 	Notes []string `json:"notes,omitempty"`
 	// NotTested is what a pass says nothing about, such as commands that were never sent.
 	NotTested []string `json:"not_tested,omitempty"`
@@ -39,13 +41,15 @@ type Result struct {
 	// Evidence is what the verdict rests on.
 	Evidence []Figure       `json:"evidence,omitempty"`
 	Header   formats.Header `json:"header,omitzero"`
-	// Linearizable is yes, no or undecided under the regular contract, whose verdict it never changes.
+	// Stable and Linearizable are yes, no or undecided, and never change the verdict. Stable is given under the
+	// relaxed contract, and says whether the log is regular too. Linearizable is given under both of those.
+	Stable       string `json:"stable,omitempty"`
 	Linearizable string `json:"linearizable,omitempty"`
 }
 
-// Figure is one measured count, such as the reads that raced a write.
+// Figure is one measured count that a verdict rests on, such as the reads that raced a write.
 type Figure struct {
-	// Name is stable, in snake case, for scripts.
+	// Name is stable, in snake case, for scripts. One that ends in _bytes is a size.
 	Name string `json:"name"`
 	// Label is the same for people, and follows the number: "reads raced a write".
 	Label string `json:"label"`
@@ -56,17 +60,20 @@ type Figure struct {
 
 // Finding is one kind of violation, with the proof of its first occurrence.
 type Finding struct {
-	Rule    string `json:"rule"`
+	Rule string `json:"rule"`
+	// Title is the same from run to run: it has no addresses, process ids or times.
+	Title   string `json:"title,omitempty"`
 	Summary string `json:"summary"`
-	// Count is the number of occurrences grouped here.
+	// Count is the number of occurrences grouped here. In a block log they are reads.
 	Count uint64 `json:"count"`
 	// Witness is in call order and keeps the IDs, rows and times of the log.
 	// Its block ranges are narrowed to the block that proves the violation.
 	// As a log of its own, under the same header, it breaks the same rule.
 	Witness []formats.Operation `json:"witness"`
-	// Suspects are guesses at the requests that caused it, likeliest first, with their whole ranges. Deciders leave them out.
+	// Suspects are guesses at the requests that caused a finding in a block log,
+	// likeliest first and with their whole ranges. They are no part of the proof.
 	Suspects []formats.Operation `json:"suspects,omitempty"`
-	// Requests are the operations of Witness with their whole ranges. Deciders leave them out.
+	// Requests are the operations of a block log's Witness with their whole ranges.
 	Requests []formats.Operation `json:"requests,omitempty"`
 	// Damage gives, for people, the extent and the alignment of what the witness's read found wrong.
 	Damage string `json:"damage,omitempty"`
@@ -78,6 +85,16 @@ type Finding struct {
 	Picture string `json:"picture,omitempty"`
 	// Page is porcupine's page of the witness, with all text escaped, or nil where it does not apply.
 	Page []byte `json:"-"`
+}
+
+// Rules lists the rules that the findings break, sorted and once each.
+func (r Result) Rules() []string {
+	rules := []string{}
+	for _, f := range r.Findings {
+		rules = append(rules, f.Rule)
+	}
+	slices.Sort(rules)
+	return slices.Compact(rules)
 }
 
 // Engine chooses how linearizability is decided.
@@ -102,7 +119,7 @@ type Job struct {
 	Reopen   func() (formats.Reader, error)
 	Contract formats.Contract
 	Engine   Engine
-	// AllowUnstable waives the regular contract's rule that reads at rest agree.
+	// AllowUnstable waives every rule that two reads agree.
 	AllowUnstable bool
 	// AllowUnzeroed excuses any content in blocks that the run has never written, as thin storage that does not zero new chunks needs.
 	AllowUnzeroed bool

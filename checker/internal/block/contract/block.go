@@ -44,6 +44,7 @@ type facts struct {
 	// straddled is when a write was last acknowledged during an outage, or 0 once the block has caught up with that.
 	straddled int64
 
+	race                 race
 	discards             Source
 	initial, rest, fixer Observation
 }
@@ -97,6 +98,9 @@ func (b *Block) Forget() {
 	}
 	if b.doubtUntil <= b.durable.Call {
 		b.doubtUntil = 0
+	}
+	if b.race.until <= b.durable.Call {
+		b.race.until = 0
 	}
 	if b.fixer.Exists && b.durable.Call != 0 && b.durable.ID > b.fixer.ID {
 		b.fixer = Observation{}

@@ -6,6 +6,7 @@
 //
 //	read.go        regular, rule 1: a read returns a write that is not superseded
 //	rest.go        regular, rule 2: reads at rest agree
+//	relaxed.go     where the relaxed contract waives that
 //	initial.go     first content, and a base image
 //	write.go       discards and unknown writes
 //	durability.go  across a crash, or a restart
@@ -13,7 +14,7 @@
 //	unreadable.go  data that never reads is lost
 //
 // A linearizable log meets these rules too, so they name the findings under
-// both contracts. To add one, write a readRule and its Breach in a new file,
+// every contract. To add one, write a readRule and its Breach in a new file,
 // and list it in readRules. Scanning and witnesses need no change.
 package contract
 
@@ -43,7 +44,9 @@ const (
 type Settings struct {
 	Header formats.Header
 	// Atomic is the linearizable contract, under which nothing tears and an unknown write stays open.
-	Atomic        bool
+	Atomic bool
+	// Relaxed lets reads disagree where a mirror's copies may.
+	Relaxed       bool
 	AllowUnstable bool
 	AllowUnzeroed bool
 }

@@ -93,6 +93,7 @@ func (b *Block) survive(v *Volume, o *Outage) {
 	}
 	extend(&b.discards.until)
 	extend(&b.initialUntil)
+	extend(&b.race.until)
 	extend(&b.unsettledUntil)
 	if extend(&b.doubtUntil); len(slices.DeleteFunc(b.unflushed, b.superseded)) > 0 {
 		b.doubtUntil = o.End
@@ -122,7 +123,7 @@ func (v *Volume) sectorsSurviveApart() bool {
 
 // fixSurvivor rules out the survivors that a read did not see, if it saw nothing but survivors.
 func (b *Block) fixSurvivor(v *Volume, r *Read) {
-	if v.AllowUnstable || b.unsettledUntil > r.floor {
+	if v.Relaxed || v.AllowUnstable || b.unsettledUntil > r.floor {
 		return
 	}
 	if oldest := b.Requests.Oldest(); oldest != nil && oldest.Call < v.recovered {

@@ -21,6 +21,8 @@ const (
 	heldWrite heldKind = iota
 	heldInitial
 	heldDiscard
+	// heldSplit is no content, but a time at which the copies of the block may have differed.
+	heldSplit
 )
 
 // snapshotRead is the first read of a snapshot in a block that could have held several things.
@@ -94,6 +96,10 @@ func (b *Block) release(v *Volume, now int64) {
 		check(&b.writes.sources[i], heldWrite)
 	}
 	check(&b.discards, heldDiscard)
+	if since := b.race.heldSince; since != 0 && !b.split(promised) {
+		remember(held{0, Interval{since, now}, heldSplit})
+		b.race.heldSince = 0
+	}
 	if b.initialHeld && b.initialUntil <= promised {
 		remember(held{0, Interval{initialRow, now}, heldInitial})
 		b.initialHeld = false
@@ -111,14 +117,22 @@ func (b *Block) holdSurvivors(v *Volume, now int64) {
 	if b.discards.valid(promised) {
 		b.discards.hold(v, now)
 	}
+	if b.split(promised) {
+		b.holdSplit(v, now)
+	}
 	b.initialHeld, b.snapshots = b.initialUntil > promised, nil
 }
 
-// heldDuring lists what the block could have held at any of some moments, in the order of their starts.
-func (b *Block) heldDuring(v *Volume, during Interval) []held {
-	all := v.held[:0]
+// heldDuring lists what the block could have held at any of some moments, in the order
+// of their starts. It also reports whether its copies may have differed at one of them.
+func (b *Block) heldDuring(v *Volume, during Interval) (all []held, split bool) {
+	all = v.held[:0]
 	add := func(h held) {
-		if h.From != 0 && h.From < during.To {
+		switch {
+		case h.From == 0 || h.From >= during.To:
+		case h.kind == heldSplit:
+			split = true
+		default:
 			all = append(all, h)
 		}
 	}
@@ -131,12 +145,13 @@ func (b *Block) heldDuring(v *Volume, during Interval) []held {
 		add(held{b.writes.sources[i].value, Interval{b.writes.sources[i].heldSince, Never}, heldWrite})
 	}
 	add(held{0, Interval{b.discards.heldSince, Never}, heldDiscard})
+	add(held{0, Interval{b.race.heldSince, Never}, heldSplit})
 	if b.initialHeld {
 		add(held{0, Interval{initialRow, Never}, heldInitial})
 	}
 	slices.SortFunc(all, func(x, y held) int { return cmp.Compare(x.From, y.From) })
 	v.held = all
-	return all
+	return all, split
 }
 
 func anyHeld(all []held, kind heldKind) bool {

@@ -30,6 +30,8 @@ type Shown struct {
 	Interrupted, Raced bool
 	// Unconstrained says that anything would have done.
 	Unconstrained bool
+	// Unstable says that it disagrees with an earlier read, which only the relaxed contract allows.
+	Unstable bool
 	// Tear is a legal mix, Data a write of more than zeros, and Base the base image.
 	Tear, Data, Base bool
 	// Floor says that it would have shown the loss of the request's Floor, and Durable the same of its Durable in a crash.

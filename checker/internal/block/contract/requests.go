@@ -15,6 +15,8 @@ type Request struct {
 	Floor, Durable Mark
 	Op             formats.Op
 	fua, over      bool
+	// raced says that it is a write that race counts.
+	raced bool
 }
 
 // Requests are those in flight on one Block.

@@ -17,7 +17,7 @@ var (
 // ReadSnapshot takes the outcome of a successful read of a snapshot that is judged.
 func (b *Block) ReadSnapshot(v *Volume, e *Event, r *Read) {
 	during := v.snapshots[e.Snapshot]
-	all := b.heldDuring(v, during)
+	all, split := b.heldDuring(v, during)
 	initial, discarded := anyHeld(all, heldInitial), anyHeld(all, heldDiscard)
 	r.Request, r.id, r.Gaps, r.earlier, r.Shown = nil, e.ID, r.Gaps[:0], Observation{}, Shown{Unconstrained: discarded}
 	r.Piece = r.Saw.Run
@@ -28,6 +28,9 @@ func (b *Block) ReadSnapshot(v *Volume, e *Event, r *Read) {
 	// With one candidate there is nothing to remember.
 	if len(all) > 1 || initial && !v.hasBase {
 		r.Breach = b.agreesInSnapshot(e.Snapshot, r)
+	}
+	if r.Breach != nil && split {
+		r.Breach, r.Unstable = nil, true
 	}
 }
 

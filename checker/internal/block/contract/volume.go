@@ -44,6 +44,8 @@ type Volume struct {
 	Settings
 	// volatile says that some acknowledged writes are not durable, and that it matters which.
 	volatile, used, hasBase, takesSnapshots bool
+	// snapshotsMaySplit says that it matters when the copies of a block may have differed.
+	snapshotsMaySplit bool
 
 	// changed is the time of the last event that a Block has to catch up with.
 	changed int64
@@ -76,6 +78,7 @@ func NewVolume(s Settings) *Volume {
 		Settings: s, used: s.Used(), hasBase: h.Has(formats.FeatureBase), takesSnapshots: h.Has(formats.FeatureSnapshots),
 		calls: map[uint64]int64{}, paths: make([]path, max(len(h.Paths), 1)), snapshots: map[uint16]Interval{},
 	}
+	v.snapshotsMaySplit = s.Relaxed && v.takesSnapshots
 	mayCrash := h.Crashes > 0 || h.Has(formats.FeatureStorage)
 	v.volatile = h.Device.WriteCache && (mayCrash || v.takesSnapshots && h.SnapshotHolds != formats.HoldsAcknowledged)
 	return v

@@ -28,6 +28,9 @@ func (b *Block) CallWrite(v *Volume, e *Event, first bool) (src *Source, repeate
 	if r.Value != 0 {
 		src.unread, b.heldData = src.unread || first, true
 	}
+	if v.snapshotsMaySplit && b.inFlight > 0 {
+		b.beginRace(v, r)
+	}
 	b.inFlight++
 	b.lastChange, b.written, b.rest = e.Row, true, Observation{}
 	if b.retries != nil {
@@ -51,12 +54,17 @@ func (b *Block) EndWrite(v *Volume, e *Event) (r *Request, src *Source, acknowle
 	src.InFlight--
 	b.inFlight--
 	b.lastChange = e.Row
+	if r.raced {
+		b.race.inFlight--
+		b.race.until = e.Row
+	}
 	if e.Phase == formats.OK && !v.interrupted(r.Call) {
 		src.until = e.Row
 		b.acknowledge(v, r, e)
 		return r, src, true
 	}
 	b.doubtUntil = e.Row
+	b.holdSplit(v, r.Call)
 	switch replied := e.Flags&formats.Replied != 0; {
 	case e.Phase == formats.OK:
 		// It may have gone to the old server and been lost.

@@ -10,6 +10,8 @@ type Tally struct {
 	RacingReads, RacingWrites, WritesReadBack int64
 	// SawData says that a read saw a write of more than zeros.
 	SawData bool
+	// Unstable says that two reads disagreed where only the relaxed contract lets them.
+	Unstable bool
 	// These count blocks: as often as they were read, and then once each.
 	BlocksRead, Unconstrained, Tears, BaseBlocks, MappedZeros int64
 	Touched, Filled, Failing                                  int64
@@ -61,6 +63,7 @@ func (s *shard) count(x *extentState) {
 	if r.Breach != nil {
 		s.accuse(Accusation{Block: s.at.Start, Read: s.step.ID, Row: s.now, Violation: x.Violation(r)})
 	}
+	s.Unstable = s.Unstable || r.Unstable
 	if s.step.Op == formats.Extents {
 		// The map delivers no data, so it is no evidence that any can be read.
 		s.MappedZeros += blocks
@@ -94,8 +97,12 @@ func (s *shard) countSnapshot(x *extentState) {
 	r := &s.read
 	if r.Breach != nil {
 		s.accuse(Accusation{Block: s.at.Start, Read: s.step.ID, Row: s.now, Snapshot: s.step.Snapshot, Violation: x.Violation(r)})
-		return
+		// Under relaxed, two reads of one block can tear a snapshot, and their witness need not hold the race that let them differ.
+		if !s.Relaxed || r.Breach != contract.ChangedInSnapshot {
+			return
+		}
 	}
+	s.Unstable = s.Unstable || r.Unstable
 	for _, gap := range r.Gaps {
 		s.exclude(gap)
 	}
@@ -124,6 +131,7 @@ func (t *Tally) merge(other *Tally) {
 	t.RacingWrites += other.RacingWrites
 	t.WritesReadBack += other.WritesReadBack
 	t.SawData = t.SawData || other.SawData
+	t.Unstable = t.Unstable || other.Unstable
 	t.BlocksRead += other.BlocksRead
 	t.Unconstrained += other.Unconstrained
 	t.Tears += other.Tears

@@ -25,7 +25,9 @@ func (b *Builder) notes(ctx context.Context, p *proof, rule contract.Rule) ([]st
 	note(slices.ContainsFunc(p.witness, func(o *op) bool { return o.Call.Op == formats.Extents }),
 		"an answer of the allocation map (NBD block status or SEEK_HOLE) counts as a read of zeros, since a backup skips such a range; --skip extents leaves the map out")
 	note(p.Breach == contract.ChangedAtRest && p.Written && p.holds(p.restedAt),
-		"mirrors such as RAID 1 may do this after overlapping writes; --allow-unstable waives the rule")
+		"mirrors such as RAID 1 may do this after writes that raced, which --contract relaxed allows")
+	note(p.Breach == contract.ChangedAtRest && !p.Written && p.neighbour == nil,
+		"the run never wrote this block. Space that was discarded before the run reads differently each time on some drives; --allow-unstable excuses that")
 	note(rule == contract.Corrupt && p.Piece.Content == formats.Garbage && h.Device.Used && !h.Has(formats.FeatureBase) && !p.Initial.Exists && p.holds(p.newest),
 		"this may be what the device held before the run, which would make it a lost write")
 	note(rule == contract.NotDurable && !h.Device.WriteCache && h.Settings.NoFlush,

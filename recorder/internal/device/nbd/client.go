@@ -86,11 +86,12 @@ func (t negotiated) info() device.Info {
 		SizeBytes:   int64(t.SizeBytes) / sector * sector,
 		SectorBytes: sector,
 		MaxIOBytes:  t.maxRequestBytes(),
-		WriteCache:  t.offers(exportFlush | exportFUA),
-		Flush:       t.offers(exportFlush),
-		FUA:         t.offers(exportFUA),
-		Extents:     t.hasMap,
-		ZeroFUA:     t.offers(exportFUA),
+		// No reply promises durability but that to a flush or to FUA, even from a server that offers neither.
+		WriteCache: true,
+		Flush:      t.offers(exportFlush),
+		FUA:        t.offers(exportFUA),
+		Extents:    t.hasMap,
+		ZeroFUA:    t.offers(exportFUA),
 	}
 	if t.offers(exportZeroes) {
 		info.MaxZeroBytes = info.MaxIOBytes
