@@ -249,11 +249,11 @@ func TestHandshakes(t *testing.T) {
 	}{
 		"odd limits": {
 			handshakeOf(goReply(replyInfo, 0, 99), limits(4096, 70000), describe(1<<20+1, exportHasFlags), ack),
-			device.Info{SizeBytes: 1 << 20, SectorBytes: 4096, MaxIOBytes: 69632, Connections: 1},
+			device.Info{SizeBytes: 1 << 20, SectorBytes: 4096, MaxIOBytes: 69632, WriteCache: true, Connections: 1},
 		},
 		"no limits": {
 			handshakeOf(limits(1, 1<<32-1), describe(4096, exportHasFlags|exportMultiConn), ack),
-			device.Info{SizeBytes: 4096, SectorBytes: 512, MaxIOBytes: 32 << 20, Connections: 4},
+			device.Info{SizeBytes: 4096, SectorBytes: 512, MaxIOBytes: 32 << 20, WriteCache: true, Connections: 4},
 		},
 		"no NBD_OPT_GO": {
 			handshakeOf(goReply(replyUnsupported), describe(4096, exportHasFlags|exportFlush)[22:]),

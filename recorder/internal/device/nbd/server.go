@@ -196,7 +196,7 @@ func (e Export) execute(r request, data []byte) error {
 	if flusher, ok := e.Backend.(ublk.Flusher); ok {
 		return flusher.Flush()
 	}
-	return syscall.EINVAL
+	return nil
 }
 
 // admit checks a request's flags and range, with the errors that the protocol prescribes.

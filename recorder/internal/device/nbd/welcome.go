@@ -99,10 +99,8 @@ func validInfoRequest(data []byte) bool {
 
 func (e Export) flags() uint16 {
 	// All connections reach one backend, so they share whatever cache it has.
-	flags := uint16(exportHasFlags | exportMultiConn)
-	if _, ok := e.Backend.(ublk.Flusher); ok {
-		flags |= exportFlush | exportFUA
-	}
+	// One without a cache offers flush too, since NBD has no other way to promise durability.
+	flags := uint16(exportHasFlags | exportMultiConn | exportFlush | exportFUA)
 	if _, ok := e.Backend.(ublk.Discarder); ok {
 		flags |= exportTrim
 	}
