@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/spec"
 )
 
 func newHeader(o job, s *subject, g geometry) formats.Header {
@@ -17,6 +18,8 @@ func newHeader(o job, s *subject, g geometry) formats.Header {
 		Settings: formats.Settings{
 			OffsetBytes: g.blocks.Block * g.blockBytes, LengthBytes: g.blocks.Count * g.blockBytes,
 			MaxIOBytes: info.MaxIOBytes, MaxZeroBytes: info.MaxZeroBytes, MaxDiscardBytes: info.MaxDiscardBytes,
+			// A replay says in notes what it left out.
+			MustComplete: o.Workload != spec.Replayed,
 			// A guest's init sets it.
 			Guest: os.Getenv("STAMPEDE_GUEST") != "",
 		},

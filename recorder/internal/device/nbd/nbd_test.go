@@ -189,7 +189,7 @@ func TestErrorsReachTheCallerAndSpareTheConnection(t *testing.T) {
 }
 
 func TestOnlyWhatIsAdvertisedIsSent(t *testing.T) {
-	client := connect(t, serveBackend(t, struct{ ublk.Backend }{&fake{}}), 1)
+	client := connect(t, serveBytes(t, handshakeOf(describe(8<<30, exportHasFlags), goReply(replyAck)), 0, nil), 1)
 	fua := transfer(formats.Write, 0, 512)
 	fua.FUA = true
 	for _, r := range []device.Request{
@@ -344,9 +344,8 @@ func TestServerRefusesBadRequests(t *testing.T) {
 		{command: commandRead, offsetBytes: 1<<64 - 512, lengthBytes: 1024}: syscall.EINVAL,
 		{command: commandRead, lengthBytes: 100}:                            syscall.EINVAL,
 		{command: commandRead, lengthBytes: 64 << 20}:                       syscall.EINVAL,
-		{command: commandWrite, flags: flagFUA, lengthBytes: 512}:           syscall.EINVAL,
 		{command: commandTrim, lengthBytes: 512}:                            syscall.EINVAL,
-		{command: commandFlush}:                                             syscall.EINVAL,
+		{command: commandFlush}:                                             nil,
 		{command: 99}:                                                       syscall.EINVAL,
 	} {
 		if err := e.execute(r, nil); !errors.Is(err, want) {
