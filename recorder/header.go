@@ -20,9 +20,10 @@ func newHeader(o job, s *subject, g geometry) formats.Header {
 			MaxIOBytes: info.MaxIOBytes, MaxZeroBytes: info.MaxZeroBytes, MaxDiscardBytes: info.MaxDiscardBytes,
 			// A replay says in notes what it left out.
 			MustComplete: o.Workload != spec.Replayed,
-			// A guest's init sets it.
-			Guest: os.Getenv("STAMPEDE_GUEST") != "",
 		},
+	}
+	if s.machine != nil {
+		h.Kernel, h.Settings.Guest = s.machine.System(), true
 	}
 	o.Describe(&h, o.given, o.use)
 	for key, text := range info.Settings {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stampede/stampede/recorder/internal/disk"
+	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/target"
 	"github.com/stampede/stampede/spec"
 )
@@ -22,8 +23,10 @@ type Recorder struct {
 	Inputs, Outputs []string
 	// Progress is a terminal on which to show the rate and the time left, and Notices gets warnings.
 	Progress, Notices io.Writer
-	// Attach is needed for a vhost-user address. It is guest.Attach, with the guest's options.
-	Attach func(ctx context.Context, socket string) (io.ReadWriteCloser, error)
+	// Hypervisor is needed for a run that has a guest. guest.New makes it.
+	Hypervisor host.Hypervisor
+	// DiskDir, unless empty, is a folder in which the guest's disks are made, and left as they survived.
+	DiskDir string
 }
 
 // Crasher is a Backend that can lose its cache.
@@ -86,6 +89,8 @@ func (o job) checkBackend() error {
 	_, canSnapshot := o.Backend.(Snapshotter)
 	switch {
 	case o.Backend == nil:
+	case o.InGuest():
+		return errors.New("a Backend lives in this process, and cannot be moved to a guest")
 	case o.Crashes > 0 && !canCrash:
 		return errors.New("for Crashes, a Backend must be a Crasher")
 	case o.Act && !canAct:

@@ -108,8 +108,10 @@ func run(ctx context.Context, w io.Writer, o job, blockBytes int64, fits func(ge
 
 // finish notes in the log how the run ended, and returns the error to report.
 func (s *subject) finish(ctx context.Context, o job, log *journal.Journal, err error) error {
-	if s.builtIn != nil && o.Fault != "" {
-		log.Note(fmt.Sprintf("the fault fired %d times", s.builtIn.Fired()), 0)
+	if o.Fault != "" {
+		if count, err := s.backend.Fired(); err == nil {
+			log.Note(fmt.Sprintf("the fault fired %d times", count), 0)
+		}
 	}
 	switch {
 	case err == nil:

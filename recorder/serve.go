@@ -56,3 +56,11 @@ func serveUblk(ctx context.Context, b ublk.Backend, o ublk.Options, ready func(s
 	<-ctx.Done()
 	return served.Close()
 }
+
+func newDisk(o Options, c disk.Config) (d *disk.Disk, err error) {
+	if c.Fault, err = disk.ParseFault(o.Fault); err != nil {
+		return nil, err
+	}
+	c.Seed, c.WriteCache = o.Seed, o.WriteCache || o.Crashes > 0
+	return disk.New(c)
+}

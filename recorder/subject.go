@@ -14,8 +14,9 @@ import (
 	"github.com/stampede/stampede/recorder/internal/agent"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/device/address"
-	"github.com/stampede/stampede/recorder/internal/disk"
 	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/fault"
+	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/target"
 	"github.com/stampede/stampede/recorder/internal/volume"
@@ -31,21 +32,27 @@ type subject struct {
 	stamps  *stamp.Source
 	service *action.Service
 	plan    action.Plan
-	// base is nil unless the first content is known, and builtIn unless the target is the built-in disk.
+	// host has the target and the commands. machine is nil unless that is a guest.
+	host    host.Host
+	machine *target.Machine
+	// base is nil unless the first content is known, and backend unless the target is a Go backend.
 	base    *volume.Base
-	builtIn *disk.Disk
+	backend target.Backend
 	// closers are called from the last to the first.
 	closers []io.Closer
 }
 
 // newSubject prepares what o names, and starts nothing.
 func newSubject(o job, log io.Writer, blockBytes int64) (*subject, error) {
-	s := &subject{stamps: stamp.NewSource(rand.Uint64())}
+	s := &subject{stamps: stamp.NewSource(rand.Uint64()), host: host.Local{}}
 	files := o.ownFiles(log)
 	if err := o.refuseOwnFiles(files); err != nil {
 		return nil, err
 	}
 	err := s.openBase(o)
+	if err == nil && o.InGuest() {
+		err = s.prepareGuest(o)
+	}
 	if err == nil && o.External() {
 		s.prepareExternal(o, identify(files))
 	} else if err == nil {
@@ -77,62 +84,68 @@ func (s *subject) prepareExternal(o job, spared []device.Spared) {
 	x := &target.External{
 		Routes: o.routes(), Stamps: s.stamps, Timeout: o.StartTimeout,
 		Options: device.Options{Connections: min(o.Connections, o.Workers), Depth: o.depth(), Spared: spared, SimpleReplies: o.SimpleReplies},
-		Link:    agent.Config{Patience: o.IOTimeout}, Boot: o.Attach,
+		Link:    agent.Config{Patience: o.IOTimeout}, Host: s.host, Hypervisor: o.Hypervisor,
 	}
 	s.closers = append(s.closers, x)
 	if len(x.Routes) > 1 {
 		x.Options.ShareKey = s.stamps.RunID()
 	}
-	s.Target, s.service = x, action.NewService(o.Run, x.Front(), action.Host{Outputs: o.Outputs})
+	s.Target, s.service = x, action.NewService(o.Run, x.Front(), s.underside(o))
 	s.plan = s.service.Plan()
 	s.plan.Spread(s.service.Snapshot(o.SnapshotCommand, x.KeepSnapshot), o.Snapshots)
 }
 
-// builtInDisk is the built-in disk with the interfaces of a user's Backend.
-type builtInDisk struct{ *disk.Disk }
-
-func (d builtInDisk) Act(context.Context) error { return d.Migrate() }
-
 func (s *subject) prepareLocal(o job, blockBytes int64) (err error) {
-	local := &target.Local{
-		Backend: o.Backend, SizeBytes: o.SizeBytes, SectorBytes: cmp.Or(o.SectorBytes, stamp.SectorBytes),
-		BehindUblk: o.Target == spec.TargetUblk, Depth: o.depth(), Stamps: s.stamps,
-	}
-	crasher, _ := o.Backend.(Crasher)
-	actor, _ := o.Backend.(Actor)
-	snapshotter, _ := o.Backend.(Snapshotter)
-	act := "the backend's own action"
-	if o.BuiltIn() {
-		// A crash must keep or lose whole blocks, or the correct disk would tear them.
-		config := disk.Config{SectorBytes: max(local.SectorBytes, min(blockBytes, basicBlockBytes))}
-		if s.base != nil {
-			config.Base, config.BaseBytes = s.base, s.base.SizeBytes()
-		}
-		config.SizeBytes = builtInSize(o, config.BaseBytes)
-		if s.builtIn, err = newDisk(o.Run, config); err != nil {
+	shape := target.Shape{SizeBytes: o.SizeBytes, SectorBytes: cmp.Or(o.SectorBytes, stamp.SectorBytes), BehindUblk: o.Target == spec.TargetUblk, Depth: o.depth()}
+	act := "migration"
+	switch {
+	case !o.BuiltIn():
+		local := &target.Local{Shape: shape, Backend: o.Backend, Stamps: s.stamps}
+		local.Crasher, _ = o.Backend.(Crasher)
+		local.Actor, _ = o.Backend.(Actor)
+		local.Snapshotter, _ = o.Backend.(Snapshotter)
+		s.backend, act = local, "the backend's own action"
+	case s.machine != nil:
+		s.backend = s.builtIn(o, shape, blockBytes).InGuest(s.machine.Guest, s.stamps)
+	default:
+		if s.backend, err = s.builtIn(o, shape, blockBytes).Here(s.stamps); err != nil {
 			return err
 		}
-		s.closers = append(s.closers, s.builtIn)
-		local.Backend, local.SizeBytes = s.builtIn.Backend(), config.SizeBytes
-		crasher, actor, snapshotter, act = s.builtIn, builtInDisk{s.builtIn}, s.builtIn, "migration"
 	}
-	s.closers = append(s.closers, local)
+	s.closers = append(s.closers, s.backend)
 	commands := o.Run
 	commands.Crashes = 0 // The disk crashes by itself.
-	s.Target, s.service = local, action.NewService(commands, action.Front{Name: "the disk", Fatal: func(error) bool { return true }}, action.Host{})
+	s.Target, s.service = s.backend, action.NewService(commands, action.Front{Name: "the disk", Fatal: func(error) bool { return true }}, s.underside(o))
 	s.plan = s.service.Plan()
-	if o.Crashes > 0 {
-		s.plan.Spread(target.Crash(crasher.Crash, crasher.Recover), o.Crashes)
-	}
-	if o.Snapshots > 0 {
-		s.plan.Spread(local.Snapshot(snapshotter.Snapshot), o.Snapshots)
-	}
+	s.plan.Spread(target.Crash(s.backend), o.Crashes)
+	s.plan.Spread(target.Snapshot(s.backend), o.Snapshots)
 	if o.Act {
 		s.plan.Repeated = append(s.plan.Repeated, &action.Action{
-			Kind: formats.ActionCommand, Text: act, Index: len(o.During), Run: func(ctx context.Context, _ int) error { return actor.Act(ctx) },
+			Kind: formats.ActionCommand, Text: act, Index: len(o.During), Run: func(ctx context.Context, _ int) error { return s.backend.Act(ctx) },
 		})
 	}
 	return nil
+}
+
+func (s *subject) builtIn(o job, shape target.Shape, blockBytes int64) target.BuiltIn {
+	b := target.BuiltIn{Shape: shape, WriteCache: o.WriteCache || o.Crashes > 0, Fault: o.Fault, Seed: o.Seed}
+	// A crash must keep or lose whole blocks, or the correct disk would tear them.
+	b.CrashUnitBytes = max(shape.SectorBytes, min(blockBytes, basicBlockBytes))
+	var baseBytes int64
+	if o.Base != "" && o.Base != spec.BaseZeros {
+		b.BaseFile, baseBytes = o.Base, s.base.SizeBytes()
+	}
+	b.SizeBytes = builtInSize(o, baseBytes)
+	return b
+}
+
+// underside is where the commands run, and what the target stands on.
+func (s *subject) underside(o job) action.Host {
+	h := action.Host{Shell: s.host, Mount: s.host.Mount, Outputs: o.Outputs}
+	if s.machine != nil && s.machine.Disks != nil {
+		h.Power, h.Faults = s.machine, []fault.Source{s.machine.Disks}
+	}
+	return h
 }
 
 func builtInSize(o job, baseBytes int64) int64 {
@@ -147,16 +160,14 @@ func builtInSize(o job, baseBytes int64) int64 {
 	return mixedSizeBytes
 }
 
-func newDisk(o Options, c disk.Config) (d *disk.Disk, err error) {
-	if c.Fault, err = disk.ParseFault(o.Fault); err != nil {
-		return nil, err
-	}
-	c.Seed, c.WriteCache = o.Seed, o.WriteCache || o.Crashes > 0
-	return disk.New(c)
-}
-
 // start brings the target up, and opens every path to it.
 func (s *subject) start(ctx context.Context, o job) (paths []volume.Path, err error) {
+	// A guest with disks is switched on and off by the service.
+	if s.machine != nil && s.machine.Disks == nil {
+		if err := s.machine.On(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.service.Prepare(ctx); err != nil {
 		return nil, err
 	}
@@ -171,7 +182,10 @@ func (s *subject) start(ctx context.Context, o job) (paths []volume.Path, err er
 		return err
 	}
 	isPath := address.IsPath(o.Target)
-	if o.Server == "" {
+	if o.Server == "" && o.Setup != "" && o.given.StartTimeout == 0 {
+		err := awaitSetUp(ctx, connect)
+		return paths, err
+	} else if o.Server == "" {
 		// Without a server of ours, a device that is there and refuses is in another's use, and is not waited for.
 		if err := connect(ctx); err == nil || o.given.StartTimeout == 0 || isPath && !errors.Is(err, fs.ErrNotExist) {
 			return paths, err

@@ -163,6 +163,7 @@ func (r Run) guestRules() []rule {
 		{initiator && (r.Setup != "" || len(r.DiskBytes)+len(r.Copy) > 0), both + "--disk, --setup and --copy cannot go with it"},
 		{initiator && slices.ContainsFunc(r.Addresses(), inDoubt), both + "the other path would be the host's: if you mean that, leave out --vm, --kernel and --accel"},
 		{r.InGuest() && len(r.Via) > 0, "--via and a guest each name the host of the target: give one of them"},
+		{len(r.DiskBytes) > 0 && r.Storage != "", "--storage and --disk each say what loses power: with --disk, have --setup mount a disk on the server's folder"},
 		{len(r.DiskBytes) > 0 && !r.External(), "--disk needs --target with the guest's device that stands on the disks"},
 	}
 }

@@ -1,24 +1,13 @@
 package guest
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/stampede/stampede/recorder/internal/host"
 )
-
-// Attach boots a guest whose one disk is served by the vhost-user-blk server at socket.
-// It returns the link to its agent, for recorder.Options.Guest.
-// Closing that ends the guest. The error wraps fs.ErrNotExist if no server listens yet.
-func Attach(ctx context.Context, o Options, socket string) (io.ReadWriteCloser, error) {
-	return New(o).Boot(ctx, host.Hardware{VhostUser: socket, Modules: []string{"virtio_blk"}})
-}
 
 // disk is a vhost-user-blk device.
 type disk struct {

@@ -15,6 +15,7 @@ import (
 	"github.com/stampede/stampede/recorder/guest/internal/inside"
 	"github.com/stampede/stampede/recorder/internal/agent"
 	"github.com/stampede/stampede/recorder/internal/host"
+	"github.com/stampede/stampede/recorder/internal/target"
 )
 
 // deviceTimeout is how long an emulated kernel on a busy host may take to find a device.
@@ -50,7 +51,26 @@ func serveHost() error {
 	}
 	procedures := agent.Handlers{}
 	handlePrograms(procedures)
-	return agent.Serve(context.Background(), port, port, host.Local{}, procedures)
+	here := host.Local{}
+	agent.HandleJobs(procedures, here)
+	agent.HandleFolder(procedures, here.Mount)
+	target.HandleSync(procedures, syncDisks)
+	return agent.Serve(context.Background(), port, port, target.HandleBuiltIn(procedures, here), procedures)
+}
+
+// syncDisks writes back the file systems, and then what was written to each block device through its page cache.
+func syncDisks() error {
+	unix.Sync()
+	for name := range strings.FieldsSeq(os.Getenv("STAMPEDE_DISKS")) {
+		disk, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(disk.Sync(), disk.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func prepare() error {
@@ -100,7 +120,7 @@ func setEnvironment(c inside.Config) (err error) {
 	}
 	os.Clearenv()
 	// There is no udev, and told so, the tools make their nodes in /dev/mapper and /dev/md before they return.
-	for _, pair := range append(c.Env, "DM_DISABLE_UDEV=1", "MDADM_NO_UDEV=1", "STAMPEDE_GUEST=true", "STAMPEDE_DISKS="+strings.Join(disks, " ")) {
+	for _, pair := range append(c.Env, "DM_DISABLE_UDEV=1", "MDADM_NO_UDEV=1", "STAMPEDE_DISKS="+strings.Join(disks, " ")) {
 		if name, value, _ := strings.Cut(pair, "="); name != "" {
 			err = errors.Join(err, os.Setenv(name, value))
 		}

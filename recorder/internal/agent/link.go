@@ -23,9 +23,11 @@ type Config struct {
 	Name string
 	// Patience is the silence after which either side takes the link for lost.
 	Patience time.Duration
+	// Tethered says that the link ends at once when its machine does, so a silence is only ever load.
+	Tethered bool
 }
 
-// Link is the recorder's end, and the host.Host of the agent's machine. Once it is lost, it stays so.
+// Link is the recorder's end, and the host.Volumes of the agent's machine. Once it is lost, it stays so.
 type Link struct {
 	*stream
 	config  Config

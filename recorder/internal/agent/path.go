@@ -74,8 +74,10 @@ func (p *path) Release(int) {}
 // nothing at all, and is not waited for long.
 func (p *path) Close() (err error) {
 	p.closing.Do(func() {
-		p.link.setPatience(minPatience)
-		defer p.link.setPatience(p.link.config.Patience)
+		if !p.link.config.Tethered {
+			p.link.setPatience(minPatience)
+			defer p.link.setPatience(p.link.config.Patience)
+		}
 		ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
 		defer cancel()
 		// The agent closes all when its link ends.

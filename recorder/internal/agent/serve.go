@@ -21,7 +21,7 @@ const helloWithin = time.Minute
 
 // Serve is the agent. It returns when the link or ctx ends, with an error unless
 // the recorder closed the link, and leaves behind any request that hangs.
-func Serve(ctx context.Context, in io.Reader, out io.Writer, h host.Host, procedures Handlers) error {
+func Serve(ctx context.Context, in io.Reader, out io.Writer, h host.Volumes, procedures Handlers) error {
 	if err := greet(out); err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, h host.Host, proced
 // session is the agent's end of a link.
 type session struct {
 	*stream
-	host       host.Host
+	host       host.Volumes
 	procedures Handlers
 	hello      hello
 	questions  chan struct{}

@@ -25,6 +25,8 @@ const (
 // Via is the host.Host behind a user's command, such as "ssh host1". Open starts
 // an agent if there is none, so a host may be switched off and come back.
 type Via struct {
+	// Local has the commands and the folder, which stay on this machine: an agent that may be root starts nothing.
+	host.Local
 	Command string
 	Config  Config
 	// Timeout bounds the wait for an agent's greeting.

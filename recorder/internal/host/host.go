@@ -1,5 +1,6 @@
-// Package host is a machine from which a volume is reached: this one, or
-// through package agent another. An address means what it means there.
+// Package host is a machine on which a run opens paths, starts commands and mounts
+// a folder. There are three kinds: Local, and in package agent Via and Guest. An
+// address means what it means there. The recorder and its log stay where they are.
 package host
 
 import (
@@ -9,12 +10,23 @@ import (
 
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/device/address"
+	"github.com/stampede/stampede/recorder/internal/fault"
+	"github.com/stampede/stampede/recorder/internal/server"
 	"github.com/stampede/stampede/recorder/internal/stamp"
+	"github.com/stampede/stampede/recorder/internal/storage"
 	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
 // Host is safe for concurrent use.
 type Host interface {
+	Volumes
+	server.Shell
+	// Mount returns the source of faults for a folder, not yet open.
+	Mount(storage.Options) fault.Source
+}
+
+// Volumes is the part of a Host that every agent offers.
+type Volumes interface {
 	// Open makes one attempt, with all the guards of address.Open.
 	Open(ctx context.Context, address string, o device.Options, stamps *stamp.Source) (volume.Path, error)
 	// Ask looks at an address without opening it.
@@ -47,7 +59,10 @@ type Answer struct {
 }
 
 // Local is the machine that this process runs on.
-type Local struct{}
+type Local struct{ server.Local }
+
+// Mount returns a folder of this machine's.
+func (Local) Mount(o storage.Options) fault.Source { return storage.NewSource(o) }
 
 // Open opens the address in this process.
 func (Local) Open(ctx context.Context, at string, o device.Options, stamps *stamp.Source) (volume.Path, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/stampede/stampede/recorder/internal/agent"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/device/address"
-	"github.com/stampede/stampede/recorder/internal/device/vhost"
 	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
@@ -27,9 +25,12 @@ type External struct {
 	Stamps  *stamp.Source
 	// Timeout bounds the start of an agent, and one attempt to open a snapshot.
 	Timeout time.Duration
-	// Link describes those to agents. Boot is nil if there can be no guest.
+	// Link describes those to agents.
 	Link agent.Config
-	Boot func(ctx context.Context, socket string) (io.ReadWriteCloser, error)
+	// Host is that of the routes without a command: this machine, or a guest.
+	Host host.Host
+	// Hypervisor boots the initiators. It is nil if there can be none.
+	Hypervisor host.Hypervisor
 
 	// agents has the *agent.Via of each command.
 	agents sync.Map
@@ -50,7 +51,7 @@ func (x *External) agent(command string) *agent.Via {
 
 func (x *External) host(r Route) host.Host {
 	if r.Via == "" {
-		return host.Local{}
+		return x.Host
 	}
 	return x.agent(r.Via)
 }
@@ -76,13 +77,10 @@ func (x *External) Connect(ctx context.Context) error {
 }
 
 func (x *External) open(ctx context.Context, r Route, o device.Options) (volume.Path, error) {
-	if !r.NeedsGuest() || x.Boot == nil {
-		return x.host(r).Open(ctx, r.Address, o, x.Stamps)
+	if r.NeedsGuest() {
+		return x.openVhost(ctx, r, o)
 	}
-	socket, _ := vhost.Socket(r.Address)
-	g := agent.Guest{Boot: x.Boot, Config: x.Link}
-	g.Config.Name = "in the guest"
-	return g.Open(ctx, socket, o, x.Stamps)
+	return x.host(r).Open(ctx, r.Address, o, x.Stamps)
 }
 
 // Open makes one attempt to open every path.

@@ -1,0 +1,77 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/stampede/stampede/recorder/internal/agent"
+	"github.com/stampede/stampede/recorder/internal/guestdisk"
+	"github.com/stampede/stampede/recorder/internal/host"
+	"github.com/stampede/stampede/recorder/internal/server"
+)
+
+// Machine is the guest that a run's target and commands are in. It is an action.Power.
+type Machine struct {
+	*agent.Guest
+	// Disks is nil if the guest has none.
+	Disks *guestdisk.Set
+	// Setup is a shell line or empty, Env is added to its environment, and Timeout bounds it.
+	Setup   string
+	Env     []string
+	Timeout time.Duration
+
+	installed bool
+}
+
+const syncDisks agent.Procedure[agent.None, agent.None] = "disks.sync"
+
+// HandleSync lets the recorder have all that this machine has written sent to its disks.
+func HandleSync(h agent.Handlers, sync func() error) {
+	syncDisks.Handle(h, func(context.Context, agent.None) (agent.None, error) { return agent.None{}, sync() })
+}
+
+// On boots the guest and sets it up.
+func (m *Machine) On(ctx context.Context) error {
+	// Opening /dev/ublk-control does not load its driver, as that of most others does.
+	hardware := host.Hardware{Modules: []string{"ublk_drv"}}
+	if m.Disks != nil {
+		if err := m.Disks.Open(); err != nil {
+			return err
+		}
+		hardware.Arguments, hardware.Disks = m.Disks.Arguments(), m.Disks.Devices()
+		hardware.Modules = append(hardware.Modules, m.Disks.Modules()...)
+	}
+	if err := m.Boot(ctx, hardware); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, m.Timeout, fmt.Errorf("it did not end within %v (--start-timeout)", m.Timeout))
+	defer cancel()
+	if err := m.setUp(ctx); err != nil {
+		return m.Explain(fmt.Errorf("--setup: %w", err))
+	}
+	return nil
+}
+
+func (m *Machine) setUp(ctx context.Context) error {
+	if m.Setup == "" {
+		return nil
+	}
+	p, err := server.Start(m.Guest, m.Setup, m.Env...)
+	if err != nil {
+		return err
+	}
+	// What it leaves in the background stays until the power goes.
+	if _, err := p.Wait(ctx); err != nil || m.Disks == nil || m.installed {
+		return err
+	}
+	// The first set-up stands for an installation long ago, of which no cut takes anything.
+	m.installed = true
+	if _, err := syncDisks.In(ctx, m.Guest, agent.None{}); err != nil {
+		return err
+	}
+	return m.Disks.Sync()
+}
+
+// Close cuts the power.
+func (m *Machine) Close() error { return m.Off() }
