@@ -19,7 +19,7 @@ func storageDaemonFlags(t *testing.T, dir, job string) (flags []string, command 
 	return nbdFlags(dir, "qemu-storage-daemon --blockdev raw,node-name=disk,discard=unmap,file.driver=file,file.filename="+sparseFile(t, dir, lifeSizeBytes)+
 			" --nbd-server addr.type=unix,addr.path="+nbdSocket(dir)+" --export nbd,id=e,node-name=disk,name=,writable=on"+
 			" --chardev socket,id=qmp,path=qmp.sock,server=on,wait=off --monitor chardev=qmp"),
-		fmt.Sprintf("python3 '%s' qmp.sock %s", filepath.Join(repoDir, "docs/examples/qemu-job.py"), job)
+		fmt.Sprintf("python3 '%s' qmp.sock %s", filepath.Join(repoDir, "plans/qemu/qemu-job.py"), job)
 }
 
 // randomImage makes a raw image of which no two blocks are alike.

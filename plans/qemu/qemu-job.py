@@ -2,6 +2,8 @@
 """Runs one block job on a qemu-storage-daemon, for --during or --snapshot-cmd.
 
     qemu-job.py QMP_SOCKET mirror    copy the export to a new raw file, and pivot to that
+    qemu-job.py QMP_SOCKET active    the same, with each write waiting for both copies
+    qemu-job.py QMP_SOCKET stream    put a qcow2 overlay on it, and copy all the rest into that
     qemu-job.py QMP_SOCKET commit    put a qcow2 overlay on it, and commit that again
     qemu-job.py QMP_SOCKET backup    copy it as it is now, and print the copy's path
 
@@ -58,9 +60,15 @@ volume = next(n for n in qmp("query-named-block-nodes") if n["node-name"] == nod
 new = f"{job}{time.time_ns()}"
 path = os.path.abspath(new + ".img")
 
-if job == "mirror":
-    add_image("raw")
-    run_job("blockdev-mirror", {"device": node, "target": new, "sync": "full"})
+if job in ("mirror", "active", "stream"):
+    if job == "stream":
+        add_image("qcow2", backing=None)
+        qmp("blockdev-snapshot", {"node": node, "overlay": new})
+        run_job("block-stream", {"device": new})
+    else:
+        add_image("raw")
+        mode = "write-blocking" if job == "active" else "background"
+        run_job("blockdev-mirror", {"device": node, "target": new, "sync": "full", "copy-mode": mode})
     qmp("blockdev-del", {"node-name": node})
     if node.startswith(job):
         os.remove(volume["file"])
