@@ -182,7 +182,7 @@ func (c sqlCluster) during(t *testing.T, faults func(), args ...string) ran {
 func (c sqlCluster) wantPass(t *testing.T, r ran) report {
 	t.Helper()
 	got := r.want(t, exitPass).report(t)
-	for _, name := range []string{"committed_update", "committed_select_update", "committed_insert_select", "reads", "inserts_verified"} {
+	for _, name := range []string{"committed_update", "committed_select_update", "committed_insert_select", "committed_compare_and_set", "reads", "inserts_verified"} {
 		if got.figure(t, name) == 0 {
 			t.Errorf("the pass rests on no %s:\n%s", name, r)
 		}

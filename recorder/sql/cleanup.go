@@ -16,7 +16,7 @@ func (t *tables) notify(format string, args ...any) {
 	}
 }
 
-var runTable = regexp.MustCompile(`^stampede_[0-9a-f]{16}_(counter|rows)$`)
+var runTable = regexp.MustCompile(`^stampede_[0-9a-f]{16}_(counter|rows|registers)$`)
 
 // nameLeftovers tells of the tables of runs that were killed. It drops none, since their run may be going on.
 func (t *tables) nameLeftovers() {

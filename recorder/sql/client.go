@@ -157,7 +157,7 @@ func (c *client) insertSelect(generation, attempt int64) {
 func (c *client) read() (err error) {
 	c.perform(formats.Event{Op: formats.Read}, func() formats.Event {
 		var a answer
-		if a, err = c.oneRow(c.sql.alone(c.sql.read(c.sql.counterRow)), true); err != nil {
+		if a, err = c.oneRow(c.sql.look(c.sql.read(c.sql.counterRow)), true); err != nil {
 			return c.outcome(err, beforeCommit)
 		}
 		return a.outcome()
@@ -168,7 +168,7 @@ func (c *client) read() (err error) {
 func (c *client) scan(generation int64) (err error) {
 	c.perform(formats.Event{Op: formats.Scan, Block: uint64(generation)}, func() formats.Event {
 		var values []int64
-		if values, _, err = c.numbers(c.sql.alone(c.sql.scan(generation)), 2); err != nil {
+		if values, _, err = c.numbers(c.sql.look(c.sql.scan(generation)), 2); err != nil {
 			return c.outcome(err, beforeCommit)
 		}
 		outcome := formats.Event{Phase: formats.OK}

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -26,7 +27,7 @@ func (r *run) drive(ctx context.Context, plan action.Plan, j *journal.Journal) (
 			_ = first.read() // The log has the error.
 		}
 	}}
-	w := &workload{options: r.options, load: l}
+	w := &workload{options: r.options, load: l, registers: newRegisters(r.Workers, !r.NoKeys || serializes(cmp.Or(r.server.level, r.Isolation)))}
 	l.runner = action.NewRunner(acting, action.Config{Service: r.service, Load: l, Journal: j, Client: uint32(r.Workers), Abort: abort})
 
 	running, stop := context.WithCancel(ctx)

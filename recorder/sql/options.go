@@ -21,6 +21,8 @@ const (
 	SelectUpdate Action = "select-update"
 	// InsertSelect inserts a row that holds the largest number in its table plus one.
 	InsertSelect Action = "insert-select"
+	// CompareAndSet is one UPDATE, DELETE or INSERT of a row, on the condition that it has an expected value.
+	CompareAndSet Action = "compare-and-set"
 )
 
 // Isolation is a transaction isolation level.
@@ -28,10 +30,11 @@ type Isolation = spec.Isolation
 
 // The levels.
 const (
-	Serializable    Isolation = "serializable"
-	RepeatableRead  Isolation = "repeatable-read"
-	ReadCommitted   Isolation = "read-committed"
-	ReadUncommitted Isolation = "read-uncommitted"
+	StrictSerializable Isolation = "strict-serializable"
+	Serializable       Isolation = "serializable"
+	RepeatableRead     Isolation = "repeatable-read"
+	ReadCommitted      Isolation = "read-committed"
+	ReadUncommitted    Isolation = "read-uncommitted"
 )
 
 func levelClause(i Isolation) string {
@@ -48,7 +51,7 @@ type options struct {
 	recorder.Recorder
 }
 
-var allActions = []Action{Update, SelectUpdate, InsertSelect}
+var allActions = []Action{Update, SelectUpdate, InsertSelect, CompareAndSet}
 
 // resolve checks a run and fills in its defaults. Its errors quote no value, which
 // may be a DSN given to the wrong flag.
@@ -58,7 +61,7 @@ func resolve(given spec.Run, r recorder.Recorder) (options, error) {
 	if err != nil {
 		return o, err
 	} else if o.Autocommit && slices.Contains(o.Actions, SelectUpdate) {
-		return o, errors.New("select-update needs a transaction: with --autocommit, --action must be update or insert-select")
+		return o, errors.New("select-update needs a transaction: with --autocommit, leave it out of --action")
 	}
 	if len(o.Actions) == 0 {
 		o.Actions = allActions
@@ -95,6 +98,11 @@ func (o options) usesCounter() bool {
 }
 
 func (o options) usesRows() bool { return slices.Contains(o.Actions, InsertSelect) }
+
+func (o options) usesRegisters() bool { return slices.Contains(o.Actions, CompareAndSet) }
+
+// serializes says whether a level is serializable, or one of the kinds that promise more.
+func serializes(level Isolation) bool { return strings.HasSuffix(string(level), string(Serializable)) }
 
 func (o options) transactionLevel() Isolation { return cmp.Or(o.Isolation, Serializable) }
 

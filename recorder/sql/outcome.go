@@ -18,6 +18,8 @@ const (
 	readOnlyTransaction  = "25006"
 	serializationFailure = "40001"
 	deadlockDetected     = "40P01"
+	uniqueViolation      = "23505"
+	undefinedTable       = "42P01"
 	undefinedObject      = "42704"
 	noPrivilege          = "42501"
 )
@@ -38,6 +40,7 @@ const (
 type classifier struct {
 	notCommitted, unknown []string
 	password              secrets
+	dialect               dialect
 }
 
 // outcome is Unknown unless the error proves that nothing committed. The class
@@ -72,7 +75,7 @@ func inClass(err error, prefixes ...string) bool {
 // codeWithDigit tells a SQLSTATE from a short word, so that it is not looked for among the numbers in a message.
 var codeWithDigit = regexp.MustCompile(`^[[:alpha:]]*[0-9][[:alnum:]]*$`)
 
-// declared returns the user's entry that matches reply, if any. A part of a
+// declared returns the user's entry that matches reply, or else the dialect's. A part of a
 // message says more than a SQLSTATE, and between equals the outcome stays unknown.
 func (c classifier) declared(reply *pgconn.PgError) (entry string, rolledBack bool) {
 	inMessage := func(entry string) bool {
@@ -86,6 +89,9 @@ func (c classifier) declared(reply *pgconn.PgError) (entry string, rolledBack bo
 				return entry, i >= len(c.unknown)
 			}
 		}
+	}
+	if c.dialect.isOrdinary(reply) {
+		return c.dialect.ordinary, false
 	}
 	return "", false
 }

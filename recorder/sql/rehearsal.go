@@ -53,21 +53,26 @@ func (t *tables) rehearse(ctx context.Context) *refusal {
 
 // try returns the first statement of a run under o that meets an error.
 func (t *tables) try(ctx context.Context, o options) *refusal {
-	const noRow, noGeneration = 0, -1
+	const noRow, noGeneration, noRegister = 0, -1, -1
 	sql := t.sql.under(o)
 	for _, a := range o.Actions {
 		var series []string
 		switch a {
 		case Update:
-			series = []string{sql.alone(sql.read(noRow)), sql.alone(sql.increment(noRow))}
+			series = []string{sql.look(sql.read(noRow)), sql.alone(sql.increment(noRow))}
 		case SelectUpdate:
 			series = []string{sql.begin, sql.read(noRow), sql.store(noRow, 0)}
 		case InsertSelect:
-			series = []string{sql.alone(sql.scan(noGeneration)), sql.alone(sql.deleteThrough(noGeneration))}
+			series = []string{sql.look(sql.scan(noGeneration)), sql.alone(sql.deleteThrough(noGeneration))}
 			if !sql.autocommit {
 				series = append(series, sql.begin)
 			}
 			series = append(series, sql.insert(noGeneration, 0))
+		case CompareAndSet:
+			series = []string{sql.look(sql.readRow(noRegister)), sql.alone(sql.deleteRowsBelow(0))}
+			for _, s := range []swap{{noRegister, absent, 1}, {noRegister, 1, 2}, {noRegister, 2, absent}} {
+				series = append(series, sql.alone(sql.swap(s)))
+			}
 		}
 		for _, statement := range series {
 			err := t.connect(ctx)

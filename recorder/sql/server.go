@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +21,8 @@ type server struct {
 	timeout time.Duration
 	// passwords has the one for each host.
 	passwords map[endpoint]string
+	// version is what it says of itself, if anything.
+	version string
 	// level, if set, is the default isolation level on which the run relies.
 	level Isolation
 	// used has the address of every server that was sent an operation.
@@ -38,10 +39,7 @@ func newServer(o options) (*server, error) {
 		return nil, err
 	}
 	s := &server{config: config, timeout: o.IOTimeout, passwords: passwords}
-	s.classifier = classifier{o.NotCommitted, o.Unknown, secretsOf(config, slices.Collect(maps.Values(passwords)))}
-	if o.Autocommit {
-		s.level = o.Isolation
-	}
+	s.classifier = classifier{notCommitted: o.NotCommitted, unknown: o.Unknown, password: secretsOf(config, slices.Collect(maps.Values(passwords)))}
 	return s, nil
 }
 
@@ -103,7 +101,7 @@ func (s *server) validate(ctx context.Context, conn *pgconn.PgConn) error {
 		if err := s.config.ValidateConnect(ctx, conn); err != nil {
 			return err
 		}
-	} else if readOnly, err := show(ctx, conn, "transaction_read_only"); err != nil {
+	} else if readOnly, err := ask(ctx, conn, "SHOW transaction_read_only"); err != nil {
 		return err
 	} else if readOnly == "on" {
 		return errReadOnly
@@ -120,13 +118,13 @@ func (s *server) validate(ctx context.Context, conn *pgconn.PgConn) error {
 
 // defaultLevel is empty if the server does not say.
 func defaultLevel(ctx context.Context, conn *pgconn.PgConn) (Isolation, error) {
-	name, err := show(ctx, conn, "transaction_isolation")
-	return spelled(Isolation(strings.TrimPrefix(printable(name), "strict "))), err
+	name, err := ask(ctx, conn, "SHOW transaction_isolation")
+	return spelled(Isolation(printable(name))), err
 }
 
-// show returns a setting, or nothing if the server lacks it.
-func show(ctx context.Context, conn *pgconn.PgConn, name string) (string, error) {
-	results, err := conn.Exec(ctx, "SHOW "+name).ReadAll()
+// ask returns the one value of a question, or nothing if the server refuses it.
+func ask(ctx context.Context, conn *pgconn.PgConn, question string) (string, error) {
+	results, err := conn.Exec(ctx, question).ReadAll()
 	switch {
 	case err != nil && (conn.IsClosed() || isOutage(err)):
 		return "", err

@@ -28,7 +28,7 @@ func (s *server) explainConnect(err error) error {
 	case sqlstate(err) == undefinedObject && s.config.Password != "":
 		return fmt.Errorf("the server does not know a setting in the DSN, which may be a part of the password; %s", dsnAdvice)
 	case errors.Is(err, errOtherLevel):
-		advice = "with --autocommit no statement can state a level, so leave out --isolation, or set default_transaction_isolation for the role or the database"
+		advice = "with --autocommit no statement can state a level, so leave out --isolation, or set that default for the role or the database"
 	case errors.Is(err, errReadOnly):
 		advice = "connect to a server that takes writes"
 	}
@@ -57,6 +57,9 @@ func connectAll(ctx context.Context, clients []*client) error {
 // facts asks for the server's settings that bear on a finding. Other servers may have none of them.
 func (s *session) facts() map[string]string {
 	facts := map[string]string{}
+	if s.dialect.name != "" {
+		facts["version"] = s.version
+	}
 	for _, name := range []string{"server_version", "synchronous_commit", "synchronous_standby_names", "fsync", "default_transaction_isolation"} {
 		if value := s.texts("SHOW " + name); len(value) == 1 && value[0] != "" {
 			facts[name] = s.clean(value[0])
@@ -65,8 +68,13 @@ func (s *session) facts() map[string]string {
 	return facts
 }
 
-// adoptLevel makes the run rely on the server's default level, which every later connection must then have too.
-func (s *session) adoptLevel(ctx context.Context) error {
+// relyOnLevel requires every connection to have the same default level: the one asked for, or else that of the first.
+func (s *session) relyOnLevel(ctx context.Context, asked Isolation) error {
+	if asked != "" {
+		s.level = asked
+		s.close()
+		return s.connect(ctx)
+	}
 	return s.persist(ctx, s.timeout, func() (err error) {
 		ctx, cancel := context.WithTimeout(ctx, s.timeout)
 		defer cancel()
@@ -90,6 +98,9 @@ func (t *tables) names() (names []string) {
 	}
 	if t.options.usesRows() {
 		names = append(names, t.sql.rows)
+	}
+	if t.options.usesRegisters() {
+		names = append(names, t.sql.registers)
 	}
 	return names
 }
@@ -128,10 +139,7 @@ func (t *tables) create(ctx context.Context) error {
 
 func (t *tables) createTables(ctx context.Context, sql statements) *refusal {
 	for _, name := range t.names() {
-		statement := sql.createCounter()
-		if name == sql.rows {
-			statement = sql.createRows()
-		}
+		statement := sql.create(name)
 		mayExist := false
 		err := t.persist(ctx, t.timeout, func() error {
 			err := t.exec(statement)

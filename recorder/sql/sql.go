@@ -1,5 +1,5 @@
 // Package sql records a read-then-write workload against a server that speaks
-// the PostgreSQL wire protocol, as a log of the counter model. It judges nothing.
+// the PostgreSQL wire protocol, as a log of the counter model with registers. It judges nothing.
 //
 // Each attempt is logged before it is sent, is sent once, and ends as
 // committed, certainly not committed, or unknown. In doubt it is unknown. Since
@@ -46,9 +46,8 @@ func RecordWith(ctx context.Context, w io.Writer, given Options, lent recorder.R
 	}
 	r := &run{options: o, given: given, server: server, id: fmt.Sprintf("%016x", rand.Uint64())}
 	r.service = action.NewService(o.Run, server.front(), action.Host{Outputs: o.Outputs})
-	sql := newStatements(r.id, o)
 	for i := range o.Workers {
-		r.clients = append(r.clients, &client{session: session{server: server}, number: uint32(i), sql: sql})
+		r.clients = append(r.clients, &client{session: session{server: server}, number: uint32(i)})
 	}
 	if err = r.connect(ctx); err == nil {
 		err = r.record(ctx, w)
@@ -83,13 +82,34 @@ func (r *run) connect(ctx context.Context) error {
 		}
 	}
 	err := connectFirst(ctx, first)
-	if err == nil && r.Autocommit && r.Isolation == "" {
-		err = first.adoptLevel(ctx)
+	if err == nil {
+		err = first.recognize(ctx)
 	}
 	if err != nil {
 		return r.server.explainConnect(err)
 	}
+	if err := r.adapt(ctx); err != nil {
+		return err
+	}
 	return connectAll(ctx, r.clients)
+}
+
+// adapt fits the run and its statements to the server that the first client has reached.
+func (r *run) adapt(ctx context.Context) (err error) {
+	if r.options, err = r.server.dialect.adapt(r.options, r.given.Actions); err != nil {
+		return err
+	}
+	if r.Autocommit {
+		if err := r.clients[0].relyOnLevel(ctx, r.Isolation); err != nil {
+			return r.server.explainConnect(err)
+		}
+	}
+	sql := newStatements(r.id, r.options)
+	sql.staleReads = r.server.dialect.staleReads && r.server.level != StrictSerializable
+	for _, c := range r.clients {
+		c.sql = sql
+	}
+	return nil
 }
 
 func (r *run) record(ctx context.Context, w io.Writer) error {
@@ -121,6 +141,9 @@ func (r *run) record(ctx context.Context, w io.Writer) error {
 	for _, c := range r.clients {
 		c.journal = j
 	}
+	if words := r.server.dialect.describe(r.clients[0].sql.staleReads); words != "" {
+		j.Note(words, 0)
+	}
 	reason, err := r.drive(ctx, plan, j)
 	if err != nil {
 		reason = r.server.clean(journal.Summary(err))
@@ -141,6 +164,13 @@ func (r *run) header(plan action.Plan) formats.Header {
 	}
 	if r.Autocommit {
 		h.Settings.Isolation = string(cmp.Or(r.server.level, "unknown"))
+	}
+	if level := Isolation(h.Settings.Isolation); serializes(level) && level != Serializable {
+		// The rules ask no more of it than of serializable: the recorder sees to it that no read may be stale.
+		h.Settings.Isolation, h.Settings.Facts["transaction_isolation"] = string(Serializable), string(level)
+	}
+	if r.usesRegisters() {
+		h.Require(formats.FeatureRegisters)
 	}
 	// The DSN that was typed may hold a password in any form.
 	r.given.DSN = target

@@ -24,7 +24,9 @@ type workload struct {
 	// attempts may go up to allowed, which keeps some of Ops for the time after each action.
 	attempts, allowed atomic.Int64
 	load              *load
-	generations       generations
+	// generations are those of insert-select.
+	generations generations
+	registers   *registers
 }
 
 // choose alternates stretches of all the actions with stretches of one. In a
@@ -85,7 +87,7 @@ func (w *workload) work(ctx context.Context, c *client) error {
 	return nil
 }
 
-var errTableFull = errors.New("the old inserted rows could not be scanned and deleted")
+var errTableFull = errors.New("the old rows could not be read and deleted")
 
 // turn makes one attempt, unless the budget is spent. Its error says what kept
 // it from that; the errors of reads and attempts are in the log.
@@ -107,6 +109,8 @@ func (w *workload) attempt(c *client, a Action) error {
 	switch {
 	case a == InsertSelect:
 		return w.insert(c)
+	case a == CompareAndSet:
+		return w.compareAndSet(c)
 	case !w.claim():
 	case a == Update:
 		c.update()
@@ -117,24 +121,30 @@ func (w *workload) attempt(c *client, a Action) error {
 }
 
 func (w *workload) insert(c *client) error {
+	remove := func(generation int64) error { return c.exec(c.sql.alone(c.sql.deleteThrough(generation))) }
+	return w.inGeneration(c, &w.generations, c.scan, remove, c.insertSelect)
+}
+
+// inGeneration sweeps an old generation if that is due, and makes an attempt in the current one.
+func (w *workload) inGeneration(c *client, g *generations, scan, remove func(generation int64) error, send func(generation, attempt int64)) error {
 	var err error
-	w.generations.sweep(func(generation int64) bool {
-		err = c.scan(generation)
+	g.sweep(func(generation int64) bool {
+		err = scan(generation)
 		return err == nil
 	}, func(generation int64) bool {
-		err = c.exec(c.sql.alone(c.sql.deleteThrough(generation)))
+		err = remove(generation)
 		return err == nil
 	})
 	if !c.connected() {
 		return err
 	}
-	generation, attempt, ok := w.generations.open()
+	generation, attempt, ok := g.open()
 	if !ok {
 		return errors.Join(errTableFull, err)
 	}
-	defer w.generations.finish(generation)
+	defer g.finish(generation)
 	if w.claim() {
-		c.insertSelect(generation, attempt)
+		send(generation, attempt)
 	}
 	return nil
 }
@@ -147,6 +157,14 @@ func (w *workload) finalReads(ctx context.Context, c *client, patience time.Dura
 	}
 	for _, generation := range w.generations.unscanned() {
 		reads = append(reads, func() error { return c.scan(generation) })
+	}
+	for _, generation := range w.registers.unscanned() {
+		for row, end := w.registers.rowsOf(generation); row < end; row++ {
+			reads = append(reads, func() error {
+				_, err := c.readRow(row)
+				return err
+			})
+		}
 	}
 	var last error
 	for _, read := range reads {
