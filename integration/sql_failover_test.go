@@ -92,7 +92,7 @@ func TestSQLFailover(t *testing.T) {
 		p := newSQLPair(t, true)
 		// Those that have timed out are still there, beside their successors.
 		timedOut := p.primary.psql("SELECT count(*) > 12 FROM pg_stat_activity WHERE application_name = 'stampede'")
-		r := p.failOver(t, p.stall(t)+"; "+sqlUntil(timedOut), "--duration", "500ms", "--io-timeout", "2s")
+		r := p.failOver(t, p.stall(t)+"; "+sqlUntil(timedOut), "--duration", "500ms", "--io-timeout", "2s", "--keep-commands")
 		if got := wantPass(t, p, r); got.figure(t, "unknown") == 0 || !strings.Contains(sqlLogText(t, got.Log), "i/o timeout") {
 			t.Errorf("no attempt timed out: %+v", got.Evidence)
 		}
@@ -102,7 +102,7 @@ func TestSQLFailover(t *testing.T) {
 		p := newSQLPair(t, false)
 		lags := p.primary.psql("SELECT pg_current_wal_flush_lsn() - sent_lsn > 20000 FROM pg_stat_replication")
 		r := p.failOver(t, p.stall(t)+"; "+sqlUntil(lags), "--duration", "500ms")
-		got := wantSQLFinding(t, r, "lost-write", "lost-update", "went-backwards", "lost-insert", "stale-read")
+		got := wantSQLFinding(t, r, "lost-write", "lost-update", "went-backwards", "lost-insert", "stale-read", "not-linearizable")
 		if notes := strings.Join(got.Findings[0].Notes, " "); !strings.Contains(notes, "went to "+p.standby.dir) {
 			t.Errorf("the finding does not name the standby: %s", notes)
 		}

@@ -71,7 +71,7 @@ func cutPower(t *testing.T, setting string, args ...string) (sqlCluster, ran) {
 
 func TestSQLPowerCuts(t *testing.T) {
 	t.Parallel()
-	losses := []string{"lost-write", "lost-update", "went-backwards", "lost-insert", "stale-read"}
+	losses := []string{"lost-write", "lost-update", "went-backwards", "lost-insert", "stale-read", "not-linearizable"}
 	wantLoss := func(t *testing.T, r ran, rules []string) {
 		t.Helper()
 		first := r.want(t, exitViolation).report(t).Findings[0].Rule

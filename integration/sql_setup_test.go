@@ -94,7 +94,7 @@ func TestSQLSetUp(t *testing.T) {
 		"a flag with one dash":            {[]string{"-dsn=" + misplaced}, "two dashes"},
 		"a misspelled flag":               {[]string{"--dns=" + misplaced}, "no flag --dns"},
 		"a DSN for a number":              {[]string{"--ops", "--dsn=" + misplaced}, "--ops cannot take"},
-		"a DSN for an action":             {[]string{"--action", "--dsn=" + misplaced}, "--action must be"},
+		"a DSN for an action":             {[]string{"--action", "--dsn=" + misplaced}, "--action cannot take"},
 		"no privilege to create":          {[]string{"--dsn", "user=guest"}, "needs the CREATE privilege"},
 		"no privilege to update":          {[]string{"--dsn", "user=reader"}, "permission denied for table"},
 		"a read-only server":              {[]string{"--dsn", "default_transaction_read_only=on"}, "a server that takes writes"},
@@ -113,7 +113,7 @@ func TestSQLSetUp(t *testing.T) {
 	}
 
 	t.Run("settings that only psql knows", func(t *testing.T) {
-		c.wantPass(t, c.run(t, "--json", "--ops", "3", "--dsn", "keepalives=1 gssencmode=disable"))
+		c.wantPass(t, c.run(t, "--json", "--ops", "4", "--dsn", "keepalives=1 gssencmode=disable"))
 	})
 
 	t.Run("a first row whose reply is lost", func(t *testing.T) {
@@ -154,7 +154,7 @@ func TestSQLSetUp(t *testing.T) {
 		sqlAwait(t, "the statement", func() bool { return strings.Contains(readFile(t, notices), statement) })
 		_ = cmd.Process.Kill()
 		wait().want(t, -1)
-		c.run(t, "--ops", "3").want(t, exitPass, statement)
+		c.run(t, "--ops", "4").want(t, exitPass, statement)
 	})
 }
 
