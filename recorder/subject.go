@@ -65,7 +65,17 @@ func newSubject(o job, log io.Writer, blockBytes int64) (*subject, error) {
 	return s, nil
 }
 
-func (s *subject) openBase(o job) (err error) {
+// resetsBase says whether the base is opened only after the reset command, which may make it. The built-in disk needs it before.
+func (o job) resetsBase() bool { return o.ResetCommand != "" && o.External() }
+
+func (s *subject) openBase(o job) error {
+	if o.resetsBase() {
+		return nil
+	}
+	return s.loadBase(o)
+}
+
+func (s *subject) loadBase(o job) (err error) {
 	switch o.Base {
 	case "":
 		return nil
@@ -170,6 +180,11 @@ func (s *subject) start(ctx context.Context, o job) (paths []volume.Path, err er
 	}
 	if err := s.service.Prepare(ctx); err != nil {
 		return nil, err
+	}
+	if o.resetsBase() {
+		if err := s.loadBase(o); err != nil {
+			return nil, err
+		}
 	}
 	// The agents come first, since it is they who see whether an older server is in the way.
 	if x, external := s.Target.(*target.External); external {

@@ -48,7 +48,6 @@ serve() {
 	cd stampede-scratch
 	case $PLUGIN in
 	file) set -- file data/first.img ;;
-	file-uncached) set -- file data/first.img cache=none ;;
 	split) set -- split data/first.img data/second.img ;;
 	esac
 	# The overlay and the cache lie in TMPDIR, and so meet the storage's faults too.

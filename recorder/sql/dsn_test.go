@@ -104,7 +104,7 @@ func TestAMaskDoesNotGiveThePasswordAway(t *testing.T) {
 		"kumquat": strings.Replace(message, "kumquat", "***", 1), "marmalade": strings.Replace(message, "marmalade", "***", 1),
 	} {
 		config, err := parseDSN("host=db user=tester dbname=shop password=" + password)
-		if got := secretsOf(config, []string{"", config.Password}).mask(message); err != nil || got != want {
+		if got := secretsOf(config, []string{"", config.Password}).Mask(message); err != nil || got != want {
 			t.Errorf("%s gives %q, %v", password, got, err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/secret"
 )
 
 // The SQLSTATEs that the recorder acts on.
@@ -39,7 +40,7 @@ const (
 // classifier turns errors into outcomes.
 type classifier struct {
 	notCommitted, unknown []string
-	password              secrets
+	password              secret.Values
 	dialect               dialect
 }
 
@@ -115,7 +116,7 @@ func isReply(err error) bool {
 }
 
 // clean makes a text from the server or the driver fit for a log or a terminal.
-func (c classifier) clean(text string) string { return printable(c.password.mask(text)) }
+func (c classifier) clean(text string) string { return printable(c.password.Mask(text)) }
 
 // printable is enough for codes and tags, which the checker reads and a short password would garble.
 func printable(text string) string {

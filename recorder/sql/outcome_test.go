@@ -10,10 +10,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/secret"
 )
 
 func TestOnlyProofMakesAFailure(t *testing.T) {
-	c := classifier{password: secrets{"1"}, notCommitted: []string{"oc000", "Please Retry", "23505"}}
+	c := classifier{password: secret.Values{"1"}, notCommitted: []string{"oc000", "Please Retry", "23505"}}
 	reply := func(code, message string) error {
 		return fmt.Errorf("wrapped: %w", &pgconn.PgError{Code: code, Message: message})
 	}
@@ -63,7 +64,7 @@ func TestTheMoreExactDeclarationWins(t *testing.T) {
 }
 
 func TestAServersTextIsMaskedAndBounded(t *testing.T) {
-	got := classifier{password: secrets{"kum\tquat"}}.clean("bad kum\tquat\x1b[2J\n\t" + strings.Repeat("é", maxMessageBytes))
+	got := classifier{password: secret.Values{"kum\tquat"}}.clean("bad kum\tquat\x1b[2J\n\t" + strings.Repeat("é", maxMessageBytes))
 	if !strings.HasPrefix(got, "bad *** [2J é") || !strings.HasSuffix(got, "é") || len(got) > maxMessageBytes {
 		t.Errorf("got %d bytes: %.40q", len(got), got)
 	}

@@ -8,10 +8,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/stampede/stampede/internal/secret"
 )
 
 // passwordsOf gives each host its own password. The driver looks only the
@@ -49,32 +49,9 @@ func narrowed(dsn string, e endpoint, database string) string {
 	return fmt.Sprintf("%shost=%s&port=%d&dbname=%s", dsn, escape(e.host), e.port, escape(database))
 }
 
-// secrets are the passwords to mask, the longest first.
-type secrets []string
-
 // secretsOf leaves out a password that is among the words that are shown
 // anyway. In `user "***" of database "***"`, the mask would tell what it hides.
-func secretsOf(config *pgconn.Config, passwords []string) secrets {
+func secretsOf(config *pgconn.Config, passwords []string) secret.Values {
 	shown := describeTarget(config) + " password postgresql stampede database server "
-	passwords = slices.DeleteFunc(passwords, func(password string) bool { return strings.Contains(shown, password) })
-	slices.SortFunc(passwords, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	return passwords
-}
-
-// mask leaves a short password alone inside a longer word, for the same reason.
-func (s secrets) mask(text string) string {
-	const longBytes = 8
-	isWord := func(r rune, _ int) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
-	for _, password := range s {
-		parts := strings.Split(text, password)
-		for i := range len(parts) - 1 {
-			if len(password) < longBytes && (isWord(utf8.DecodeLastRuneInString(parts[i])) || isWord(utf8.DecodeRuneInString(parts[i+1]))) {
-				parts[i] += password
-			} else {
-				parts[i] += "***"
-			}
-		}
-		text = strings.Join(parts, "")
-	}
-	return text
+	return slices.DeleteFunc(passwords, func(password string) bool { return strings.Contains(shown, password) })
 }

@@ -78,7 +78,7 @@ func (r *run) connect(ctx context.Context) error {
 		if err := r.service.Start(ctx, first.connect); r.server.front().Fatal(err) {
 			return r.server.explainConnect(err)
 		} else if err != nil {
-			return errors.New(r.server.password.mask(err.Error()))
+			return errors.New(r.server.password.Mask(err.Error()))
 		}
 	}
 	err := connectFirst(ctx, first)
@@ -147,7 +147,7 @@ func (r *run) record(ctx context.Context, w io.Writer) error {
 	reason, err := r.drive(ctx, plan, j)
 	if err != nil {
 		reason = r.server.clean(journal.Summary(err))
-		err = fmt.Errorf("%w: %s", recorder.ErrAborted, r.server.password.mask(r.service.Explain(err).Error()))
+		err = fmt.Errorf("%w: %s", recorder.ErrAborted, r.server.password.Mask(r.service.Explain(err).Error()))
 	}
 	if reason != "" {
 		j.Note(reason, formats.Aborted)
