@@ -85,7 +85,7 @@ func (r *Run) defaultTarget() {
 	if r.BuiltIn() {
 		r.Contract = cmp.Or(r.Contract, formats.Linearizable)
 	}
-	r.Contract = cmp.Or(r.Contract, formats.Regular)
+	r.Contract = cmp.Or(r.Contract, formats.Relaxed)
 	r.Connections = cmp.Or(r.Connections, 4)
 	r.IOTimeout = cmp.Or(r.IOTimeout, 30*time.Second)
 }

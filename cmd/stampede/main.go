@@ -44,7 +44,7 @@ Exit codes: 0 pass, 1 violation, 2 invalid input or set-up, 3 inconclusive.`,
 	root.SetVersionTemplate("stampede {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, withoutValue(err)) })
 	root.AddGroup(&cobra.Group{ID: groupTest, Title: "Test a system:"}, &cobra.Group{ID: groupLogs, Title: "Work with logs:"})
-	root.AddCommand(runCommand(), sqlCommand(), plansCommand(), replayCommand(), reduceCommand(), serveCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
+	root.AddCommand(runCommand(), sqlCommand(), huntCommand(), plansCommand(), replayCommand(), reduceCommand(), serveCommand(), checkCommand(), convertCommand(), shrinkCommand(), mergeCommand())
 	groupFlags(root)
 	refuseUnknownTopics(root)
 	return root

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"os"
 	"slices"
 	"strings"
 
@@ -22,18 +23,25 @@ import (
 const maxResultBytes = 16 << 20
 
 func mergeCommand() *cobra.Command {
-	reports := reportFlags{judgeAnyway: true}
+	out := huntOutput{reports: reportFlags{judgeAnyway: true}}
+	reports := &out.reports
 	cmd := &cobra.Command{
-		Use:     "merge FILE|- ...",
+		Use:     "merge FILE|DIR|- ...",
 		GroupID: groupLogs,
-		Short:   "Join the results of check --shard into one verdict and report",
+		Short:   "Join the results of check --shard, or the folders of hunts",
 		Long: `Join the output of "check --shard K/N --json" into one verdict and report.
 
 The result is what one process would have given. It is invalid, and never a pass, if a shard
-is missing, cut short or from another split. A shard may be given twice, as after a retry.`,
-		Example: `  stampede merge shard-*.json --html report/ --junit report.xml`,
-		Args:    arguments(1, math.MaxInt, "the shards' files"),
+is missing, cut short or from another split. A shard may be given twice, as after a retry.
+
+The folders of hunts are joined into the new folder that -o names, with each bug listed once.`,
+		Example: `  stampede merge shard-*.json --html report/ --junit report.xml
+  stampede merge hunt-*/ -o found --known last-night`,
+		Args: arguments(1, math.MaxInt, "the shards' files"),
 		RunE: func(cmd *cobra.Command, files []string) error {
+			if info, err := os.Stat(files[0]); err == nil && info.IsDir() || out.dir+out.knownDir != "" {
+				return out.merge(cmd, files)
+			}
 			r, err := reports.start(cmd, true)
 			if err != nil {
 				return err
@@ -56,6 +64,7 @@ is missing, cut short or from another split. A shard may be given twice, as afte
 			return r.finish()
 		},
 	}
+	out.bind(cmd.Flags())
 	reports.bind(cmd.Flags())
 	return cmd
 }

@@ -73,6 +73,9 @@ func (f *planFlags) apply(cmd *cobra.Command, r *spec.Run, use spec.Use) error {
 	} else if err := checkPlan(p, use == spec.RecordSQL); err != nil {
 		return err
 	}
+	if err := p.CheckNeeds(); err != nil {
+		return err
+	}
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		// The plan's log is what a replay reads.

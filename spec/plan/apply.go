@@ -103,11 +103,21 @@ func (p *Plan) Apply(r *spec.Run, flags *pflag.FlagSet, sets []string) (err erro
 			}
 		}
 	}
-	if flags.Lookup("crashes") != nil && r.Crashes == 0 && has(keys, "crashes") &&
-		!slices.ContainsFunc([]string{"crash-cmd", "recover-cmd", "storage", "storage-faults"}, flags.Changed) {
-		*r = r.WithoutCrashes()
+	if flags.Lookup("crashes") != nil && r.Crashes == 0 && has(keys, "crashes") {
+		dropCrashes(r, flags)
 	}
-	return p.CheckNeeds()
+	return nil
+}
+
+// dropCrashes leaves out what the plan gives for crashes. What the user gave stays, and is refused.
+func dropCrashes(r *spec.Run, flags *pflag.FlagSet) {
+	without := r.WithoutCrashes()
+	if !flags.Changed("crash-cmd") && !flags.Changed("recover-cmd") {
+		r.CrashCommand, r.RecoverCommand = without.CrashCommand, without.RecoverCommand
+	}
+	if !flags.Changed("storage") && !flags.Changed("storage-faults") {
+		r.Storage, r.StorageFaults = without.Storage, without.StorageFaults
+	}
 }
 
 func has(keys []Variable, name string) bool {

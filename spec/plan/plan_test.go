@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -51,7 +52,7 @@ func apply(t *testing.T, content string, args ...string) (r spec.Run, err error)
 		err = p.Check(flagsOf(new(spec.Run), spec.Record))
 	}
 	if err == nil {
-		err = p.Apply(&r, flags, flags.Args())
+		err = errors.Join(p.CheckNeeds(), p.Apply(&r, flags, flags.Args()))
 	}
 	r.Plan.Name, r.Plan.Dir = "p", "dir"
 	return r, err
@@ -130,7 +131,7 @@ func TestEveryValueOfEveryShippedPlanMakesARun(t *testing.T) {
 			t.Fatal(name, "needs a comment on its first line:", err)
 		}
 		use, sets := spec.Record, [][]string{nil}
-		if p.Needs = nil; p.SQL() {
+		if p.SQL() {
 			use = spec.RecordSQL
 		}
 		for _, v := range p.Vary {

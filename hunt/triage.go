@@ -1,0 +1,151 @@
+package hunt
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/spec"
+)
+
+// The files of a bug's folder.
+const (
+	runLog   = "run.arrows.zst"
+	smallLog = "small.arrows.zst"
+)
+
+// triage reduces a pending bug, finds what it needs, and joins it with any that is the same.
+func (w worker) triage(ctx context.Context, pending *Bug) error {
+	w.mu.Lock()
+	bug := *pending
+	w.mu.Unlock()
+	if t, err := w.space.trial(bug.Choices); err == nil {
+		if err := w.study(ctx, t, &bug); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	bug.Pending, bug.Runs = false, pending.Runs
+	bug.retitle()
+	w.report.Bugs = slices.DeleteFunc(w.report.Bugs, func(b *Bug) bool { return b == pending })
+	leftOver := w.report.add(&bug)
+	if len(leftOver) == 0 {
+		w.notify(fmt.Sprintf("Found %s: %s", filepath.Join(w.Dir, bug.Folder), bug.Title))
+	}
+	if err := w.save(); err != nil {
+		return err
+	}
+	return w.folder.remove(leftOver)
+}
+
+func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
+	dir := filepath.Join(w.folder.dir, bug.Folder)
+	if t.use == spec.RecordSQL {
+		// A database's log does not replay, so a new run with the same seed stands in.
+		bug.Failed, bug.Replays = 1, 1
+		return w.findNeeds(ctx, bug, func(other trial) []string { return other.commandLine()[1:] })
+	}
+	w.at("reducing " + bug.Rule + " of")
+	limit := min(max(w.Time/12, 10*time.Second), time.Minute)
+	if t.slow() {
+		limit = min(max(w.Time/4, time.Minute), 15*time.Minute)
+	}
+	args := []string{"reduce", filepath.Join(dir, runLog), "--time", limit.String(), "-o", smallLog, "--bundle", "bundle"}
+	if bug.OwnTitle {
+		args = append(args, "--rule", bug.Rule)
+	}
+	p, err := w.scratch.execute(ctx, limit+t.limit(), t.run, append(args, t.replayFlags()...)...)
+	if err != nil {
+		return err
+	}
+	defer p.remove()
+	bundle := filepath.Join(p.dir, "bundle")
+	if _, err := os.Stat(filepath.Join(bundle, smallLog)); err != nil || ctx.Err() != nil {
+		return nil //nolint:nilerr // The folder keeps the whole run.
+	}
+	if err := w.folder.fill(bug.Folder, bundle); err != nil {
+		return err
+	}
+	bug.Failed, bug.Replays = p.Replays.Failed, p.Replays.Made
+	if p.Reduction.Reduced && len(p.Findings) > 0 {
+		if bug.Shape, err = shapeOf(filepath.Join(dir, smallLog)); err != nil {
+			return err
+		}
+		bug.Requests, bug.Rule, bug.Summary = p.Reduction.Requests, p.Findings[0].Rule, p.Findings[0].Summary
+		bug.Rules = slices.Compact(slices.Sorted(slices.Values(slices.Concat(bug.Rules, p.Rules()))))
+		// It has failed at least once.
+		bug.Failed, bug.Replays = max(bug.Failed, 1), max(bug.Replays, 1)
+	}
+	if !bug.understood() {
+		return nil
+	}
+	return w.findNeeds(ctx, bug, func(other trial) []string {
+		return append([]string{"replay", filepath.Join(dir, smallLog)}, other.replayFlags()...)
+	})
+}
+
+// counted has the variables that a log decides by itself, each with the part that it gives a run.
+var counted = map[string]string{"crashes": partCrashes, "restarts": partRestarts, "snapshots": partSnapshots, "migrate": partCommands}
+
+// findNeeds tries the bug's run under every other value of each variable. args give the command that does so.
+func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []string) error {
+	w.at("varying " + bug.Rule + " of")
+	bug.Needs = map[string][]string{}
+	replayed := flagsOf(new(spec.Run), spec.Replay)
+	for _, v := range w.space.variables {
+		var failing []string
+		for _, label := range v.labels {
+			other, err := w.space.trial(bug.Choices.with(v.name, label))
+			fails := true
+			switch {
+			case err != nil:
+				fails = false
+			case label == bug.Choices.Variables[v.name]:
+			case spec.IsEnvironment(v.name) || replayed.Lookup(v.name) != nil || w.space.use == spec.RecordSQL:
+				if fails, err = w.fails(ctx, bug, other, args(other)); err != nil {
+					return err
+				}
+			case slices.Contains(bug.Shape, counted[v.name]):
+				fails = slices.Contains(other.Parts, counted[v.name])
+			}
+			if fails {
+				failing = append(failing, label)
+			}
+		}
+		if len(failing) < len(v.labels) {
+			bug.Needs[v.name] = failing
+		}
+	}
+	return nil
+}
+
+// fails tries as often as the bug's own rate calls for.
+func (w worker) fails(ctx context.Context, bug *Bug, t trial, args []string) (bool, error) {
+	const missChance = 0.01
+	mostTries := 8.0
+	if t.slow() || t.use == spec.RecordSQL {
+		mostTries = 2
+	}
+	rate := float64(bug.Failed) / float64(bug.Replays+1)
+	for range int(min(math.Ceil(math.Log(missChance)/math.Log(1-rate)), mostTries)) {
+		p, err := w.scratch.execute(ctx, t.limit(), t.run, args...)
+		if err != nil {
+			return false, err
+		}
+		p.remove()
+		if slices.ContainsFunc(p.Findings, func(f checker.Finding) bool {
+			return bug.OwnTitle && f.Title == bug.Title || !bug.OwnTitle && slices.Contains(bug.Rules, f.Rule)
+		}) {
+			return true, nil
+		} else if p.Verdict == checker.Invalid || ctx.Err() != nil {
+			break
+		}
+	}
+	return false, nil
+}
