@@ -15,6 +15,7 @@ import (
 	"github.com/stampede/stampede/checker/internal/block"
 	"github.com/stampede/stampede/checker/internal/counter"
 	"github.com/stampede/stampede/checker/internal/diagnose"
+	"github.com/stampede/stampede/checker/internal/fixture"
 	"github.com/stampede/stampede/checker/internal/keyed"
 	"github.com/stampede/stampede/checker/internal/report"
 	"github.com/stampede/stampede/checker/internal/result"
@@ -62,6 +63,8 @@ type Options struct {
 	Jobs int
 	// OnViolation is called once, from any goroutine, as soon as a violation is certain.
 	OnViolation func()
+
+	ignoreUnknownKeys bool
 }
 
 // Check decides the log at path, which may be in any form that formats reads.
@@ -71,6 +74,9 @@ func Check(ctx context.Context, path string, o Options) Result {
 		return refusal(path, err)
 	}
 	defer f.Close()
+	// A kept log holds its verdict for good, though the rule on unknown keys has grown stricter.
+	kept, err := fixture.Load(path)
+	o.ignoreUnknownKeys = err == nil && kept.Verdict != string(Invalid)
 	return CheckStream(ctx, path, f, o)
 }
 
@@ -81,7 +87,7 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 	if err := o.validate(); err != nil {
 		return refusal(name, err)
 	}
-	in, err := newInput(r, formats.ReadOptions{Model: o.Model, IndependentKeys: o.IndependentKeys})
+	in, err := newInput(r, formats.ReadOptions{Model: o.Model, IndependentKeys: o.IndependentKeys, IgnoreUnknownKeys: o.ignoreUnknownKeys})
 	if err != nil {
 		return refusal(name, err)
 	}

@@ -33,7 +33,7 @@ func NewLogReader(r io.Reader) (Reader, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("the log's first frame: %w", err)
 	}
-	lr := &logReader{in: in}
+	lr := &logReader{in: in, ignored: ignored.Keys{Lenient: true}}
 	if err := lr.readHeader(); err != nil {
 		in.Close()
 		return nil, fmt.Errorf("the log's first frame: %w", err)
@@ -47,7 +47,7 @@ func (r *logReader) readHeader() (err error) {
 		return fmt.Errorf("its header is malformed: %.200s", err.Error())
 	}
 	if header, tooDeep := new(edn.Parser).ParseJSON(r.in.Header); tooDeep == nil {
-		if err := checkHeaderKeys(&h, nil, header, &r.ignored); err != nil {
+		if err := checkHeaderKeys(&h, header, &r.ignored, true); err != nil {
 			return err
 		}
 	}

@@ -19,11 +19,10 @@ const (
 var errClosed = errors.New("the log is closed")
 
 type logWriter struct {
-	out     *arrowlog.Writer
-	version int
-	calls   uint64
-	timeNs  int64
-	err     error
+	out    *arrowlog.Writer
+	calls  uint64
+	timeNs int64
+	err    error
 }
 
 // NewLogWriter starts a compressed Arrow log, and writes its header at once.
@@ -32,20 +31,17 @@ func NewLogWriter(w io.Writer, h Header) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	out, err := arrowlog.NewWriter(w, h.version(), header)
+	out, err := arrowlog.NewWriter(w, header)
 	if err != nil {
 		return nil, err
 	}
-	return &logWriter{out: out, version: h.version()}, nil
+	return &logWriter{out: out}, nil
 }
 
 func (w *logWriter) Write(events []Event) error {
 	for len(events) > 0 && w.err == nil {
 		n := batchLength(events)
 		for i := range events[:n] {
-			if w.err = storable(w.version, &events[i]); w.err != nil {
-				return w.err
-			}
 			w.add(&events[i])
 		}
 		events, w.err = events[n:], w.out.Flush()

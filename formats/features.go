@@ -92,11 +92,3 @@ func (p *pairing) checkSnapshot(e *Event) error {
 	}
 	return nil
 }
-
-// storable refuses what version 1 has no place for, which a writer would otherwise drop in silence.
-func storable(version int, e *Event) error {
-	if version == 1 && (e.Path != 0 || e.Snapshot != 0) {
-		return errors.New("an event names a path or a snapshot, but the header announces no features")
-	}
-	return nil
-}

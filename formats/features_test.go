@@ -2,7 +2,6 @@ package formats
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 )
@@ -75,18 +74,6 @@ func TestStorageFaultsPermitACrash(t *testing.T) {
 		h := Header{Model: ModelBlock, Features: []Feature{feature}}
 		if _, err := Pair(NewEventReader(h, []Event{{Phase: Call, Op: Crash}}, true)); (err == nil) != (feature == FeatureStorage) {
 			t.Errorf("with %s: %v", feature, err)
-		}
-	}
-}
-
-func TestVersion1DoesNotDropAPath(t *testing.T) {
-	for _, newWriter := range []func(io.Writer, Header) (Writer, error){NewJSONWriter, NewLogWriter} {
-		w, err := newWriter(io.Discard, Header{Model: ModelBlock})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if err := w.Write([]Event{{Phase: Call, Op: Flush, Path: 1}}); err == nil {
-			t.Error("a path was written to a log that cannot hold it")
 		}
 	}
 }

@@ -2,7 +2,7 @@ package formats
 
 import "time"
 
-// Version is the newest log format that this package reads. It writes version 1 unless the Header has Features.
+// Version is the log format that this package writes. It reads every older one too.
 const Version = 2
 
 // Feature names something in a log that a reader must know to judge it.
@@ -89,7 +89,7 @@ type Header struct {
 	Device   Device   `json:"device,omitzero"`
 	Settings Settings `json:"settings,omitzero"`
 
-	// Features make the log version 2. A reader refuses one that it does not know.
+	// Features name what a reader must know to judge the log. A reader refuses one that it does not know.
 	Features []Feature `json:"features,omitempty"`
 	// Actions counts those planned. For ActionCommand it counts the different commands, each of which runs at least once.
 	Actions map[ActionKind]int `json:"actions,omitempty"`

@@ -1,34 +1,67 @@
 package formats
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/stampede/stampede/formats/internal/edn"
 	"github.com/stampede/stampede/formats/internal/ignored"
 )
 
-// checkHeaderKeys goes through what package json passed over in making h from header. line holds that, or is nil.
-func checkHeaderKeys(h *Header, line, header edn.Value, keys *ignored.Keys) error {
-	var objects [ignored.Settings + 1]edn.Record
-	open := func(place ignored.Place, v edn.Value, known ...string) {
-		if v.Given() {
-			objects[place].Reset(v)
+// checkHeaderKeys goes through what package json passed over in making h from v.
+// stored says that a program may have written it, with settings of its own.
+func checkHeaderKeys(h *Header, v edn.Value, keys *ignored.Keys, stored bool) error {
+	var header, device, settings edn.Record
+	header.Reset(v)
+	header.Skip(jsonKeys[Header]()...)
+	keys.Check(&header, headerDefaults(h.Model)...)
+	if v := header.Peek("device"); v.Given() {
+		device.Reset(v)
+		device.Skip(jsonKeys[Device]()...)
+		keys.Check(&device, "write_cache", "used")
+	}
+	if v := header.Peek("settings"); v.Given() && h.RunID == "" {
+		settings.Reset(v)
+		// Settings are shown, so none is named as ignored.
+		check := ignored.Keys{Lenient: keys.Lenient || stored}
+		for name := range settings.Unread() {
+			if name != "initial" && name != "isolation" {
+				check.Refuse(&settings, name, settingDefaults(h.Model)...)
+			}
 		}
-		objects[place].Skip(known...)
+		if level := settings.Peek("isolation").Name(); edn.OneSlip(level, "serializable") {
+			settings.Failf(`the isolation is %q: is that a misspelling of "serializable"?`, level)
+		}
 	}
-	open(ignored.Line, line, "form", "version", "header")
-	open(ignored.Header, header, jsonKeys[Header]()...)
-	open(ignored.Device, objects[ignored.Header].Peek("device"), jsonKeys[Device]()...)
-	// A recorder's settings are its own.
-	if h.RunID == "" {
-		open(ignored.Settings, objects[ignored.Header].Peek("settings"), "initial", "isolation")
+	if err := cmp.Or(header.Err(), device.Err(), settings.Err()); err != nil {
+		return fmt.Errorf("in the header: %w", err)
 	}
-	if level := objects[ignored.Settings].Peek("isolation").Name(); edn.OneSlip(level, "serializable") {
-		return fmt.Errorf(`the header's isolation is %q: is that a misspelling of "serializable"?`, level)
+	return nil
+}
+
+// headerDefaults are the keys of a header whose absence decides a verdict. An empty model may be any.
+func headerDefaults(m Model) []string {
+	switch {
+	case m == ModelCounter || slices.Contains(keyedModels, m):
+		return []string{"settings"}
+	case m == ModelBlock:
+		return []string{"contract", "device"}
 	}
-	return keys.CheckHeader(&objects)
+	return []string{"model"}
+}
+
+func settingDefaults(m Model) []string {
+	switch m {
+	case ModelBlock:
+		return nil
+	case ModelCounter:
+		return []string{"isolation"}
+	default:
+		return []string{"initial"}
+	}
 }
 
 func jsonKeys[T Header | Device]() (keys []string) {

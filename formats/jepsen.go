@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stampede/stampede/formats/internal/ignored"
 	"github.com/stampede/stampede/formats/internal/jepsen"
 )
 
@@ -21,6 +20,7 @@ func readJepsen(t *textInput, head []byte, o ReadOptions) (Reader, error) {
 		return nil, err
 	}
 	h := &jepsenHistory{options: o, pending: map[string]invocation{}, named: map[string]uint32{}}
+	h.ignored.Lenient = o.IgnoreUnknownKeys
 	log, err := h.read(t, head)
 	if err != nil {
 		return nil, errors.Join(err, h.sorter.Close())
@@ -128,7 +128,7 @@ func (h *jepsenHistory) addEntry(e jepsen.Entry) error {
 	if e.Process.Name() == "nemesis" || !numbered && !isOpen && phase == Unknown {
 		return h.note(strings.ToValidUTF8(e.Process.Name()+" "+e.F.Name()+" "+e.Value.Canonical(), "\ufffd"))
 	}
-	switch err := h.checkRest(e); {
+	switch err := h.checkRest(e, phase); {
 	case err != nil:
 		return err
 	case phase == Call && isOpen:
@@ -144,7 +144,7 @@ func (h *jepsenHistory) addEntry(e jepsen.Entry) error {
 }
 
 // checkRest deals with the keys of a map that are not read.
-func (h *jepsenHistory) checkRest(e jepsen.Entry) error {
+func (h *jepsenHistory) checkRest(e jepsen.Entry, phase Phase) error {
 	if e.Fields == nil {
 		return nil
 	}
@@ -155,10 +155,14 @@ func (h *jepsenHistory) checkRest(e jepsen.Entry) error {
 		}
 		h.lastTime = time
 	}
-	if h.options.IndependentKeys {
+	// Jepsen itself adds :node, and clients add what they like to a completion. Only an invocation must name the key.
+	if e.Fields.Peek("node") != nil {
+		h.ignored.Add("node")
+	}
+	if h.options.IndependentKeys || phase != Call {
 		h.ignored.Check(e.Fields)
 	} else {
-		h.ignored.Check(e.Fields, ignored.Key)
+		h.ignored.Check(e.Fields, "key")
 	}
 	return e.Fields.Err()
 }

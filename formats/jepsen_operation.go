@@ -162,12 +162,13 @@ func (h *jepsenHistory) addCall(c *invocation, outcome Phase) error {
 		return fmt.Errorf("entry %d: the %s may have taken effect, but its value is nil", c.entry+1, opNames[c.op])
 	}
 	asked := Detail{Key: c.key, Data: c.data, Expect: c.expect}
-	call := Event{ID: uint64(c.entry), Phase: Call, Op: c.op, Client: c.client, TimeNs: c.entry, Detail: &asked}
+	call := Event{ID: uint64(c.entry), Phase: Call, Op: c.op, Client: c.client, TimeNs: c.entry}
 	if c.op == Increment {
 		// Only the nil of an add that failed is no number.
 		call.Value, _ = strconv.ParseUint(c.data, 10, 64)
 		call.Flags, asked.Data = HasValue, ""
 	}
+	call.Detail = detailOf(asked)
 	return h.add(&call, 0)
 }
 

@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"errors"
 	"strings"
 	"testing"
 )
@@ -46,25 +45,6 @@ func TestJepsenFormsAgree(t *testing.T) {
 	} {
 		if got := outline(text, ReadOptions{}); got != want {
 			t.Errorf("%s\n got %s", text, got)
-		}
-	}
-}
-
-// Programs take a call's key from its Detail without asking whether there is one.
-func TestEveryJepsenCallHasADetail(t *testing.T) {
-	for _, text := range []string{ednSample, "0 :invoke :add 1\n0 :ok :add 1\n0 :invoke :read nil"} {
-		r, err := NewReader(strings.NewReader(text), ReadOptions{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		ops, err := Pair(r)
-		if err := errors.Join(err, r.Close()); err != nil || len(ops) < 2 {
-			t.Fatalf("%d operations: %v", len(ops), err)
-		}
-		for _, op := range ops {
-			if op.Call.Detail == nil {
-				t.Errorf("the %v of client %d has no Detail", op.Call.Op, op.Call.Client)
-			}
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/stampede/stampede/formats/internal/edn"
@@ -39,6 +40,7 @@ func readJSONLines(t *textInput, o ReadOptions) (Reader, error) {
 		return nil, jsonl.OnLine(lines.Number, err)
 	}
 	short := &shortHistory{lines: lines, asked: o.Model}
+	short.ignored.Lenient = o.IgnoreUnknownKeys
 	if r.Peek("header") != nil && r.Peek("op") == nil {
 		var h headerLine
 		if err := h.decode(line, r, &short.ignored); err != nil {
@@ -78,7 +80,13 @@ func (h *headerLine) decode(line []byte, r *edn.Record, keys *ignored.Keys) erro
 	for i, f := range h.Header.Features {
 		h.Header.Features[i] = Feature(strings.ToLower(string(f)))
 	}
-	return cmp.Or(r.Err(), header.Err(), checkHeaderKeys(&h.Header, r.Value(), r.Peek("header"), keys))
+	for name := range r.Unread() {
+		if slices.Contains([]string{"model", "contract", "device", "settings", "snapshot_holds"}, name) {
+			r.Failf(`%q would be ignored: put it inside "header"`, name)
+		}
+		keys.Add(name)
+	}
+	return cmp.Or(r.Err(), header.Err(), checkHeaderKeys(&h.Header, r.Peek("header"), keys, h.Form == longForm))
 }
 
 // statesCache tells a header that denies a write cache from one that does not mention it.

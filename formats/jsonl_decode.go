@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/stampede/stampede/formats/internal/edn"
-	"github.com/stampede/stampede/formats/internal/ignored"
 )
 
 func decodeOp(r *edn.Record) Op {
@@ -50,7 +49,13 @@ func (d decoder) operation(r *edn.Record) (call, outcome Event) {
 	}
 	// These are ours, and left over only where they have no bearing.
 	r.Skip("value", "seen", "return", "replied", "fenced", "id", "rows", "exact")
-	d.checkRest(r, call.Op)
+	// An error with no outcome would be taken for a success.
+	if told.Text != "" {
+		d.ignored.Refuse(r, "error", "outcome")
+	} else if told.Code != "" {
+		d.ignored.Refuse(r, "code", "outcome")
+	}
+	d.checkRest(r, call.Op, "outcome")
 	return call, outcome
 }
 
@@ -58,7 +63,6 @@ func decodeOutcome(r *edn.Record) Phase {
 	if v := r.Get("outcome"); v != nil {
 		return OK + Phase(r.Choice("outcome", v, phaseNames[OK:Unknown+1]))
 	}
-	ignored.CheckOutcome(r)
 	return OK
 }
 

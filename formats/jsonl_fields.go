@@ -3,6 +3,7 @@ package formats
 import (
 	"encoding/json"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/stampede/stampede/formats/internal/edn"
@@ -103,7 +104,7 @@ func decodeSeen(r *edn.Record, list edn.Value, keys *ignored.Keys) (seen []Run) 
 		if other := fields.Get("other"); other.Given() {
 			run.Other = fields.Bits("other", other)
 		}
-		if keys.Check(&fields, ignored.Count); fields.Err() != nil {
+		if keys.Check(&fields, "count"); fields.Err() != nil {
 			r.Failf(`in "seen": %w`, fields.Err())
 			return nil
 		}
@@ -167,16 +168,26 @@ func (d decoder) route(r *edn.Record, e *Event) {
 	}
 }
 
-// checkRest deals with the keys of a call's line that were not read.
-func (d decoder) checkRest(r *edn.Record, op Op) {
+// checkRest deals with the keys of a call's line that were not read. defaults are the fields with one that every such line has.
+func (d decoder) checkRest(r *edn.Record, op Op, defaults ...string) {
+	for name := range r.Unread() {
+		d.ignored.Refuse(r, name, slices.Concat(defaults, d.arguments(r, op))...)
+		d.ignored.Add(name)
+	}
+}
+
+// arguments lists those of an operation that have defaults.
+func (d decoder) arguments(r *edn.Record, op Op) []string {
 	switch {
 	case d.model == ModelBlock && hasRange(op):
-		d.ignored.Check(r, ignored.Block, ignored.Count)
+		return []string{"block", "count"}
 	case op == Increment:
-		d.ignored.Check(r, ignored.Key, ignored.Amount)
+		return []string{"key", "amount"}
+	case d.model != ModelCounter && r.Peek("block") != nil:
+		// It stands in for a key.
+		return nil
 	case op == Read || op == Write || op == CAS || op == Append:
-		d.ignored.Check(r, ignored.Key)
-	default:
-		d.ignored.Check(r)
+		return []string{"key"}
 	}
+	return nil
 }

@@ -2,7 +2,6 @@ package formats
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -94,18 +93,17 @@ func (d decoder) row(r *edn.Record) (e Event) {
 }
 
 type rowWriter struct {
-	out     io.Writer
-	buffer  bytes.Buffer
-	rows    uint64
-	version int
-	err     error
+	out    io.Writer
+	buffer bytes.Buffer
+	rows   uint64
+	err    error
 }
 
 // NewJSONWriter starts a log in the long form of JSON Lines, which holds all
 // that a compressed log does, and writes its header at once.
 func NewJSONWriter(w io.Writer, h Header) (Writer, error) {
-	rw := &rowWriter{out: w, version: h.version()}
-	rw.err = jsonl.NewEncoder(&rw.buffer).Encode(headerLine{Form: longForm, Version: h.version(), Header: h})
+	rw := &rowWriter{out: w}
+	rw.err = jsonl.NewEncoder(&rw.buffer).Encode(headerLine{Form: longForm, Version: Version, Header: h})
 	if rw.flush(); rw.err != nil {
 		return nil, rw.err
 	}
@@ -115,7 +113,7 @@ func NewJSONWriter(w io.Writer, h Header) (Writer, error) {
 func (w *rowWriter) Write(events []Event) error {
 	const flushBytes = 256 << 10
 	for i := 0; i < len(events) && w.err == nil; i++ {
-		if err := cmp.Or(storable(w.version, &events[i]), encodeRow(&events[i]).Append(&w.buffer)); err != nil {
+		if err := encodeRow(&events[i]).Append(&w.buffer); err != nil {
 			w.err = fmt.Errorf("event %d: %w", w.rows, err)
 		}
 		if w.rows++; w.buffer.Len() > flushBytes {

@@ -298,7 +298,7 @@ func TestLongFormMistakes(t *testing.T) {
 		"line 7: the closing line counts 6 rows": strings.Join(slices.Delete(slices.Clone(lines), 6, 7), ""),
 		"line 2: the call is numbered 1":         strings.Join(slices.Delete(slices.Clone(lines), 1, 2), ""),
 		"line 9: more follows":                   text + lines[1],
-		"line 1: it has format version 3":        strings.Replace(text, `"version":1`, `"version":3`, 1),
+		"line 1: it has format version 3":        strings.Replace(text, `"version":2`, `"version":3`, 1),
 	} {
 		if got := outline(changed, ReadOptions{}); !strings.HasPrefix(got, "error: "+want) {
 			t.Errorf("want %q, got %s", want, got)

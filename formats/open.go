@@ -25,6 +25,8 @@ type ReadOptions struct {
 	Model Model
 	// IndependentKeys says that each value in a Jepsen history is wrapped as [key value].
 	IndependentKeys bool
+	// IgnoreUnknownKeys takes a text with an unknown key even where a field that has a default is missing.
+	IgnoreUnknownKeys bool
 }
 
 // Open is NewReader for a file, which the Reader's Close closes.

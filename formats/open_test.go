@@ -55,14 +55,14 @@ func TestTextsReadTheSameHoweverTheyAreSaved(t *testing.T) {
 		}
 		all := text
 		for how, change := range changes {
-			if got := outline(change(text), ReadOptions{}); got != want {
+			if got := outline(change(text), ReadOptions{IgnoreUnknownKeys: how == "extra keys"}); got != want {
 				t.Errorf("%s with %s:\n got %s\nwant %s", name, how, got, want)
 			}
 		}
 		for _, how := range []string{"extra keys", "upper case", "empty lines", "CRLF", "byte-order mark"} {
 			all = changes[how](all)
 		}
-		if got := outline(all, ReadOptions{}); got != want {
+		if got := outline(all, ReadOptions{IgnoreUnknownKeys: true}); got != want {
 			t.Errorf("%s with all changes:\n got %s\nwant %s", name, got, want)
 		}
 	}

@@ -63,3 +63,19 @@ func TestALongLogIsKeptOnceAsItsWitness(t *testing.T) {
 	}
 	Dir(t, dir)
 }
+
+func TestAKeptHistoryOpensThoughItsKeysAreRefusedToday(t *testing.T) {
+	dir := t.TempDir()
+	log := filepath.Join(dir, "old.jsonl")
+	const history = `{"op":"write","value":1,"call":1,"return":2,"host":"a"}` + "\n" + `{"op":"read","value":1,"call":3,"return":4}`
+	if err := os.WriteFile(log, []byte(history), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if r := checker.Check(t.Context(), log, checker.Options{}); r.Verdict != checker.Invalid {
+		t.Errorf("before it was kept: %s", r.Verdict)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "old.expected.json"), []byte(`{"verdict":"pass"}`), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	Dir(t, dir)
+}

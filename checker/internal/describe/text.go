@@ -6,36 +6,23 @@
 package describe
 
 import (
-	"strconv"
 	"strings"
+
+	"github.com/stampede/stampede/internal/text"
 )
 
 // maxValueBytes is the most shown of one key, value or error code.
 const maxValueBytes = 48
 
-// Text spells out whatever a terminal would obey or hide, such as escape
-// sequences and changes of direction, and cuts the text short after maxBytes.
-func Text(text string, maxBytes int) string {
-	var b strings.Builder
-	for _, r := range text {
-		switch {
-		case b.Len() >= maxBytes:
-			return b.String() + "..."
-		case strconv.IsGraphic(r):
-			b.WriteRune(r)
-		default:
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
-}
+// Text shows up to maxBytes of a text from a log.
+func Text(s string, maxBytes int) string { return text.Line(s, maxBytes) }
 
 // Value shows a key, a value or an error code from a log.
-func Value(text string) string {
-	if text == "" {
+func Value(value string) string {
+	if value == "" {
 		return `""`
 	}
-	return Text(text, maxValueBytes)
+	return text.Line(value, maxValueBytes)
 }
 
 // List joins words as a sentence does: "a, b and c", where last is "and".

@@ -70,9 +70,9 @@ func fieldsOf(version int) []arrow.Field {
 	return logFields
 }
 
-func newSchema(version int, header []byte) *arrow.Schema {
-	metadata := arrow.NewMetadata([]string{versionKey, headerKey}, []string{strconv.Itoa(version), string(header)})
-	return arrow.NewSchema(fieldsOf(version), &metadata)
+func newSchema(header []byte) *arrow.Schema {
+	metadata := arrow.NewMetadata([]string{versionKey, headerKey}, []string{strconv.Itoa(Version), string(header)})
+	return arrow.NewSchema(logFields, &metadata)
 }
 
 // readSchema takes a message that is already bounded. It checks the version first, since a newer log may have any columns.

@@ -29,8 +29,8 @@ type Writer struct {
 }
 
 // NewWriter writes the first frame, with the header, at once.
-func NewWriter(out io.Writer, version int, header []byte) (*Writer, error) {
-	w := &Writer{out: out, schema: newSchema(version, header)}
+func NewWriter(out io.Writer, header []byte) (*Writer, error) {
+	w := &Writer{out: out, schema: newSchema(header)}
 	w.stream = ipc.NewWriter(&w.content, ipc.WithSchema(w.schema))
 	// Arrow writes the schema only together with a batch, so the first one is empty.
 	w.Batch.reset()
@@ -62,7 +62,7 @@ func (w *Writer) Close() error {
 }
 
 func (w *Writer) encode() error {
-	record := array.NewRecord(w.schema, w.Batch.arrays()[:w.schema.NumFields()], int64(len(w.Batch.Phase)))
+	record := array.NewRecord(w.schema, w.Batch.arrays(), int64(len(w.Batch.Phase)))
 	defer record.Release()
 	return w.stream.Write(record)
 }
