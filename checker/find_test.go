@@ -32,7 +32,7 @@ func TestOnlyTheHistoryOfAJepsenRunIsALog(t *testing.T) {
 
 func TestIgnoredKeysAreNamedWhateverTheVerdict(t *testing.T) {
 	for value, want := range map[string]checker.Verdict{"1": checker.Pass, "2": checker.Violation} {
-		text := `{"op":"write","value":1,"call":1,"return":2,"host":"a"}` + "\n" + `{"op":"read","value":` + value + `,"call":3,"return":4}`
+		text := `{"op":"write","value":1,"block":0,"count":1,"outcome":"ok","call":1,"return":2,"host":"a"}` + "\n" + `{"op":"read","value":` + value + `,"call":3,"return":4}`
 		r := checker.CheckStream(t.Context(), "text", strings.NewReader(text), checker.Options{})
 		if r.Verdict != want || !slices.Contains(r.Notes, `these keys were ignored: "host"`) {
 			t.Errorf("got %s with the notes %q", r.Verdict, r.Notes)

@@ -35,7 +35,7 @@ func TestGuestRunFindsALostWrite(t *testing.T) {
 func TestGuestRunTestsACopiedServer(t *testing.T) {
 	r := stampede(t, "run", "--vm", "--copy", filepath.Join(binDir, "stampede-record")+":my-server", "--target", "/dev/ublkb0", "--overwrite",
 		"--server", "./my-server --serve --target ublk --fault zero-spill", "--ops", "50000", "--json")
-	if got := r.want(t, exitViolation).report(t).Contract; got != "regular" {
+	if got := r.want(t, exitViolation).report(t).Contract; got != "relaxed" {
 		t.Errorf("a user's server was held to the %s contract", got)
 	}
 }
