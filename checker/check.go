@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/stampede/stampede/checker/internal/report"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/title"
 )
 
 // Engine chooses how linearizability is decided.
@@ -100,12 +102,17 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 
 	header := log.Header()
 	job := o.job(header)
-	job.Log = log
+	job.Log, log.onViolation = log, job.OnViolation
 	job.Reopen = func() (formats.Reader, error) { return in.reopen(log.events) }
 	decided, err := decider(header.Model)(ctx, job)
 	if len(decided.Findings) > 0 {
 		job.OnViolation()
 		err = errors.Join(err, explain(ctx, job, header, decided.Findings))
+	}
+	died, diedErr := log.deaths.Findings(ctx, job.Reopen)
+	if err = errors.Join(err, diedErr); len(died) > 0 {
+		// That such a run tested little goes without saying.
+		decided.Findings, decided.Reasons = append(died, decided.Findings...), nil
 	}
 	res := decided
 	res.Log, res.Header, res.Model, res.Contract, res.Ops = name, header, header.Model, job.Contract, log.calls
@@ -118,7 +125,7 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 	if conclude(&res, log, err); res.Verdict == Pass {
 		res.NotTested = append(res.NotTested, notTested(res)...)
 	}
-	res.Notes = append(log.ignoredKeys(), res.Notes...)
+	res.Notes = slices.Concat(log.ignoredKeys(), log.deaths.Ends(), res.Notes)
 	return res
 }
 
@@ -185,7 +192,12 @@ const cutReason = "the log is cut off, so its end was not checked: its recorder 
 // conclude derives the verdict from what the decider said and how the log ended.
 func conclude(res *Result, log *tracked, deciderErr error) {
 	var invalid bool
-	reasons := log.aborts
+	reasons, unasked := log.aborts, log.deaths.Unasked()
+	if log.stopped && len(res.Findings) > 0 {
+		reasons = nil
+	} else if unasked != "" && (len(reasons) == 0 || !strings.Contains(reasons[0], unasked)) {
+		reasons = append(reasons, unasked+", which the run did not cause")
+	}
 	switch {
 	case errors.Is(deciderErr, context.Canceled), errors.Is(deciderErr, context.DeadlineExceeded):
 		reasons = append(reasons, "the check was interrupted")
@@ -206,7 +218,7 @@ func conclude(res *Result, log *tracked, deciderErr error) {
 	case invalid:
 		res.Verdict = Invalid
 	case len(res.Reasons) > 0:
-		res.Verdict = Inconclusive
+		res.Verdict, res.Title, res.Output = Inconclusive, cmp.Or(unasked, log.abortTitle, title.OfReason(res.Reasons[0])), log.deaths.LastOutput()
 	default:
 		res.Verdict = Pass
 	}
@@ -216,7 +228,7 @@ func conclude(res *Result, log *tracked, deciderErr error) {
 func refusal(name string, err error) Result {
 	res := Result{Log: name, Verdict: Invalid, Findings: []Finding{}, Reasons: []string{err.Error()}}
 	if errors.Is(err, formats.ErrCut) {
-		res.Verdict = Inconclusive
+		res.Verdict, res.Title = Inconclusive, title.OfReason(cutReason)
 	}
 	return res
 }

@@ -26,7 +26,11 @@ func Shrink(ctx context.Context, r Result, f Finding, o Options) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(w.Write(formats.Events(f.Witness)), w.Close()); err != nil {
+	events := formats.Events(f.Witness)
+	if f.Note != nil {
+		events = append(events, *f.Note)
+	}
+	if err := errors.Join(w.Write(events), w.Close()); err != nil {
 		return nil, err
 	}
 	again := CheckStream(ctx, "witness", bytes.NewReader(log.Bytes()), witnessOptions(o))

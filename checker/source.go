@@ -1,6 +1,7 @@
 package checker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,8 +10,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/deaths"
 	"github.com/stampede/stampede/checker/internal/reread"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/title"
 )
 
 // input is the bytes of a log, read once as they come and again from the start.
@@ -73,6 +76,11 @@ type tracked struct {
 	events, calls uint64
 	aborts, notes []string
 	end           error
+	// abortTitle is that of the first abort, and stopped says that it was only a request to stop.
+	abortTitle  string
+	stopped     bool
+	deaths      deaths.Notes
+	onViolation func()
 }
 
 func (t *tracked) Next() ([]formats.Event, error) {
@@ -81,6 +89,7 @@ func (t *tracked) Next() ([]formats.Event, error) {
 		t.end = err
 		return nil, io.EOF
 	}
+	firstRow := t.events
 	t.events += uint64(len(events))
 	for i := range events {
 		e := &events[i]
@@ -89,6 +98,9 @@ func (t *tracked) Next() ([]formats.Event, error) {
 			t.calls++
 		case formats.Note:
 			t.note(e)
+			if t.deaths.Add(e, firstRow+uint64(i)) {
+				t.onViolation()
+			}
 		default:
 		}
 	}
@@ -103,6 +115,9 @@ func (t *tracked) note(e *formats.Event) {
 	}
 	switch aborted := e.Flags&formats.Aborted != 0; {
 	case aborted && len(t.aborts) < maxKept:
+		if len(t.aborts) == 0 && e.Detail != nil {
+			t.abortTitle, t.stopped = cmp.Or(e.Detail.Data, title.OfReason(text)), e.Detail.Code == formats.RunStopped
+		}
 		t.aborts = append(t.aborts, strings.TrimSuffix("the run ended early: "+text, ": "))
 	case !aborted && text != "" && e.Detail.Key == "" && t.Header().RunID != "":
 		// The last ones say how the run ended. An imported history's are its nemesis's, and many.

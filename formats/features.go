@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-var knownFeatures = []Feature{FeatureActions, FeatureSnapshots, FeaturePaths, FeatureBase, FeatureExtents, FeatureStorage, FeatureRegisters}
+var knownFeatures = []Feature{FeatureActions, FeatureSnapshots, FeaturePaths, FeatureBase, FeatureExtents, FeatureStorage, FeatureDeaths, FeatureRegisters}
 
 // Has reports whether the log announces f.
 func (h Header) Has(f Feature) bool { return slices.Contains(h.Features, f) }

@@ -69,7 +69,7 @@ func TestCrashWithoutAServerOfOurOwn(t *testing.T) {
 	disk := filepath.Join(dir, "d.img")
 	writeFile(t, disk, string(make([]byte, 4<<20)))
 	args := []string{"run", "--target", disk, "--overwrite", "--ops", "1000", "--crashes", "2", "--crash-cmd", "true"}
-	run(t, dir, "stampede", args...).want(t, exitPass)
+	run(t, dir, "stampede", args...).want(t, exitInconclusive, "no crash was seen", "--during")
 	run(t, dir, "stampede", append(args, "--recover-cmd", "truncate -s 0 d.img; truncate -s 4M d.img")...).want(t, exitViolation)
 }
 

@@ -173,5 +173,5 @@ func TestVhostUserPassesAcrossAKillAndACommand(t *testing.T) {
 func TestVhostUserFindsTheQcow2Bug(t *testing.T) {
 	dir := socketDir(t)
 	run(t, dir, "qemu-img", "create", "-f", "qcow2", "disk", "1G").want(t, 0)
-	runWith(t, dir, vhostUserFlags("qcow2", "4"), "--duration", "40s").want(t, exitViolation)
+	runWith(t, dir, vhostUserFlags("qcow2", "4"), "--ops", "100000").want(t, exitViolation)
 }

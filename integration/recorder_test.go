@@ -5,7 +5,6 @@ package integration
 import (
 	"bytes"
 	"debug/elf"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -98,7 +97,7 @@ func TestRecorderNeverOverwritesALog(t *testing.T) {
 }
 
 func TestRecorderAfterASignal(t *testing.T) {
-	for s, verdict := range map[syscall.Signal]int{syscall.SIGINT: exitPass, syscall.SIGTERM: exitPass, syscall.SIGKILL: exitInconclusive} {
+	for s, verdict := range map[syscall.Signal]int{syscall.SIGINT: exitPass, syscall.SIGTERM: exitInconclusive, syscall.SIGKILL: exitInconclusive} {
 		r := recorderStart(t, "--target", "mem", "--duration", "1h")
 		if ended := r.signal(t, s); s != syscall.SIGKILL {
 			ended.want(t, 0)
@@ -126,17 +125,12 @@ func TestRecorderNamesAHungRequest(t *testing.T) {
 }
 
 func TestStoppingARunWhoseTargetHangsIsNoPass(t *testing.T) {
-	disk, _ := safetyDisk(t, 1<<20)
-	server := standingServer(t, disk)
-	r := recorderStart(t, "--target", "nbd+unix:///?socket="+filepath.Join(server.Dir, "d.sock"), "--overwrite", "--workload", "basic", "--duration", "1h")
-	if err := server.Process.Signal(syscall.SIGSTOP); err != nil {
-		t.Fatal(err)
-	}
-	// It is stopped once it is in the state T, and a run is sure to have sent it more a moment later.
-	for !strings.Contains(readFile(t, fmt.Sprintf("/proc/%d/stat", server.Process.Pid)), ") T ") {
-		time.Sleep(time.Millisecond)
-	}
-	time.Sleep(300 * time.Millisecond)
+	hung := filepath.Join(t.TempDir(), "hung")
+	r := recorderRunning{log: hung + ".arrows.zst"}
+	r.cmd = command(t, t.TempDir(), "stampede-record", "-o", r.log, "--target", crashTarget, "--overwrite", "--workload", "basic", "--duration", "1h",
+		"--io-timeout", "1h", "--server", evalServer("pwrite='touch "+hung+"; exec sleep 3600'"))
+	r.wait = start(t, r.cmd)
+	awaitFile(t, hung)
 	r.signal(t, syscall.SIGTERM).want(t, recorderAborted, "unanswered")
 	stampede(t, "check", r.log).want(t, exitInconclusive, "unanswered")
 }

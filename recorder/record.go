@@ -8,7 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/journal"
@@ -24,8 +23,11 @@ import (
 // the log holds can still be checked, and is never a pass.
 var ErrAborted = errors.New("the run ended early")
 
+// ErrWindUp, as the cause of the end of Record's context, has the run skip to its final reads, after which it can pass.
+var ErrWindUp = drive.ErrWindUp
+
 // Record runs a workload and writes its log to w. Cancelling ctx stops the run
-// without an error, and closes the log properly. An error that does not wrap
+// without an error, and closes the log properly, which is then no pass. An error that does not wrap
 // ErrAborted is a mistake in o. It comes before the first request, unless only the
 // run can show it, as with a further path that leads to another volume.
 //
@@ -86,7 +88,7 @@ func run(ctx context.Context, w io.Writer, o job, blockBytes int64, fits func(ge
 
 	e := drive.New(ctx, drive.Config{
 		Target: s, Service: s.service, Paths: paths, Info: g.info, Journal: log, Stamps: s.stamps, Base: s.base,
-		BlockBytes: g.blockBytes, Range: g.blocks, Workers: o.Workers, IOTimeout: o.IOTimeout,
+		BlockBytes: g.blockBytes, Range: g.blocks, Workers: o.Workers, IOTimeout: o.IOTimeout, Seed: o.Seed, WindsUp: o.use == spec.Record,
 	})
 	hide := progress.Show(o.Progress, o.Ops, o.Duration+o.Idle, log.Calls)
 	if err = e.ProvePaths(); err == nil {
@@ -95,11 +97,9 @@ func run(ctx context.Context, w io.Writer, o job, blockBytes int64, fits func(ge
 	err = cmp.Or(err, e.Finish())
 	hide()
 	err = s.finish(ctx, o, log, err)
-	// The log comes first, because closing a sick target may hang.
-	if logErr := log.Close(); logErr != nil {
-		err = logErr
-	}
-	err = errors.Join(err, closeWithin(closeTimeout, e, s))
+	// The log is to say how the server ended.
+	closeErr := closeWithin(closeTimeout, e, s)
+	err = errors.Join(cmp.Or(log.Close(), err), closeErr)
 	if _, mistake := errors.AsType[drive.SetupError](err); err == nil || mistake {
 		return err
 	}
@@ -117,18 +117,13 @@ func (s *subject) finish(ctx context.Context, o job, log *journal.Journal, err e
 	case err == nil:
 		return nil
 	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
-		if o.Workload == spec.Replayed {
-			log.Note("the replay was stopped before the end of its log", formats.Aborted)
-		} else {
-			log.Note("the run was stopped before its end, so its final reads were not all made", 0)
-		}
+		action.NoteStop(log)
 		return nil
 	}
 	if other, ok := errors.AsType[*drive.OtherVolumeError](err); ok {
 		err = fmt.Errorf("%s: %w", o.routes()[other.Path], err)
 	}
-	log.Note(journal.Summary(err), formats.Aborted)
-	return s.service.Explain(err)
+	return s.service.NoteAbort(log, err)
 }
 
 // closeTimeout is well above the deadlines of the targets themselves. It is for a backend that never returns.

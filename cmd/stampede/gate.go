@@ -55,7 +55,7 @@ func (l *live) worstReplay(ctx context.Context, r *reporter, log string, times i
 		if other.temporary = other.Verdict == checker.Pass; err != nil {
 			other.Result = invalid(log, errors.New(l.Run.Masker().Message(err.Error())))
 		}
-		r.recorderFailed(outcome.Err)
+		r.recorderFailed(outcome)
 		if other.Verdict == checker.Violation {
 			failures++
 		}

@@ -103,7 +103,7 @@ func (l *live) report(r *reporter, outcome session.Outcome) {
 		c.Log = l.cmd.Name()
 	}
 	r.add(c)
-	r.recorderFailed(outcome.Err)
+	r.recorderFailed(outcome)
 }
 
 // checked is the result of a log that this command has just made.

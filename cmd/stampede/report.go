@@ -8,10 +8,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stampede/stampede/checker"
+	"github.com/stampede/stampede/session"
 )
 
 // A checked log is a result, and what is needed to read its log again.
@@ -111,16 +113,20 @@ func (r *reporter) add(c checked) {
 }
 
 // recorderFailed reports the error of a recorder, if it had one. A hung device or a dead server must not turn green.
-func (r *reporter) recorderFailed(err error) {
-	if err != nil {
-		r.allowInconclusive = false
-		complain(r.cmd, err)
+func (r *reporter) recorderFailed(outcome session.Outcome) {
+	if outcome.Err == nil {
+		return
+	}
+	r.allowInconclusive = false
+	// The result says the same, and has the server's last output too.
+	if !slices.ContainsFunc(outcome.Findings, func(f checker.Finding) bool { return f.Note != nil }) {
+		complain(r.cmd, outcome.Err)
 	}
 }
 
 // keep stores a log if --keep asks for it.
 func (r *reporter) keep(c checked) ([]string, error) {
-	if r.keepDir == "" || c.path == "" || !r.keepAll && c.Verdict != checker.Violation {
+	if r.keepDir == "" || c.path == "" || !r.keepAll && c.Verdict != checker.Violation && c.Title == "" {
 		return nil, nil
 	}
 	paths, err := checker.Keep(r.cmd.Context(), r.keepDir, c.path, c.Result, c.options)

@@ -34,7 +34,7 @@ func (f *reportFlags) bind(flags *pflag.FlagSet) {
 }
 
 func (f *reportFlags) bindKeep(flags *pflag.FlagSet) {
-	flags.StringVar(&f.keepDir, "keep", "", "store each failing log in this `FOLDER`, beside its expected verdict")
+	flags.StringVar(&f.keepDir, "keep", "", "store each failing or inconclusive log in this `FOLDER`, beside its expected verdict")
 	flags.BoolVar(&f.keepAll, "keep-all", false, "with --keep, store logs of every verdict")
 }
 

@@ -2,6 +2,7 @@
 package title
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -24,4 +25,20 @@ func Of(line string) string {
 // OfReason is Of the first clause of a sentence, which leaves out its details and its advice.
 func OfReason(sentence string) string {
 	return singular.ReplaceAllString(Of(clause.Split(sentence, 2)[0]), "N ${1}s")
+}
+
+type titledError struct {
+	error
+	title string
+}
+
+func (e titledError) Unwrap() error { return e.error }
+
+// With gives a title to an error whose first clause would vary.
+func With(title string, err error) error { return titledError{err, title} }
+
+// Given is the title that an error was given, or empty.
+func Given(err error) string {
+	titled, _ := errors.AsType[titledError](err)
+	return titled.title
 }

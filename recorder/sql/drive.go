@@ -3,11 +3,13 @@ package sql
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/stampede/stampede/recorder"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/progress"
@@ -42,6 +44,9 @@ func (r *run) drive(ctx context.Context, plan action.Plan, j *journal.Journal) (
 	}()
 	defer progress.Show(r.Progress, r.Ops, r.Duration, w.attempts.Load)()
 	blocked := w.play(running, plan)
+	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), recorder.ErrWindUp) {
+		action.NoteStop(j)
+	}
 
 	l.runner.Pause()
 	l.runner.Wait()

@@ -21,7 +21,7 @@ func (s *server) front() action.Front {
 		return probe.connect(ctx)
 	}
 	return action.Front{
-		Name: describeTarget(s.config),
+		Name: describeTarget(s.config), Mask: s.password.Mask,
 		Answers: func(ctx context.Context) (bool, error) {
 			// The host of a server that was killed may have gone with it.
 			ctx, cancel := context.WithTimeout(ctx, time.Second)
@@ -51,6 +51,8 @@ type load struct {
 	// turns has one unit for each client. All are taken while the load is stopped.
 	turns   *semaphore.Weighted
 	stopped bool
+	// dialled is the count of dials when the action began.
+	dialled int64
 	resumed atomic.Pointer[time.Time]
 }
 
@@ -71,7 +73,16 @@ func (l *load) resumedAfter(t time.Time) bool {
 	return resumed != nil && resumed.After(t)
 }
 
-func (l *load) Expect(*action.Action) {}
+func (l *load) Expect(*action.Action) { l.dialled = l.clients[0].dials.Load() }
+
+// Disturbed goes by the clients' tries to connect again.
+func (l *load) Disturbed(limit time.Duration) bool {
+	dials := &l.clients[0].dials
+	for deadline := time.Now().Add(limit); dials.Load() == l.dialled && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	return dials.Load() != l.dialled
+}
 
 // Disconnect always lets the turns end. Each has its deadline, and logs its own outcome.
 func (l *load) Disconnect(bool) (quiet bool, cutOff []formats.Event) {

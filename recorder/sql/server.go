@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -27,6 +28,8 @@ type server struct {
 	level Isolation
 	// used has the address of every server that was sent an operation.
 	used sync.Map
+	// dials counts the tries to connect.
+	dials atomic.Int64
 }
 
 func newServer(o options) (*server, error) {
@@ -54,6 +57,7 @@ type opening struct{}
 
 // open tries the DSN's hosts in order, each for a time of its own, and says which one it reached.
 func (s *server) open(ctx context.Context) (conn *pgconn.PgConn, address string, err error) {
+	s.dials.Add(1)
 	config := s.config.Copy()
 	config.ConnectTimeout = min(cmp.Or(config.ConnectTimeout, s.timeout), s.timeout)
 	endpoints := endpointsOf(config)

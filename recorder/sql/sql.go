@@ -25,7 +25,7 @@ import (
 )
 
 // Record runs the workload and writes its log to w. When ctx ends, it stops
-// early, makes its final reads and closes the log as usual.
+// early, makes its final reads and closes the log, which can pass only if the cause is recorder.ErrWindUp.
 //
 // After an error of set-up, nothing has been written. A server that goes away by
 // itself and does not come back is no error: the log says so, and cannot pass.
@@ -56,7 +56,12 @@ func RecordWith(ctx context.Context, w io.Writer, given Options, lent recorder.R
 	for _, c := range r.clients {
 		c.close()
 	}
-	return errors.Join(err, r.service.Close())
+	err = errors.Join(err, r.service.Close())
+	// The log is to say how the server ended.
+	if r.log != nil {
+		err = errors.Join(err, r.log.Close())
+	}
+	return err
 }
 
 // run is one call of Record. Its first client also does the set-up and the final reads.
@@ -67,6 +72,7 @@ type run struct {
 	server  *server
 	service *action.Service
 	clients []*client
+	log     *journal.Journal
 }
 
 func (r *run) connect(ctx context.Context) error {
@@ -144,16 +150,18 @@ func (r *run) record(ctx context.Context, w io.Writer) error {
 	if words := r.server.dialect.describe(r.clients[0].sql.staleReads); words != "" {
 		j.Note(words, 0)
 	}
+	r.log = j
 	reason, err := r.drive(ctx, plan, j)
-	if err != nil {
-		reason = r.server.clean(journal.Summary(err))
-		err = fmt.Errorf("%w: %s", recorder.ErrAborted, r.server.password.Mask(r.service.Explain(err).Error()))
-	}
-	if reason != "" {
-		j.Note(reason, formats.Aborted)
+	switch {
+	case err != nil:
 		dropPatience = 0
+		explained := r.service.NoteAbort(j, err)
+		return fmt.Errorf("%w: %s", recorder.ErrAborted, r.server.password.Mask(explained.Error()))
+	case reason != "":
+		dropPatience = 0
+		_ = r.service.NoteAbort(j, errors.New(reason)) // The log says so, and that is no error.
 	}
-	return errors.Join(err, j.Close())
+	return nil
 }
 
 func (r *run) header(plan action.Plan) formats.Header {

@@ -167,7 +167,7 @@ func (d *decider) incomplete() string {
 		{made[formats.ActionRestart], h.Actions[formats.ActionRestart], "restarts"},
 		{made[formats.ActionSnapshot], h.Actions[formats.ActionSnapshot], "snapshots"},
 	} {
-		if c.made < int64(c.planned) {
+		if c.made < int64(c.planned) && !d.WoundUp {
 			return fmt.Sprintf("the run ended after %d of its %d %s; let it finish, or plan fewer", c.made, c.planned, c.noun)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stampede/stampede/checker/internal/deaths"
 	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
@@ -39,6 +40,7 @@ type Extras struct {
 type page struct {
 	Log, Verdict, Scope, Index string
 	Reasons, NotTested         []string
+	Output                     string
 	Findings                   []pageFinding
 	MoreFindings               int
 	Commands                   []pair
@@ -55,8 +57,11 @@ type page struct {
 type pageFinding struct {
 	Rule, Summary, Times, Damage string
 	Notes                        []string
-	Timeline                     timeline
-	Suspects                     []lane
+	Output                       string
+	// InFlight says that the timeline is only what went on at the time.
+	InFlight bool
+	Timeline timeline
+	Suspects []lane
 	// Picture goes into a sandboxed frame, apart from the rest of the page. PictureFile is its copy beside the page.
 	Picture, PictureFile string
 	PicturePixels        int
@@ -73,6 +78,7 @@ func HTML(w io.Writer, r result.Result, log formats.Reader, extras Extras) error
 	for _, reason := range firstFew(r.Reasons) {
 		p.Reasons = append(p.Reasons, strings.Join(paragraph(reason), "\n"))
 	}
+	p.Output = output(r.Output)
 	for _, note := range firstFew(r.Notes) {
 		p.Reasons = append(p.Reasons, "Note: "+sentence(note))
 	}
@@ -153,6 +159,7 @@ func newPageFinding(r result.Result, f result.Finding) pageFinding {
 		Rule: name(f.Rule), Summary: standalone(f.Summary), Times: occurrences(r.Model, f), Timeline: newTimeline(r, f), Suspects: suspectLanes(r, f),
 		Picture: string(f.Page), PicturePixels: pictureHeight(f.Witness),
 	}
+	shown.Output, shown.InFlight = output(f.Output), f.Note != nil && f.Rule != deaths.RequestLost
 	if f.Damage != "" {
 		shown.Damage = standalone(f.Damage)
 	}

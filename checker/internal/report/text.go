@@ -25,6 +25,7 @@ func Text(w io.Writer, r result.Result) error {
 	for _, reason := range r.Reasons {
 		fmt.Fprintf(&b, "  %s\n", strings.Join(paragraph(reason), "\n    "))
 	}
+	writeOutput(&b, r.Output)
 	for _, note := range firstFew(r.Notes) {
 		fmt.Fprintf(&b, "  Note: %s\n", sentence(note))
 	}
@@ -60,6 +61,7 @@ func writeFinding(b *bytes.Buffer, r result.Result, f result.Finding) {
 	if f.Damage != "" {
 		fmt.Fprintf(b, "  %s\n", standalone(f.Damage))
 	}
+	writeOutput(b, f.Output)
 	if t := newTimeline(r, f); len(t.Lanes) > 0 {
 		var rows []string
 		for _, l := range t.Lanes {
@@ -82,6 +84,12 @@ func writeFinding(b *bytes.Buffer, r result.Result, f result.Finding) {
 	}
 	if len(rows) > 0 {
 		fmt.Fprintf(b, "\n    Suspects, likeliest first. They are guesses, and no part of the proof:\n%s", table(rows))
+	}
+}
+
+func writeOutput(b *bytes.Buffer, lines []string) {
+	if len(lines) > 0 {
+		fmt.Fprintf(b, "  The last output:\n    %s\n", strings.ReplaceAll(output(lines), "\n", "\n    "))
 	}
 }
 

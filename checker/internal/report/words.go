@@ -44,6 +44,16 @@ func paragraph(text string) []string {
 	return lines
 }
 
+// output is the lines of a server or a console.
+func output(lines []string) string {
+	const maxLines, maxLineBytes = 60, 400
+	var shown []string
+	for _, line := range lines[:min(len(lines), maxLines)] {
+		shown = append(shown, describe.Text(line, maxLineBytes))
+	}
+	return strings.Join(shown, "\n")
+}
+
 // figure gives a figure's amount, and what follows it.
 func figure(f result.Figure) pair {
 	amount := describe.Number[int64]
@@ -74,6 +84,8 @@ func occurrences(model formats.Model, f result.Finding) string {
 	switch {
 	case f.Count < 2:
 		return ""
+	case f.Note != nil:
+		noun = "such report"
 	case model == formats.ModelBlock:
 		noun = "such read"
 	case model == formats.ModelCounter:

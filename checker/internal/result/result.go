@@ -32,6 +32,8 @@ type Result struct {
 	Title string `json:"title,omitempty"`
 	// Reasons say why the verdict is invalid or inconclusive, and what to do next.
 	Reasons []string `json:"reasons,omitempty"`
+	// Output is the last of the server's in a run that ended early without a finding.
+	Output []string `json:"output,omitempty"`
 	// Notes are what else there is to know of the run, such as that it was stopped early.
 	Notes []string `json:"notes,omitempty"`
 	// NotTested is what a pass says nothing about, such as commands that were never sent.
@@ -81,6 +83,11 @@ type Finding struct {
 	Blocks []uint64 `json:"blocks,omitempty"`
 	// Notes are caveats and hints, such as an assumption that the finding depends on.
 	Notes []string `json:"notes,omitempty"`
+	// Output is what a server that died, or a guest's console, said last.
+	Output []string `json:"output,omitempty"`
+	// Note is the event of the log on which such a finding rests, with its Witness, and NoteRow its position.
+	Note    *formats.Event `json:"-"`
+	NoteRow uint64         `json:"-"`
 	// Picture is the path of porcupine's page, once a report has written it.
 	Picture string `json:"picture,omitempty"`
 	// Page is porcupine's page of the witness, with all text escaped, or nil where it does not apply.

@@ -8,6 +8,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/stampede/stampede/recorder"
 )
 
 // echoWithin is how soon a further signal is only a copy of the first: timeout(1) sends one to its command, and one to its group.
@@ -32,7 +34,12 @@ func Context(ctx context.Context) (context.Context, context.CancelFunc) {
 	go func() {
 		select {
 		case s := <-signals:
-			cancel(fmt.Errorf("%v signal received: %w", s, context.Canceled))
+			cause := fmt.Errorf("%v signal received: %w", s, context.Canceled)
+			// A person may end a soak. A job that was timed out or evicted has not passed.
+			if s == os.Interrupt {
+				cause = fmt.Errorf("%w: %w", recorder.ErrWindUp, context.Canceled)
+			}
+			cancel(cause)
 			time.Sleep(echoWithin)
 		case <-ctx.Done():
 			signal.Stop(ignored)

@@ -32,6 +32,8 @@ type Action struct {
 	// Recover is set if the target must be reopened. After Run the load stops,
 	// its connections close, and Settle and Recover are called.
 	Recover func() error
+	// Unproven says that only the Load can tell whether Run did anything.
+	Unproven bool
 	// Drains lets the requests in flight end before the connections close.
 	Drains bool
 	// Settle, if set, completes what Run began. It reports whether the old

@@ -48,7 +48,11 @@ func (s *Service) output(ctx context.Context, line string, env ...string) (lastL
 	if err != nil {
 		return "", err
 	}
-	defer p.Release()
+	if !s.ownsAll() {
+		defer p.Release()
+	}
+	// Commands run one at a time.
+	s.background = append(slices.DeleteFunc(s.background, func(p *server.Process) bool { return !p.Alive() }), p)
 	return p.Wait(ctx)
 }
 

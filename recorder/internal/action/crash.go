@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/fault"
 )
 
@@ -17,8 +18,11 @@ func (s *Service) crash() *Action {
 		return s.kill(s.o.CrashCommand)
 	}
 	return &Action{
-		Kind: Crash,
-		Run:  func(ctx context.Context, _ int) error { return s.run(ctx, s.o.CrashCommand) },
+		Kind: Crash, Unproven: true,
+		Run: func(ctx context.Context, _ int) error {
+			s.expect(formats.EndedByCrash)
+			return s.run(ctx, s.o.CrashCommand)
+		},
 		Settle: func() (bool, error) {
 			p := s.process.Load()
 			return p != nil && p.AwaitEnd(exitGrace) && !s.o.AllowServed, nil
@@ -35,6 +39,7 @@ func (s *Service) kill(command string) *Action {
 		Kind:   Crash,
 		Before: func() { _ = s.faults.Cut(fault.LeadUp) }, // the fence fails too, and is reported
 		Run: func(ctx context.Context, _ int) error {
+			s.expect(formats.EndedByCrash)
 			if s.host.Power != nil {
 				// A command cannot start on a machine whose disks have stopped.
 				err := s.run(ctx, command)
@@ -43,6 +48,7 @@ func (s *Service) kill(command string) *Action {
 			}
 			err := errors.Join(s.faults.Cut(fault.Fence), s.run(ctx, command))
 			dead = s.process.Load().Kill()
+			s.noteEnd()
 			return err
 		},
 		Settle: func() (bool, error) {

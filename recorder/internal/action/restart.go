@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/stampede/stampede/formats"
@@ -14,13 +15,18 @@ func (s *Service) restart() *Action {
 		Kind: formats.ActionRestart,
 		Text: "SIGTERM to the server",
 		Run: func(context.Context, int) error {
+			s.expect(formats.EndedByStop)
 			s.process.Load().Signal()
 			return nil
 		},
 		Drains: true,
 		Settle: func() (bool, error) {
 			if !s.process.Load().AwaitEnd(s.o.StartTimeout) {
-				return false, fmt.Errorf("the server had not exited %v after SIGTERM (--start-timeout)", s.o.StartTimeout)
+				return false, fmt.Errorf("the server had not exited %v after SIGTERM (--start-timeout); a wrapper must pass the signal on, or exec the server", s.o.StartTimeout)
+			}
+			// What it had not stored is no further finding.
+			if s.noteEnd() != formats.EndedByStop {
+				return false, errors.New("the server died while it was being stopped")
 			}
 			return !s.o.AllowServed, s.checkSilent("after the server has exited, so nothing was restarted; give")
 		},

@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -19,6 +20,9 @@ type Load interface {
 	// Expect says that an action is about to cut requests off. They go on until one is.
 	// It is not called for a target that was lost.
 	Expect(a *Action)
+	// Disturbed follows the Run of an action that is Unproven. It reports whether a request
+	// has failed or a connection has dropped since Expect, and waits up to the limit for that.
+	Disturbed(limit time.Duration) bool
 	// Disconnect lets no further request begin, and closes all connections,
 	// after the requests in flight have ended if drain is set. It reports whether
 	// all have returned, and gives the outcomes that it leaves to the caller to log.
@@ -58,8 +62,11 @@ type Runner struct {
 	underLoad atomic.Bool
 	ranUntil  atomic.Pointer[time.Time]
 	// lost says that a client found the target gone, and wake tells the watcher.
-	lost atomic.Bool
-	wake chan struct{}
+	lost, failing atomic.Bool
+	wake          chan struct{}
+	// unproven counts the crashes that may have done nothing, until one is seen. The turn guards both.
+	unproven int
+	proven   bool
 	// replaced is the server in whose place a command has put another. The outage lock guards it.
 	replaced *server.Process
 	watching sync.WaitGroup
@@ -73,6 +80,9 @@ func NewRunner(ctx context.Context, c Config) *Runner {
 	r.completed.Store(&map[formats.ActionKind]int{})
 	watch, cancel := context.WithCancel(ctx)
 	r.unwatch = cancel
+	c.Service.ends.mu.Lock()
+	c.Service.ends.log = c.Journal
+	c.Service.ends.mu.Unlock()
 	c.Service.faults.Begin()
 	r.watching.Go(func() { r.watch(watch) })
 	return r
@@ -158,6 +168,10 @@ func (r *Runner) Close() {
 		if err := r.Service.faults.Unused(); err != nil && r.ctx.Err() == nil {
 			r.Abort(err)
 		}
+		if r.unproven > 0 && !r.proven && r.ctx.Err() == nil {
+			r.Abort(errors.New("no crash was seen: during --crash-cmd no request failed and no connection dropped, so durability was not tested; " +
+				"for a failover that clients never notice, give the command to --during"))
+		}
 	})
 }
 
@@ -182,6 +196,11 @@ func (r *Runner) runUnderLoad(a *Action, number int, id uint64) error {
 func (r *Runner) interrupt(a *Action, number int) error {
 	id := r.call(a, number)
 	err := a.Run(r.ctx, number)
+	if a.Unproven && !r.proven && err == nil {
+		// A command may return before it takes effect.
+		r.proven = r.Service.down() || r.Load.Disturbed(exitGrace/time.Duration(1+r.unproven)) || r.Service.down()
+		r.unproven++
+	}
 	fenced, cutOff := r.Load.Disconnect(a.Drains)
 	return r.complete(a, id, fenced, cutOff, err)
 }
@@ -190,6 +209,7 @@ func (r *Runner) interrupt(a *Action, number int) error {
 func (r *Runner) complete(a *Action, id uint64, fenced bool, cutOff []formats.Event, err error) error {
 	defer r.Pause()()
 	r.lost.Store(false)
+	r.failing.Store(false)
 	dead := false
 	if err == nil && a.Settle != nil {
 		dead, err = a.Settle()
@@ -216,7 +236,10 @@ func (r *Runner) complete(a *Action, id uint64, fenced bool, cutOff []formats.Ev
 		id, fenced, paths = r.Journal.Call(formats.Event{Op: formats.Recover, Client: r.Client}), false, 0
 	}
 	if err = a.Recover(); err == nil {
-		err = r.reopen(paths, nil)
+		err = r.logReopening(paths, func() error { return r.Service.await(r.ctx, r.Load.Connect, nil) })
+	}
+	if a.Unproven {
+		r.Service.outlivedCrash()
 	}
 	if r.outcome(id, fenced, err); err != nil {
 		return fmt.Errorf("the target did not come back after a %s: %w", a.Kind, err)
@@ -224,13 +247,13 @@ func (r *Runner) complete(a *Action, id uint64, fenced bool, cutOff []formats.Ev
 	return r.Load.Resume()
 }
 
-// reopen waits for the target as Service.await does, and logs that for so many paths.
-func (r *Runner) reopen(paths int, atWork func() bool) error {
+// logReopening calls reopen, and logs that for so many paths.
+func (r *Runner) logReopening(paths int, reopen func() error) error {
 	ids := make([]uint64, paths)
 	for path := range ids {
 		ids[path] = r.Journal.Call(formats.Event{Op: formats.Reopen, Client: r.Client + 1, Path: uint16(path)})
 	}
-	err := r.Service.await(r.ctx, r.Load.Connect, atWork)
+	err := reopen()
 	for _, id := range ids {
 		r.outcome(id, false, err)
 	}

@@ -28,6 +28,8 @@ type Front struct {
 	ClearRemains func() error
 	// Fatal reports whether an error of connecting will not pass by waiting.
 	Fatal func(error) bool
+	// Mask hides what the server may print of the secrets of its clients.
+	Mask func(string) string
 }
 
 // Host is where the commands run, and what the target stands on. The zero Host is this machine.
@@ -62,6 +64,10 @@ type Service struct {
 	faults *fault.Set
 	// process is nil until the server starts, and while its machine is off.
 	process atomic.Pointer[server.Process]
+	ends    ends
+	masker  spec.Masker
+	// background has the commands of which some process may be left.
+	background []*server.Process
 }
 
 // NewService touches nothing yet.
@@ -77,7 +83,7 @@ func NewService(o spec.Run, f Front, h Host) *Service {
 		faults, _ := storage.ParseFaults(o.StorageFaults, o.Crashes > 0) // Package spec has reported any error.
 		sources = append(sources, h.Mount(storage.Options{Folder: o.Storage, Faults: faults, Seed: o.Seed, Outputs: h.Outputs}))
 	}
-	return &Service{o: o, front: f, host: h, faults: fault.NewSet(sources...)}
+	return &Service{o: o, front: f, host: h, masker: o.Masker(), faults: fault.NewSet(sources...)}
 }
 
 // Prepare comes first. It switches the machine on, and makes a fresh volume with the run's command, if it has one.
@@ -109,6 +115,7 @@ func (s *Service) powerOn(ctx context.Context) error {
 }
 
 func (s *Service) powerOff() error {
+	s.noteEnd()
 	s.process.Store(nil)
 	return s.host.Power.Off()
 }
@@ -193,12 +200,18 @@ func (s *Service) down() bool {
 }
 
 func (s *Service) startServer() error {
+	if old := s.process.Load(); old != nil && !s.endedAsExpected() {
+		return old.Ended()
+	}
 	if err := s.clearRemains(); err != nil {
 		return err
 	}
 	s.faults.ServerStarts()
 	p, err := s.start(s.o.Server)
 	if err == nil {
+		s.ends.mu.Lock()
+		defer s.ends.mu.Unlock()
+		s.ends.life = life{}
 		s.process.Store(p)
 	}
 	return err
@@ -246,18 +259,33 @@ func (s *Service) Explain(err error) error {
 	return err
 }
 
-// Close stops the server, if the run started one, and closes the sources of faults.
-func (s *Service) Close() error {
+// Close stops the server and what the commands have left, and closes the sources of faults. The log must still be open.
+func (s *Service) Close() (err error) {
 	p := s.process.Load()
-	if p == nil {
-		return s.faults.Close()
+	if p != nil && p.Alive() {
+		s.expect(formats.EndedByStop)
+		p.Stop()
 	}
-	p.Stop()
-	return errors.Join(s.clearRemains(), s.faults.Close())
+	s.noteEnd()
+	s.endBackground()
+	if p != nil {
+		err = s.clearRemains()
+	}
+	return errors.Join(err, s.faults.Close())
 }
 
 // Announce enters the sources of faults in a log's header.
-func (s *Service) Announce(h *formats.Header) { s.faults.Announce(h) }
+func (s *Service) Announce(h *formats.Header) {
+	h.Require(formats.FeatureDeaths)
+	s.faults.Announce(h)
+	// A server may drop its clients on an error.
+	if h.Has(formats.FeatureStorage) {
+		h.Require(formats.FeatureActions)
+	}
+}
+
+// Vouches reports whether a block device that comes back can only be the run's own. named says that it has a name to compare.
+func (s *Service) Vouches(named bool) bool { return s.host.Power != nil || s.o.Server != "" && !named }
 
 // Plan holds the crashes, restarts and commands that the run asks for.
 func (s *Service) Plan() Plan {

@@ -1,45 +1,46 @@
 package action
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"syscall"
 	"time"
 
 	"github.com/stampede/stampede/formats"
-	"github.com/stampede/stampede/recorder/internal/server"
 )
 
 const (
 	watchEvery = 100 * time.Millisecond
-	// afterEffects is how long after a command the target may still go away, as after one that only sends a signal.
+	// afterEffects is how long after a command or a cut link the target may still go away, as after a command that only sends a signal.
 	afterEffects = 2 * time.Second
 	// exitOnError is how long a server may take to exit because of an error.
 	exitOnError = 200 * time.Millisecond
+	// reconnectWithin is how long a server that has dropped its clients on an error gets to take them back.
+	reconnectWithin = 5 * time.Second
 )
 
-// Excused reports whether the target may go away now, and be brought back: after a command, or an error of its storage.
+// Excused reports whether the target may go away now, and be brought back: after a command, an injected error or a cut link.
 func (r *Runner) Excused() bool {
-	ended := r.ranUntil.Load()
-	return r.underLoad.Load() || ended != nil && time.Since(*ended) < afterEffects || r.injectedError()
+	return r.afterCommand() || r.Service.injectedError() || time.Since(r.Service.faults.LastDisconnect()) < afterEffects
 }
 
-func (r *Runner) injectedError() bool { return !r.Service.faults.LastError().IsZero() }
+func (r *Runner) afterCommand() bool {
+	ended := r.ranUntil.Load()
+	return r.underLoad.Load() || ended != nil && time.Since(*ended) < afterEffects
+}
 
-// outwaitErrors keeps an exit on an error from passing for a clean one. It needs the outage lock, and errors paused.
+// outwaitErrors keeps an exit on an error from passing for a clean one. Errors must be paused.
 func (r *Runner) outwaitErrors() {
 	if last := r.Service.faults.LastError(); !last.IsZero() {
 		time.Sleep(exitOnError - time.Since(last))
-		if r.Service.down() {
-			r.lost.Store(true)
-		}
 	}
 }
 
 // Lost tells the Runner that the target went away while Excused. It then has the Load disconnect, connect and resume.
-func (r *Runner) Lost() {
+// failing says that the target is still there, and fails every request.
+func (r *Runner) Lost(failing bool) {
+	if failing {
+		r.failing.Store(true)
+	}
 	r.lost.Store(true)
 	select {
 	case r.wake <- struct{}{}:
@@ -58,20 +59,21 @@ func (r *Runner) watch(ctx context.Context) {
 		}
 		r.logFaults()
 		r.outage.Lock()
-		if p := r.Service.process.Load(); ctx.Err() == nil && p != nil && p != r.replaced && !p.Alive() {
-			if r.Excused() {
-				r.lost.Store(true)
-			} else if !r.lost.Load() {
-				r.Abort(p.Ended())
-			}
-		}
+		r.Service.lookForDeath()
 		r.reviveIfLost()
 		r.outage.Unlock()
 	}
 }
 
-// reviveIfLost needs the outage lock.
+// reviveIfLost needs the outage lock. It also ends a run whose server has gone without an excuse.
 func (r *Runner) reviveIfLost() {
+	if p := r.Service.process.Load(); r.ctx.Err() == nil && p != nil && p != r.replaced && !p.Alive() {
+		if !r.lost.Load() && !r.afterCommand() && !r.Service.injectedError() {
+			r.Abort(p.Ended())
+			return
+		}
+		r.lost.Store(true)
+	}
 	if !r.lost.Load() {
 		return
 	}
@@ -81,26 +83,52 @@ func (r *Runner) reviveIfLost() {
 }
 
 func (r *Runner) revive() error {
-	old := r.Service.process.Load()
-	quiet, cutOff := r.Load.Disconnect(true)
-	if r.injectedError() && (old != nil || r.Service.host.Power != nil) {
-		return r.crashOnError(quiet, cutOff)
+	s, old := r.Service, r.Service.process.Load()
+	if r.afterCommand() {
+		s.expect(formats.EndedByCommand)
+		defer s.expect("")
 	}
+	quiet, cutOff := r.Load.Disconnect(true)
 	defer r.Pause()()
 	r.lost.Store(false)
+	failing := r.failing.Swap(false)
+	reopen := func() error { return s.await(r.ctx, r.Load.Connect, r.underLoad.Load) }
+	if s.injectedError() && s.ownsAll() {
+		if failing || !r.reconnects() {
+			return r.crashOnError(quiet, cutOff)
+		}
+		reopen = func() error { return nil }
+	}
 	for _, e := range cutOff {
 		r.Journal.Outcome(e)
 	}
-	if err := r.reopen(r.Paths, r.underLoad.Load); err != nil {
-		return fmt.Errorf("the target went away during a command, and did not come back: %w", err)
+	if err := r.logReopening(r.Paths, reopen); err != nil {
+		return fmt.Errorf("the target went away, and did not come back: %w", err)
 	}
-	if old != nil && old != r.replaced && !old.Alive() {
-		if err := old.Ended(); !stoppedOnRequest(err) {
-			return fmt.Errorf("during a command, %w", err)
+	// A command has put a server of its own in the place of ours.
+	if old != nil && old != r.replaced && old == s.process.Load() && !old.Alive() && !s.injectedError() {
+		if s.noteEnd() != formats.EndedByCommand {
+			return old.Ended()
 		}
 		r.replaced = old
 	}
 	return r.Load.Resume()
+}
+
+// reconnects reports whether a server that was handed an error has only dropped its clients, which excuses nothing.
+func (r *Runner) reconnects() bool {
+	ctx, cancel := context.WithTimeout(r.ctx, reconnectWithin)
+	defer cancel()
+	for p := r.Service.process.Load(); p != nil && p.Alive() && ctx.Err() == nil; time.Sleep(retryEvery) {
+		// A wrapper may have started it again.
+		if _, died := p.State().Death(); died {
+			return false
+		}
+		if r.Load.Connect(ctx) == nil {
+			return true
+		}
+	}
+	return false
 }
 
 // crashOnError logs the end of a server that was handed an error as a crash, and kills what is left of it.
@@ -110,18 +138,12 @@ func (r *Runner) crashOnError(quiet bool, cutOff []formats.Event) error {
 		time.Sleep(retryEvery)
 	}
 	r.logFaults()
+	if r.Service.down() {
+		r.Service.noteEnd()
+	} else {
+		r.Service.lookForDeath()
+	}
 	a := r.Service.kill("")
 	id := r.call(a, 0)
 	return r.complete(a, id, quiet, cutOff, a.Run(r.ctx, 0))
-}
-
-// stoppedOnRequest tells a server that a command stopped from one that failed, which must not go unreported.
-func stoppedOnRequest(ended error) bool {
-	exit, failed := errors.AsType[server.ExitError](ended)
-	if !failed {
-		return true
-	}
-	// A shell passes on its command's signal as an exit status.
-	signal := cmp.Or(exit.Signal, syscall.Signal(exit.Status-128))
-	return signal == syscall.SIGTERM || signal == syscall.SIGKILL || signal == syscall.SIGINT || signal == syscall.SIGHUP
 }

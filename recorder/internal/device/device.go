@@ -33,6 +33,7 @@ type Options struct {
 
 // Info holds a target's limits and the commands that it offers.
 type Info struct {
+	Disk        Disk
 	SizeBytes   int64
 	SectorBytes int64
 	// MaxIOBytes bounds one read or write.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/title"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/journal"
 	"github.com/stampede/stampede/recorder/internal/volume"
@@ -138,6 +139,9 @@ func (e *Engine) send(conn *connection, path volume.Path, clientID int, op Op) e
 		}
 	}
 	slot.Fill(outcome)
+	if command.Stamp != 0 && formats.Stamp(command.Stamp).Pattern() == formats.Unique {
+		e.landmarks.add(command.Stamp, op.Block)
+	}
 	if e.failures.Load() != 0 {
 		e.failures.Store(0)
 	}
@@ -182,11 +186,12 @@ func (e *Engine) cutOff(r *request, err error) bool {
 	conn := r.connection
 	switch gone := errors.Is(err, device.ErrNoReply) || e.failures.Load() >= goneAfter; {
 	case conn.stopped.Load():
-	case conn.doomed.Load():
+	case conn.expected.Load():
+		conn.disturbed.Store(true)
 		e.letGo(conn)
 	case gone && !errors.Is(err, device.ErrProtocol) && e.actions.Excused():
 		conn.stopped.Store(true)
-		e.actions.Lost()
+		e.actions.Lost(!errors.Is(err, device.ErrNoReply))
 	default:
 		return false
 	}
@@ -198,10 +203,10 @@ func (e *Engine) failed(r request, err error) formats.Event {
 	outcome := formats.Event{ID: r.id, Phase: formats.Unknown, Detail: journal.DetailOf(err)}
 	switch {
 	case errors.Is(err, device.ErrProtocol):
-		e.Abort(fmt.Errorf("during %s: %w", e.describe(r), err))
+		e.Abort(title.With(device.ErrProtocol.Error(), fmt.Errorf("during %s: %w", e.describe(r), err)))
 		return outcome
 	case errors.Is(err, device.ErrNoReply):
-		e.Abort(fmt.Errorf("the target went away during %s: %w", e.describe(r), err))
+		e.Abort(title.With("the target went away", fmt.Errorf("the target went away during %s: %w", e.describe(r), err)))
 		return outcome
 	case r.op.Kind == formats.Read || r.op.Kind == formats.Extents:
 		outcome.Phase = formats.Fail
@@ -210,7 +215,7 @@ func (e *Engine) failed(r request, err error) formats.Event {
 	}
 	// Retries are aimed at what fails, and are bounded by themselves.
 	if r.op.Flags&formats.Retry == 0 && e.failures.Add(1) == maxFailures {
-		e.Abort(fmt.Errorf("%d requests failed in a row, the last being %s: %w", maxFailures, e.describe(r), err))
+		e.Abort(title.With("every request failed", fmt.Errorf("%d requests failed in a row, the last being %s: %w", maxFailures, e.describe(r), err)))
 	}
 	return outcome
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,8 +18,8 @@ import (
 // connection is one opening of every path.
 type connection struct {
 	paths []volume.Path
-	// doomed says that an action is about to end it, and stopped that no request may begin.
-	doomed, stopped atomic.Bool
+	// expected says that an action is about to end it, disturbed that a request has felt that, and stopped that no request may begin.
+	expected, disturbed, stopped atomic.Bool
 	// superseded is closed once there is a newer one.
 	superseded chan struct{}
 	close      func() error
@@ -30,9 +29,9 @@ func newConnection(paths []volume.Path) *connection {
 	return &connection{paths: paths, superseded: make(chan struct{}), close: sync.OnceValue(func() error { return volume.CloseAll(paths) })}
 }
 
-func (c *connection) ending() bool { return c.doomed.Load() || c.stopped.Load() }
+func (c *connection) ending() bool { return c.expected.Load() || c.stopped.Load() }
 
-// letGo ends the load on a connection that an action has doomed. A crash command may be waiting for a server that waits for its clients.
+// letGo ends the load on a connection that an action is ending. A crash command may be waiting for a server that waits for its clients.
 func (e *Engine) letGo(conn *connection) {
 	conn.stopped.Store(true)
 	e.halted.Store(true)
@@ -58,12 +57,20 @@ type load struct{ *Engine }
 
 func (l load) Expect(a *action.Action) {
 	l.interruption.Store(a)
-	l.connection.Load().doomed.Store(true)
+	l.connection.Load().expected.Store(true)
+}
+
+func (l load) Disturbed(limit time.Duration) bool {
+	conn := l.connection.Load()
+	for deadline := time.Now().Add(limit); !conn.disturbed.Load() && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	return conn.disturbed.Load()
 }
 
 func (l load) Disconnect(drain bool) (quiet bool, cutOff []formats.Event) {
 	conn := l.connection.Load()
-	if l.previous = conn; conn.doomed.Load() {
+	if l.previous = conn; conn.expected.Load() {
 		l.halted.Store(true)
 	}
 	conn.stopped.Store(true)
@@ -115,6 +122,9 @@ func (l load) Connect(ctx context.Context) (err error) {
 		if change := changed(l.previous.paths[i].Info(), path.Info(), l.actions.Commanded()); change != "" {
 			return errors.Join(device.Unusable(fmt.Errorf("it seems to be another device: %s", change)), volume.CloseAll(l.opened))
 		}
+		if err := l.checkSameDisk(l.previous.paths[i].Info().Disk, path); err != nil {
+			return errors.Join(err, volume.CloseAll(l.opened))
+		}
 	}
 	return nil
 }
@@ -160,7 +170,7 @@ func (e *Engine) flushDuring(leadUp func()) {
 	conn := e.connection.Load()
 	defer time.AfterFunc(after, func() {
 		var ops []Op
-		for _, i := range rand.Perm(e.Workers()) {
+		for _, i := range e.random().Perm(e.Workers()) {
 			if last := e.clients[i].lastOp(); last.Count > 0 && len(ops) < writes {
 				ops = append(ops, Op{Kind: formats.Write, Span: Span{last.Block, 1}})
 			}
@@ -190,7 +200,7 @@ func (e *Engine) observed(a *action.Action) *action.Action {
 	observed.Run = func(ctx context.Context, number int) error {
 		err := a.Run(ctx, number)
 		if err == nil && e.config.Target.Replaced() {
-			e.actions.Lost()
+			e.actions.Lost(false)
 		}
 		return err
 	}

@@ -7,10 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/title"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/journal"
@@ -21,6 +24,9 @@ import (
 
 // grace is how long requests in flight get to return once the run is stopping or the connections are to close.
 const grace = 2 * time.Second
+
+// ErrWindUp, as the cause of a context's end, asks a run to skip to its final reads. Any other cause stops it at once.
+var ErrWindUp = errors.New("interrupted")
 
 // Target is what a run tests.
 type Target interface {
@@ -49,6 +55,10 @@ type Config struct {
 	Range     Span
 	Workers   int
 	IOTimeout time.Duration
+	// Seed chooses the requests that the Engine adds of its own.
+	Seed uint64
+	// WindsUp says that the workload makes its final reads after ErrWindUp.
+	WindsUp bool
 }
 
 // Engine is one run. Workers call Do, Begin and the methods that only ask; the rest is for the goroutine that made it.
@@ -73,16 +83,36 @@ type Engine struct {
 	snapshots snapshots
 	retries   retries
 	// everRead is kept only if there are several paths.
-	everRead *blockHints
+	everRead  *blockHints
+	landmarks landmarks
+	// draws counts the uses of the seed, and feeling says that feelForCrash is at work.
+	draws   atomic.Uint64
+	feeling atomic.Bool
 
 	mu      sync.Mutex
 	failure error
+	// sending ends with ctx, and before the final reads also with ErrWindUp.
+	sending context.Context
 }
 
 // New returns an Engine that stops when ctx ends.
 func New(ctx context.Context, c Config) *Engine {
 	e := &Engine{config: c}
-	e.ctx, e.stop = context.WithCancelCause(ctx)
+	e.ctx, e.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	sending, windUp := context.WithCancelCause(e.ctx)
+	e.sending = sending
+	obey := func() {
+		if cause := context.Cause(ctx); c.WindsUp && errors.Is(cause, ErrWindUp) {
+			windUp(cause)
+		} else {
+			e.stop(cause)
+		}
+	}
+	if ctx.Err() != nil {
+		obey()
+	}
+	unwatch := context.AfterFunc(ctx, obey)
+	context.AfterFunc(e.ctx, func() { unwatch() })
 	for range c.Workers + 2 {
 		e.clients = append(e.clients, &client{})
 	}
@@ -143,15 +173,41 @@ func (e *Engine) Acting() bool { return e.actions.Acting() }
 
 // Abort ends the run for a reason that Each then returns.
 func (e *Engine) Abort(reason error) {
+	e.fail(reason)
+	e.stop(reason)
+}
+
+// fail stops the load, and fixes the reason why the run ends.
+func (e *Engine) fail(reason error) {
 	e.mu.Lock()
 	// What goes wrong while a run is being stopped still counts.
 	if e.failure == nil && (e.ctx.Err() == nil || !errors.Is(reason, context.Cause(e.ctx))) {
 		e.failure = reason
 	}
 	e.mu.Unlock()
-	e.stop(reason)
 	e.halted.Store(true)
 }
+
+// BeginFinalReads lets requests be sent again after ErrWindUp, which has no effect from then on.
+func (e *Engine) BeginFinalReads() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if errors.Is(context.Cause(e.sending), ErrWindUp) {
+		e.config.Journal.NoteEvent(formats.Event{Detail: &formats.Detail{Code: formats.RunWoundUp, Text: "the run was interrupted, and skipped to its final reads"}})
+	}
+	e.sending = e.ctx
+	e.interruption.Store(nil)
+	e.halted.Store(e.failure != nil)
+}
+
+func (e *Engine) stopping() <-chan struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.sending.Done()
+}
+
+// random returns a generator for one goroutine.
+func (e *Engine) random() *rand.Rand { return rand.New(rand.NewPCG(e.config.Seed, e.draws.Add(1))) }
 
 // ended is the reason why the run is over, or nil.
 func (e *Engine) ended() error {
@@ -160,10 +216,10 @@ func (e *Engine) ended() error {
 	if e.failure != nil {
 		return e.failure
 	}
-	return context.Cause(e.ctx)
+	return context.Cause(e.sending)
 }
 
-// Finish waits for any action, and stops watching the target. Nothing is logged after it.
+// Finish waits for any action, and stops watching the target. No request is sent after it.
 // It returns the reason why the run had ended, if it had.
 func (e *Engine) Finish() error {
 	e.actions.Close()
@@ -184,7 +240,7 @@ func (e *Engine) Close() error {
 func (e *Engine) Pause(d time.Duration) error {
 	select {
 	case <-time.After(d):
-	case <-e.ctx.Done():
+	case <-e.stopping():
 	}
 	return e.ended()
 }
@@ -215,7 +271,7 @@ func (e *Engine) Some(count int, work func(worker int)) error {
 
 	select {
 	case <-done:
-	case <-e.ctx.Done():
+	case <-e.stopping():
 		e.halted.Store(true)
 		select {
 		case <-done:
@@ -225,9 +281,10 @@ func (e *Engine) Some(count int, work func(worker int)) error {
 	// A run that is stopping still does not leave its target crashed.
 	e.actions.Wait()
 	if oldest, open := e.oldestRequest(0); open > 0 {
-		e.Abort(fmt.Errorf("it was stopped while the target had left %s unanswered, among %d in all", e.describe(oldest), open))
+		e.Abort(title.With("the run was stopped with a request unanswered",
+			fmt.Errorf("it was stopped while the target had left %s unanswered, among %d in all", e.describe(oldest), open)))
 	}
-	if e.ctx.Err() == nil {
+	if e.ended() == nil {
 		e.interruption.Store(nil)
 		e.halted.Store(false)
 	}

@@ -2,7 +2,6 @@ package drive
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -85,7 +84,7 @@ func (e *Engine) unreadBlock() Span {
 	const cacheLineBytes, tries = 1 << 20, 100
 	all, margin := e.Range(), cacheLineBytes/e.config.BlockBytes
 	for try := 1; ; try++ {
-		s := Span{all.Block + rand.Int64N(all.Count), 1}
+		s := Span{all.Block + e.random().Int64N(all.Count), 1}
 		if try == tries || !e.everRead.overlaps(s.Widened(margin>>(try/8)).Within(all)) {
 			e.everRead.add(s)
 			return s

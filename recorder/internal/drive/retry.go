@@ -66,7 +66,7 @@ func (e *Engine) ReadBack(read func() error) error {
 		return e.ended()
 	}
 	return e.Some(1, func(int) {
-		r := retry{Engine: e, tried: map[Span]bool{}}
+		r := retry{Engine: e, dice: e.random(), tried: map[Span]bool{}}
 		for deadline := time.Now().Add(narrowFor); len(failed) > 0 && len(r.suspects) < maxSuspects && time.Now().Before(deadline); failed = failed[1:] {
 			r.narrow(failed[0], min(len(r.suspects)+suspectsPerRead, maxSuspects))
 		}
@@ -77,13 +77,14 @@ func (e *Engine) ReadBack(read func() error) error {
 // retry is one search for blocks that never read. It is alone on the device.
 type retry struct {
 	*Engine
+	dice     *rand.Rand
 	tried    map[Span]bool
 	suspects []Span
 }
 
 // reads reports whether a range reads. In a run that is ending all do, so that the search ends too.
 func (r *retry) reads(s Span, flags formats.Flags) bool {
-	op := Op{Kind: formats.Read, Span: s, Flags: flags, Pinned: true, Path: rand.IntN(r.Paths())}
+	op := Op{Kind: formats.Read, Span: s, Flags: flags, Pinned: true, Path: r.dice.IntN(r.Paths())}
 	return r.sendWhenConnected(r.ownClient(), op) == nil || r.halted.Load()
 }
 
@@ -117,9 +118,9 @@ func (r *retry) narrow(s Span, suspects int) {
 func (r *retry) insist() {
 	for round := 0; round < retryRounds && len(r.suspects) > 0; round++ {
 		r.suspects = slices.DeleteFunc(r.suspects, func(s Span) bool {
-			return r.reads(s, formats.Retry) || rand.IntN(2) == 0 && r.reads(s, formats.Retry)
+			return r.reads(s, formats.Retry) || r.dice.IntN(2) == 0 && r.reads(s, formats.Retry)
 		})
-		for range 1 + rand.IntN(3) {
+		for range 1 + r.dice.IntN(3) {
 			r.reads(r.control(), 0)
 		}
 		if len(r.suspects) > 0 && r.Pause(retryFor/retryRounds) != nil {
@@ -130,12 +131,12 @@ func (r *retry) insist() {
 
 // control picks a block that is no suspect, and if it can one that has been read.
 func (r *retry) control() Span {
-	from, first := r.Range(), rand.IntN(len(r.clients))
+	from, first := r.Range(), r.dice.IntN(len(r.clients))
 	for i := range r.clients {
 		if s := r.clients[(first+i)%len(r.clients)].lastRead; s.Count > 0 && !slices.ContainsFunc(r.suspects, s.Overlaps) {
 			from = s
 			break
 		}
 	}
-	return Span{from.Block + rand.Int64N(from.Count), 1}
+	return Span{from.Block + r.dice.Int64N(from.Count), 1}
 }

@@ -14,8 +14,9 @@ const watchEvery = 50 * time.Millisecond
 // It also lets go of a target that has fallen silent during its crash.
 func (e *Engine) watch() {
 	var (
-		calls  int64
-		silent time.Duration
+		calls   int64
+		silent  time.Duration
+		givenUp bool
 	)
 	for ticks := time.Tick(watchEvery); ; {
 		select {
@@ -25,17 +26,30 @@ func (e *Engine) watch() {
 			e.Abort(errors.New("the log cannot be written"))
 		case <-ticks:
 			// Unlike the clock, ticks stand still while the recorder itself is held up or suspended.
-			if oldest, _ := e.oldestRequest(watchEvery); oldest.age > e.config.IOTimeout {
-				e.Abort(fmt.Errorf("%s got no answer in %v; look for it in the server's log, or raise --io-timeout", e.describe(oldest), e.config.IOTimeout))
+			oldest, open := e.oldestRequest(watchEvery)
+			if oldest.age > e.config.IOTimeout && !givenUp {
+				givenUp = true
+				go e.giveUp(oldest)
 			}
 			conn, before := e.connection.Load(), calls
-			if calls, silent = e.config.Journal.Calls(), silent+watchEvery; calls != before || !conn.doomed.Load() || conn.stopped.Load() {
+			calls, silent = e.config.Journal.Calls(), silent+watchEvery
+			switch a := e.interruption.Load(); {
+			case calls != before || !conn.expected.Load() || conn.stopped.Load():
 				silent = 0
-			} else if silent > grace {
+			case silent > grace:
+				conn.disturbed.Store(open > 0)
 				e.letGo(conn)
+			case open == 0 && a != nil && a.Unproven && !e.feeling.Swap(true):
+				go e.feelForCrash(conn)
 			}
 		}
 	}
+}
+
+// feelForCrash sends a read for a load that has nothing left to send, as that of a short replay.
+func (e *Engine) feelForCrash(conn *connection) {
+	defer e.feeling.Store(false)
+	_ = e.send(conn, conn.paths[0], e.ownClient(), Op{Kind: formats.Read, Span: Span{e.Range().Block, 1}}) // The log has any failure.
 }
 
 // oldestRequest ages the requests that await an outcome, and counts them. Those that an action is about to cut off do not age.
@@ -46,7 +60,7 @@ func (e *Engine) oldestRequest(aging time.Duration) (oldest request, open int) {
 			if !r.connection.ending() {
 				r.age += aging
 			}
-			if open++; open == 1 || r.age > oldest.age {
+			if open++; open == 1 || r.id < oldest.id {
 				oldest = *r
 			}
 		}

@@ -58,6 +58,8 @@ type Report struct {
 	Injected map[string]int64
 	// Failed says that the target was handed an error, on which a server may exit.
 	Failed bool
+	// Disconnected says that a connection to the target itself was cut.
+	Disconnected bool
 	// Dropped is what a power cut took.
 	Dropped []Loss
 	// Calls and Cuts say where, so that a replay can do the same.

@@ -23,8 +23,8 @@ type Set struct {
 	// pauses counts those who want no errors now.
 	pauses int
 	// afterStart says that the sources have not been armed since the server started.
-	afterStart bool
-	lastError  time.Time
+	afterStart                bool
+	lastError, lastDisconnect time.Time
 	// injected, dropped and places are yet to be logged.
 	injected map[string]int64
 	dropped  []Loss
@@ -125,6 +125,9 @@ func (s *Set) collect() {
 		for _, cut := range report.Cuts {
 			s.places = append(s.places, cut.Note())
 		}
+		if report.Disconnected {
+			s.lastDisconnect = time.Now()
+		}
 		if report.Failed {
 			s.lastError = time.Now()
 		}
@@ -145,6 +148,14 @@ func (s *Set) LastError() time.Time {
 	defer s.mu.Unlock()
 	s.collect()
 	return s.lastError
+}
+
+// LastDisconnect is when a connection to the target was last seen to have been cut, and zero if never.
+func (s *Set) LastDisconnect() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.collect()
+	return s.lastDisconnect
 }
 
 // Log notes what has been injected and dropped since the last time. It fails if a source has.

@@ -100,7 +100,7 @@ func (s State) Death() (Death, bool) {
 	for _, f := range fatalSignals {
 		if slices.Contains(signals, f.signal) {
 			d := Death{Title: f.name, OnPurpose: f.signal == syscall.SIGABRT || f.signal == syscall.SIGBUS}
-			if why := s.lastWords(); why != "" && f.signal == syscall.SIGABRT {
+			if why := s.complaint(); why != "" && f.signal == syscall.SIGABRT {
 				d.Title += ": " + why
 			}
 			return d, true
@@ -108,9 +108,17 @@ func (s State) Death() (Death, bool) {
 	}
 	// A Rust program may outlive the panic of a thread.
 	if _, m := s.find(rustPanic); m != nil && slices.Contains(exits, ExitError{Status: rustPanicStatus}) {
-		return Death{Title: s.lastWords(), OnPurpose: true}, true
+		return Death{Title: s.complaint(), OnPurpose: true}, true
 	}
 	return Death{}, false
+}
+
+// LastWords is the output that says most about a death.
+func (s State) LastWords() []string {
+	if len(s.Excerpt) > 0 {
+		return s.Excerpt
+	}
+	return s.Output
 }
 
 func (s State) find(pattern *regexp.Regexp) (at int, match []string) {
@@ -120,8 +128,8 @@ func (s State) find(pattern *regexp.Regexp) (at int, match []string) {
 	return at, pattern.FindStringSubmatch(s.Excerpt[at])
 }
 
-// lastWords are those of an assertion or a Rust panic, if there was one.
-func (s State) lastWords() string {
+// complaint is that of an assertion or a Rust panic, if there was one.
+func (s State) complaint() string {
 	if at, m := s.find(rustPanic); m != nil {
 		if at+1 < len(s.Excerpt) && strings.HasSuffix(m[1], ":") {
 			m[1] += " " + s.Excerpt[at+1]

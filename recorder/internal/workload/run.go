@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"sync/atomic"
 	"time"
@@ -67,7 +68,20 @@ func (s Schedule) depth(e *drive.Engine) int { return min(cmp.Or(s.Depth, e.Work
 
 func (s Schedule) run(e *drive.Engine, p player) error {
 	r := &runner{Schedule: s, engine: e, player: p, nextDeep: deepPeriod / 2, nextCommand: firstCommandAt, lastRequests: map[*action.Action]int64{}}
-	for _, m := range s.milestones() {
+	if err := r.playAll(); err != nil && !errors.Is(err, drive.ErrWindUp) {
+		return err
+	}
+	e.BeginFinalReads()
+	return e.ReadBack(func() error {
+		if err := p.readBack(wholeRun, 0); err != nil {
+			return err
+		}
+		return r.retireSnapshots()
+	})
+}
+
+func (r *runner) playAll() error {
+	for _, m := range r.milestones() {
 		if err := r.reach(m); err != nil {
 			return err
 		}
@@ -77,12 +91,7 @@ func (s Schedule) run(e *drive.Engine, p player) error {
 			return err
 		}
 	}
-	return e.ReadBack(func() error {
-		if err := p.readBack(wholeRun, 0); err != nil {
-			return err
-		}
-		return r.retireSnapshots()
-	})
+	return nil
 }
 
 // reach plays up to a milestone, and through it.

@@ -80,7 +80,9 @@ type Counts struct {
 	// JudgedUntil is the time at which an action failed, after which the target's state is anyone's guess, or else Never.
 	JudgedUntil int64
 	Aborted     bool
-	Injected    injected.Faults
+	// WoundUp says that the user had the run skip to its final reads.
+	WoundUp  bool
+	Injected injected.Faults
 }
 
 // Of returns the counts of one kind of operation.
@@ -110,6 +112,7 @@ func newCounter() counter {
 }
 
 func (c *counter) note(e *formats.Event) {
+	c.WoundUp = c.WoundUp || e.Detail != nil && e.Detail.Code == formats.RunWoundUp
 	c.Aborted = c.Aborted || e.Flags&formats.Aborted != 0
 	c.Injected.Note(e)
 }

@@ -63,6 +63,7 @@ func blockLimits(path string, fd int, number uint64) (device.Info, error) {
 	}
 	cached := attribute(dir, "queue/write_cache") != "write through"
 	return device.Info{
+		Disk:            identify(dir),
 		SizeBytes:       sizeBytes,
 		SectorBytes:     limit("logical_block_size"),
 		MaxIOBytes:      limit("max_sectors_kb") << 10,
