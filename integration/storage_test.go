@@ -35,19 +35,50 @@ func isMounted(t *testing.T, dir string) bool {
 	return strings.Contains(readFile(t, "/proc/self/mounts"), dir+"/data ")
 }
 
+// buildTestServer returns its command, which lacks only the variant.
+func buildTestServer(t *testing.T) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), "testserver")
+	run(t, repoDir, "go", "build", "-o", program, "./recorder/internal/storage/testserver").want(t, 0)
+	return fmt.Sprintf("%s '%s' data ", program, storageTarget)
+}
+
+func TestEveryWayToSyncPasses(t *testing.T) {
+	testServer, ours := buildTestServer(t), fmt.Sprintf("stampede-record --serve --target '%s' --size 64MiB --file data/new.img", storageTarget)
+	for server, faults := range map[string]string{
+		testServer + "syncfs": "power,names", testServer + "o-sync": "power", testServer + "sticky-error": "writeback",
+		ours: "power,names", ours + " --write-cache": "writeback,names",
+	} {
+		run(t, storageDir(t), "stampede", storageArgs(server, "--storage-faults", faults, "--crashes", "4", "--ops", "2000")...).want(t, exitPass)
+	}
+}
+
+func TestAnImageThatAnotherServerHoldsIsLeftAlone(t *testing.T) {
+	dir := storageDir(t)
+	other := command(t, dir, "qemu-nbd", "-t", "-k", dir+"/other", "-f", "raw", "data/d.img")
+	wait := start(t, other)
+	run(t, dir, "sh", "-c", "until qemu-io -f raw -c 'write -P 7 0 1M' 'nbd+unix:///?socket=other'; do sleep 0.05; done").want(t, 0)
+	run(t, dir, "stampede", storageArgs(`qemu-nbd -t -k "$PWD/s" -f raw data/d.img`, "--ops", "500")...).want(t, exitInvalid, `"d.img" is busy`)
+	run(t, dir, "qemu-io", "-f", "raw", "-c", "read -P 7 0 1M", "nbd+unix:///?socket=other").want(t, 0)
+	if err := other.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	wait()
+}
+
 func TestPowerCutsCatchServersThatDoNotSync(t *testing.T) {
-	testServer := filepath.Join(t.TempDir(), "testserver")
-	run(t, repoDir, "go", "build", "-o", testServer, "./recorder/internal/storage/testserver").want(t, 0)
+	testServer := buildTestServer(t)
 	faults := map[string]string{
 		"nbdkit -f -U s --filter=fua file data/d.img fuamode=discard": "power,delay",
 		`qemu-nbd -t -k "$PWD/s" -f raw --cache=unsafe data/d.img`:    "power,delay",
 	}
-	for _, variant := range []string{"sync-file-range", "map-first", "skip-sync"} {
-		faults[fmt.Sprintf("%s '%s' data %s", testServer, storageTarget, variant)] = "power,delay"
+	for _, variant := range []string{"sync-file-range", "map-first", "skip-sync", "commit-record"} {
+		faults[testServer+variant] = "power,delay"
 	}
 	for _, variant := range []string{"swallow-write-eio", "short-write", "unsynced-rename"} {
-		faults[fmt.Sprintf("%s '%s' data %s", testServer, storageTarget, variant)] = allStorageFaults
+		faults[testServer+variant] = allStorageFaults
 	}
+	faults[testServer+"retry-sync"] = "writeback"
 	for server, faults := range faults {
 		dir := storageDir(t)
 		r := run(t, dir, "stampede", storageArgs(server, "--storage-faults", faults, "--crashes", "50", "--duration", "20s")...).want(t, exitViolation)
@@ -73,7 +104,10 @@ func TestFoldersThatCannotBeTestedAreNamed(t *testing.T) {
 	dir := storageDir(t)
 	run(t, dir, "stampede", storageArgs(server, "-o", "data/run.arrows.zst")...).want(t, exitInvalid, "put the log and the reports elsewhere")
 	run(t, dir, "stampede", storageArgs(server, "--storage", "/dev/shm", "-o", "a.arrows.zst")...).want(t, exitInvalid, "mount point in use")
-	run(t, dir, "stampede", storageArgs("nbdkit -f -U s memory 8M", "--ops", "500")...).want(t, exitInconclusive, "never wrote to a file in --storage")
+	run(t, dir, "stampede", storageArgs("nbdkit -f -U s memory 8M", "--ops", "500")...).want(t, exitInconclusive, "never wrote to a file in the folder")
+	run(t, dir, "sh", "-c", "mv data/d.img . && ln -s ../d.img data").want(t, 0)
+	run(t, dir, "stampede", storageArgs("nbdkit -f -U s --filter=log --filter=fua file data/d.img fuamode=discard logfile=data/log", "--crashes", "2", "--ops", "1000")...).
+		want(t, exitInconclusive, "not the volume's data")
 }
 
 func TestNoMountAndNoServerOutlivesTheRecorder(t *testing.T) {

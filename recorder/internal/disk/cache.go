@@ -157,6 +157,9 @@ func (c *cache) clean(chosen func(offsetBytes int64, changed uint64) bool) error
 			return err
 		}
 	}
+	if err := c.below(request{op: opFlush}); err != nil {
+		return err
+	}
 	c.duringWriteback()
 
 	c.mu.Lock()
@@ -214,6 +217,7 @@ func (p *cachedPage) writeTo(medium layer, offsetBytes int64) error {
 		if allZero(r.data) {
 			r = zeroing(r.offsetBytes, r.lengthBytes)
 		}
+		r.unsynced = true
 		if err := medium(r); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"sync"
 )
 
@@ -24,6 +25,10 @@ func openMedium(path string) (medium, error) {
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("open the built-in disk's file: %w", err)
+	}
+	// A new file's name must last too.
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = errors.Join(folder.Sync(), folder.Close()) // not every system can sync a folder
 	}
 	return &file{file: f}, nil
 }
@@ -90,15 +95,32 @@ func (m *memory) close() error {
 	return nil
 }
 
-// file is a medium that outlives its process. It never syncs, since the crash
-// that it is meant to survive is a kill.
+// file is a medium that outlives its process, and a power cut.
 type file struct {
 	file *os.File
 	// A file system lets a read see half of a write.
 	locks [stripes]sync.Mutex
+
+	syncing sync.Mutex
+	failure error
 }
 
-func (f *file) do(r request) error { return r.split(segmentBytes, f.doSegment) }
+func (f *file) do(r request) error {
+	if err := r.split(segmentBytes, f.doSegment); err != nil || r.op == opRead || r.unsynced {
+		return err
+	}
+	return f.sync()
+}
+
+// sync fails for good once it has, since the kernel may have dropped the data, and reports that only once.
+func (f *file) sync() error {
+	f.syncing.Lock()
+	defer f.syncing.Unlock()
+	if f.failure == nil {
+		f.failure = f.file.Sync()
+	}
+	return f.failure
+}
 
 func (f *file) doSegment(r request) error {
 	lock := &f.locks[r.offsetBytes/segmentBytes%stripes]
@@ -130,4 +152,4 @@ func (f *file) read(p []byte, offsetBytes int64) error {
 	return err
 }
 
-func (f *file) close() error { return f.file.Close() }
+func (f *file) close() error { return errors.Join(f.sync(), f.file.Close()) }

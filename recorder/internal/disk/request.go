@@ -19,6 +19,8 @@ type request struct {
 	data          []byte
 	op            op
 	fua, mayUnmap bool
+	// unsynced marks a change that a flush of the medium will follow.
+	unsynced bool
 	// Only a fault sets these: a change that no snapshot is saved from, and one that no migration hears of.
 	inPlace, untracked bool
 }

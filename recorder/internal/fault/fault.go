@@ -38,6 +38,12 @@ type Follower interface {
 	Follow(faultlog.Script) error
 }
 
+// Weigher is a Source whose Unused compares what it has seen with what the volume was sent.
+type Weigher interface {
+	// Written is told how many blocks of data that is so far.
+	Written(blocks int64)
+}
+
 // Stage is one step of a power cut.
 type Stage int
 

@@ -163,6 +163,11 @@ func (s *Set) Log(j *journal.Journal) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.collect()
+	for _, source := range s.open {
+		if w, ok := source.(Weigher); ok {
+			w.Written(j.WrittenBlocks())
+		}
+	}
 	for _, kind := range slices.Sorted(maps.Keys(s.injected)) {
 		j.NoteEvent(formats.Event{Value: uint64(s.injected[kind]), Detail: &formats.Detail{Key: formats.NoteInjected, Code: kind}})
 	}

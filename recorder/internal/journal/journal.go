@@ -38,6 +38,7 @@ type Journal struct {
 	mu      sync.Mutex
 	current *batch // nil once closed
 	calls   uint64
+	written int64
 }
 
 type batch struct {
@@ -75,6 +76,9 @@ func (j *Journal) Call(e formats.Event) uint64 {
 	e.Phase, e.ID = formats.Call, j.calls
 	if j.add(e) != nil {
 		j.calls++
+	}
+	if e.Op == formats.Write && e.Value != 0 {
+		j.written += int64(e.Count)
 	}
 	return e.ID
 }
@@ -146,6 +150,13 @@ func (j *Journal) Calls() int64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return int64(j.calls)
+}
+
+// WrittenBlocks adds up the writes logged so far, but for those of zeros.
+func (j *Journal) WrittenBlocks() int64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.written
 }
 
 // Failed is closed when the log cannot be written. The run should then stop,

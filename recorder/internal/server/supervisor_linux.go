@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -130,6 +131,9 @@ func (s *supervisor) start(p program) error {
 	if err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
+	if slices.ContainsFunc(toStrings(p.Env), func(v string) bool { return strings.HasPrefix(v, "STAMPEDE_TURN=") }) {
+		setTitle(child.CommandTitle)
+	}
 	// Pdeathsig follows the calling thread, which during init is the main one.
 	s.group, err = syscall.ForkExec(string(p.Path), toStrings(p.Args), &syscall.ProcAttr{
 		Env: toStrings(p.Env), Files: []uintptr{0, 1, 2},
@@ -139,6 +143,10 @@ func (s *supervisor) start(p program) error {
 		return fmt.Errorf("%s: %w", p.Path, err)
 	}
 	return nil
+}
+
+func setTitle(title string) {
+	_ = os.WriteFile("/proc/self/comm", []byte(title), 0) // a process may always name itself
 }
 
 // reap collects the children that have ended, and reports whether any is left.
@@ -153,6 +161,7 @@ func (s *supervisor) reap() bool {
 			return true
 		case pid == s.group && !s.reaped:
 			s.reaped = true
+			setTitle(supervisorName)
 			_ = s.link.Send(ending{true, exitOf(status)}) // the recorder's end shows on the receiving side
 		case err == nil && !s.killing && !exitOf(status).Requested():
 			_ = s.link.Send(ending{false, exitOf(status)})

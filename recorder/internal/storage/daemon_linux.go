@@ -43,28 +43,28 @@ type request struct {
 }
 
 type reply struct {
-	Failure        string
-	Report         fault.Report
-	Reads, Changes int64
+	Failure  string
+	Report   fault.Report
+	Evidence evidence
 }
 
 // daemon is the process that serves the file system.
 type daemon struct {
-	path     string
-	faults   Faults
-	folder   *volatile.Folder
-	injector *inject.Injector
+	path string
+	fusefs.Parts
+	// fs is nil while nothing is mounted.
+	fs *fusefs.FS
+	// armed says that the load has begun.
+	armed bool
 	// coming is the cut that is under way.
 	coming *faultlog.Cut
 	// cuts and dropped are yet to be reported.
 	cuts    []faultlog.Cut
 	dropped []fault.Loss
-	// fs is nil while nothing is mounted.
-	fs *fusefs.FS
 }
 
 func serve(link *child.Link) {
-	// The kernel has applied the server's own mask.
+	// Each caller's own mask applies.
 	syscall.Umask(0)
 	var d daemon
 	defer d.close() //nolint:errcheck // It has work left only if the recorder has died.
@@ -89,38 +89,64 @@ func (d *daemon) handle(r request) (answer reply, err error) {
 	case opMount:
 		err = d.open(r)
 	case opArm:
-		d.injector.Pause(false, r.AfterStart)
+		if !d.armed {
+			// What a server writes as it starts says nothing of where the volume is.
+			d.Usage.DataBytes.Store(0)
+			d.Usage.Syncs.Store(0)
+		}
+		d.armed = true
+		d.Injector.Pause(false, r.AfterStart)
 	case opPause:
-		d.injector.Pause(true, false)
+		d.Injector.Pause(true, false)
+		d.fs.ForgetFailures()
 	case opFollow:
-		d.injector.Follow(r.Script)
+		d.Injector.Follow(r.Script)
 	case opReport:
-		tally := d.injector.Tally()
-		answer = reply{Report: tally.Report(), Reads: tally.Reads, Changes: tally.Changes}
-		answer.Report.Cuts, answer.Report.Dropped = d.cuts, d.dropped
-		d.cuts, d.dropped = nil, nil
+		answer, err = d.report(), d.Folder.Failure()
 	case opSync:
-		d.folder.Sync()
+		d.Folder.Sync()
 	case opCut:
 		err = d.cut(r.Stage, r.SectorBytes)
 	case opClose:
-		err = d.close()
+		if d.Folder != nil {
+			err = d.Folder.Failure()
+		}
+		err = errors.Join(err, d.close())
 	}
 	return answer, err
 }
 
+func (d *daemon) report() reply {
+	tally := d.Injector.Tally()
+	answer := reply{Report: tally.Report(), Evidence: evidence{
+		Reads: tally.Reads, Changes: tally.Changes,
+		DataBytes: d.Usage.DataBytes.Swap(0), Syncs: d.Usage.Syncs.Swap(0), StrangersChanges: d.Usage.StrangersChanges.Swap(0),
+	}}
+	if !d.armed {
+		answer.Evidence = evidence{}
+	}
+	answer.Report.Cuts, answer.Report.Dropped = d.cuts, d.dropped
+	d.cuts, d.dropped = nil, nil
+	return answer
+}
+
 func (d *daemon) open(r request) (err error) {
-	d.path, d.faults = string(r.Path), r.Faults
-	d.injector = inject.New(inject.Options{Delay: r.Faults.Has(Delay), Errors: r.Faults.Has(Errors), Full: r.Faults.Has(Full), Seed: r.Seed})
-	if d.folder, err = volatile.Open(d.path, volatile.Options{Data: r.Faults.Has(Power), Names: r.Faults.Has(Names)}); err != nil {
+	has := r.Faults.Has
+	d.path, d.Usage = string(r.Path), &fusefs.Usage{}
+	d.Injector = inject.New(inject.Options{Delay: has(Delay), Errors: has(Errors), Full: has(Full), Writeback: has(Writeback), Seed: r.Seed})
+	if d.Folder, err = volatile.Open(d.path, volatile.Options{Data: has(Power), Names: has(Names), Writeback: has(Writeback)}); err != nil {
 		return err
+	}
+	if r.Faults.Cut() {
+		if d.Watcher, err = fusefs.StartSyncWatcher(); err != nil {
+			return err
+		}
 	}
 	return d.mount()
 }
 
 func (d *daemon) mount() (err error) {
-	// The page cache would hide reads from these faults, and line up the writes to a file.
-	d.fs, err = fusefs.Mount(d.path, d.folder, d.injector, d.faults.Has(Delay) || d.faults.Has(Errors))
+	d.fs, err = fusefs.Mount(d.path, d.Parts)
 	return err
 }
 
@@ -135,7 +161,7 @@ func (d *daemon) unmount() error {
 
 func (d *daemon) cut(stage fault.Stage, sectorBytes int64) error {
 	if d.coming == nil {
-		d.coming = new(d.injector.NextCut())
+		d.coming = new(d.Injector.NextCut())
 		if stage != fault.LeadUp {
 			d.coming.Ending = faultlog.Ending{}
 		}
@@ -153,7 +179,7 @@ func (d *daemon) cut(stage fault.Stage, sectorBytes int64) error {
 
 func (d *daemon) drop(sectorBytes int64) error {
 	d.fs.Stop()
-	done, losses, err := d.folder.Cut(*d.coming, sectorBytes)
+	done, losses, err := d.Folder.Cut(*d.coming, sectorBytes)
 	d.coming, d.cuts = nil, append(d.cuts, done)
 	for _, loss := range losses {
 		d.dropped = append(d.dropped, fault.Loss(loss))
@@ -166,9 +192,13 @@ func (d *daemon) drop(sectorBytes int64) error {
 
 func (d *daemon) close() error {
 	err := d.unmount()
-	if d.folder != nil {
-		err = errors.Join(err, d.folder.Close())
-		d.folder = nil
+	if d.Watcher != nil {
+		_ = d.Watcher.Close() // an early end has been reported
+		d.Watcher = nil
+	}
+	if d.Folder != nil {
+		err = errors.Join(err, d.Folder.Close())
+		d.Folder = nil
 	}
 	return err
 }

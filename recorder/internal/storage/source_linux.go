@@ -22,13 +22,14 @@ type Source struct {
 	// path is the folder without symbolic links.
 	path string
 	// daemon is nil unless the Source is open.
-	daemon         *child.Process
-	sectorBytes    int64
-	reads, changes int64
+	daemon *child.Process
+	// blockBytes is 0 unless the target is a volume.
+	blockBytes, writtenBlocks int64
+	evidence                  evidence
 }
 
 // NewSource touches nothing yet.
-func NewSource(o Options) *Source { return &Source{options: o, sectorBytes: minSectorBytes} }
+func NewSource(o Options) *Source { return &Source{options: o} }
 
 // Open checks the folder, and mounts.
 func (s *Source) Open() (err error) {
@@ -74,8 +75,7 @@ func (s *Source) Announce(h *formats.Header) {
 			h.Require(formats.FeatureActions)
 		}
 	}
-	// A server that offers large sectors counts on a disk that has them.
-	s.sectorBytes = max(minSectorBytes, h.Device.BlockBytes)
+	s.blockBytes = h.Device.BlockBytes
 }
 
 // Arm switches errors on.
@@ -96,23 +96,24 @@ func (s *Source) CutsPower() bool { return s.options.Faults.Cut() }
 
 // Cut is one stage of a power cut. The last mounts anew.
 func (s *Source) Cut(stage fault.Stage) error {
-	return s.send(request{Op: opCut, Stage: stage, SectorBytes: s.sectorBytes})
+	// A server that offers large sectors counts on a disk that has them.
+	return s.send(request{Op: opCut, Stage: stage, SectorBytes: max(minSectorBytes, s.blockBytes)})
 }
 
 // Report asks the file system.
 func (s *Source) Report() (fault.Report, error) {
 	answer, err := s.call(request{Op: opReport})
-	s.reads, s.changes = s.reads+answer.Reads, s.changes+answer.Changes
+	s.evidence.add(answer.Evidence)
 	return answer.Report, err
 }
 
 // Unused fails if the server kept its data elsewhere.
 func (s *Source) Unused() error {
-	if s.changes > 0 || s.reads > 0 && !s.CutsPower() {
-		return nil
-	}
-	return fmt.Errorf("under load the server never wrote to a file in --storage %s, so its faults tested nothing: give the folder that holds the server's data", s.options.Folder)
+	return s.wrap(s.evidence.lack(s.CutsPower(), s.blockBytes > 0, s.writtenBlocks*s.blockBytes))
 }
+
+// Written is told how many blocks of data the run has sent to the volume.
+func (s *Source) Written(blocks int64) { s.writtenBlocks = blocks }
 
 // Sync makes all that the server has written durable.
 func (s *Source) Sync() error {

@@ -23,6 +23,8 @@ const (
 	Delay  Fault = "delay"
 	Errors Fault = "errors"
 	Full   Fault = "full"
+	// Writeback brings Power with it, since only a cut shows what it lost.
+	Writeback Fault = "writeback"
 )
 
 // Faults is a set of them, in the order above.
@@ -30,17 +32,20 @@ type Faults []Fault
 
 // ParseFaults reads the names that a user gave for a run with or without crashes. None stands for the default.
 func ParseFaults(names []string, crashes bool) (Faults, error) {
-	all := Faults{Power, Names, Delay, Errors, Full}
+	all := Faults{Power, Names, Delay, Errors, Full, Writeback}
 	var given Faults
 	for _, name := range names {
 		fault := Fault(strings.ToLower(strings.TrimSpace(name)))
 		switch {
 		case !all.Has(fault):
 			return nil, fmt.Errorf("--storage-faults has no fault %q: use any of %s", name, all)
-		case !crashes && (fault == Power || fault == Names):
+		case !crashes && (fault == Power || fault == Names || fault == Writeback):
 			return nil, fmt.Errorf("the storage fault %s happens at a crash: add --crashes, or leave it out", fault)
 		}
 		given = append(given, fault)
+		if fault == Writeback {
+			given = append(given, Power)
+		}
 	}
 	switch {
 	case len(given) > 0:
@@ -58,7 +63,7 @@ func (f Faults) Has(fault Fault) bool { return slices.Contains(f, fault) }
 func (f Faults) Cut() bool { return f.Has(Power) || f.Has(Names) }
 
 // Fail reports whether calls may fail.
-func (f Faults) Fail() bool { return f.Has(Errors) || f.Has(Full) }
+func (f Faults) Fail() bool { return f.Has(Errors) || f.Has(Full) || f.Has(Writeback) }
 
 func (f Faults) String() string {
 	names := make([]string, len(f))

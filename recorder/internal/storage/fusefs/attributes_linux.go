@@ -1,7 +1,6 @@
 package fusefs
 
 import (
-	"strings"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -23,7 +22,7 @@ func (fs *FS) attributes(id uint64, out *fuse.AttrOut) error {
 }
 
 func (fs *FS) SetAttr(cancel <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
-	return fs.do(cancel, func() (err error) {
+	set := func() (err error) {
 		fd := fs.node(in.NodeId).fd
 		if mode, ok := in.GetMode(); ok {
 			err = unix.Chmod(volatile.Path(fd), mode)
@@ -50,7 +49,11 @@ func (fs *FS) SetAttr(cancel <-chan struct{}, in *fuse.SetAttrIn, out *fuse.Attr
 			return err
 		}
 		return fs.attributes(in.NodeId, out)
-	})
+	}
+	if in.Valid&fuse.FATTR_SIZE != 0 {
+		return fs.change(cancel, &in.InHeader, fs.node(in.NodeId), set)
+	}
+	return fs.do(cancel, set)
 }
 
 func timespec(in *fuse.SetAttrIn, given, now uint32, seconds uint64, nanoseconds uint32) unix.Timespec {
@@ -88,6 +91,9 @@ func (fs *FS) truncate(in *fuse.SetAttrIn) error {
 		return err
 	}
 	defer closeFD(fd)
+	if err := fs.refuseLocked(fd, true); err != nil {
+		return err
+	}
 	file, err := fs.folder.File(fd)
 	if err != nil {
 		return err
@@ -123,19 +129,10 @@ func (fs *FS) ListXAttr(cancel <-chan struct{}, in *fuse.InHeader, names []byte)
 	return uint32(max(n, 0)), status
 }
 
-// SetXAttr refuses access control lists, which the kernel neither checks nor enforces on this mount.
 func (fs *FS) SetXAttr(cancel <-chan struct{}, in *fuse.SetXAttrIn, name string, value []byte) fuse.Status {
-	if isACL(name) {
-		return fuse.ENOTSUP
-	}
 	return fs.do(cancel, func() error { return unix.Setxattr(fs.path(in.NodeId), name, value, int(in.Flags)) })
 }
 
 func (fs *FS) RemoveXAttr(cancel <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	if isACL(name) {
-		return fuse.ENOTSUP
-	}
 	return fs.do(cancel, func() error { return unix.Removexattr(fs.path(in.NodeId), name) })
 }
-
-func isACL(name string) bool { return strings.HasPrefix(name, "system.") }

@@ -2,7 +2,6 @@ package fusefs
 
 import (
 	"sync"
-	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -12,44 +11,11 @@ import (
 	"github.com/stampede/stampede/recorder/internal/storage/volatile"
 )
 
-// call is a request that may get a fault.
-type call struct {
-	inject.Request
-	// syncs is what it makes durable, if anything.
-	syncs *node
-	// passesFence lets it through for as long as the server is dying.
-	passesFence bool
-}
-
-// inject runs a call with the faults that the injector decides on.
-func (fs *FS) inject(cancel <-chan struct{}, c call, effect func(inject.Decision) error) fuse.Status {
-	decision, limit := fs.injector.Decide(c.Request), powerFenced
-	if c.passesFence {
-		limit = powerOff
-	}
-	if time.Sleep(decision.Before); c.syncs != nil && decision.Errno == 0 && !fs.admitSync(c.syncs.inode, decision) {
-		return fuse.EIO
-	}
-	status := fs.doUntil(limit, cancel, func() error {
-		if decision.Errno != 0 {
-			return decision.Errno
-		}
-		return effect(decision)
-	})
-	time.Sleep(decision.After)
-	return status
-}
-
-func (fs *FS) sync(cancel <-chan struct{}, h *handle, sync func(volatile.Inode)) fuse.Status {
-	n := h.node
-	request := inject.Request{File: h.name(), Op: faultlog.Sync, Bytes: int(fs.folder.UnsyncedBytes(n.inode))}
-	return fs.inject(cancel, call{Request: request, syncs: n}, func(inject.Decision) error {
-		sync(n.inode)
-		return nil
-	})
-}
-
 func (fs *FS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	if in.NodeId == markerID {
+		out.OpenFlags = fuse.FOPEN_NOFLUSH | fuse.FOPEN_KEEP_CACHE
+		return fuse.OK
+	}
 	return fs.do(cancel, func() error {
 		// What a write replaces must be read first. No other flag concerns the real file.
 		access := unix.O_RDWR
@@ -60,23 +26,28 @@ func (fs *FS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) f
 		if err != nil {
 			return err
 		}
-		return fs.opened(fd, fs.node(in.NodeId), access == unix.O_RDWR, out)
+		return fs.opened(fs.newHandle(fd, in.NodeId, callerOf(in.Pid), in.Flags), access == unix.O_RDWR, out)
 	})
 }
 
-func (fs *FS) newHandle(fd int, n *node) *handle {
-	name := sync.OnceValue(func() string { return fs.folder.PathOf(volatile.Name{Dir: fd}) })
-	return &handle{fd: fd, node: n, name: name, readEnds: map[uint32]uint64{}}
+func (fs *FS) newHandle(fd int, nodeID uint64, opener caller, flags uint32) *handle {
+	h := &handle{fd: fd, node: fs.node(nodeID), opener: opener, synchronous: flags&unix.O_DSYNC != 0, readEnds: map[uint32]uint64{}}
+	h.name = sync.OnceValue(func() string { return fs.folder.PathOf(volatile.Name{Dir: fd}) })
+	h.toldFailures.Store(h.node.failures.Load())
+	return h
 }
 
-// opened takes over fd.
-func (fs *FS) opened(fd int, n *node, writable bool, out *fuse.OpenOut) (err error) {
-	h := fs.newHandle(fd, n)
-	if writable {
-		if h.file, err = fs.folder.File(fd); err != nil {
-			closeFD(fd)
-			return err
-		}
+// opened takes over the handle of a file.
+func (fs *FS) opened(h *handle, writable bool, out *fuse.OpenOut) (err error) {
+	if !h.opener.stranger || writable {
+		err = fs.refuseLocked(h.fd, writable)
+	}
+	if err == nil && writable {
+		h.file, err = fs.folder.File(h.fd)
+	}
+	if err != nil {
+		closeFD(h.fd)
+		return err
 	}
 	out.Fh, out.OpenFlags = fs.addHandle(h), fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE
 	if fs.uncached {
@@ -85,9 +56,16 @@ func (fs *FS) opened(fd int, n *node, writable bool, out *fuse.OpenOut) (err err
 	return nil
 }
 
-func (fs *FS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) { fs.release(in.Fh, fs.folder) }
+func (fs *FS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
+	if in.NodeId != markerID {
+		fs.release(in.Fh, fs.folder)
+	}
+}
 
 func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
+	if in.NodeId == markerID {
+		return fuse.ReadResultData([]byte{0}), fuse.OK
+	}
 	// Only a read that a process waits for has an owner.
 	h, paging, n := fs.handle(in.Fh), in.ReadFlags&fuse.READ_LOCKOWNER == 0, 0
 	if paging {
@@ -99,8 +77,9 @@ func (fs *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse
 	if in.Flags&unix.O_DIRECT != 0 && !paging && !later && in.Size < sectorBytes {
 		return nil, fuse.EINVAL
 	}
-	c := call{Request: inject.Request{File: h.name(), Op: faultlog.Read, Offset: int64(in.Offset), Bytes: int(in.Size), MustSucceed: paging || later}, passesFence: later}
-	status := fs.inject(cancel, c, func(inject.Decision) (err error) {
+	c := h.call(faultlog.Read, in.Offset, uint64(in.Size))
+	c.MustSucceed, c.passesFence = paging || later, later
+	status := fs.run(cancel, c, func(inject.Decision) (err error) {
 		n, err = unix.Pread(h.fd, buffer[:in.Size], int64(in.Offset))
 		return err
 	})
@@ -128,14 +107,22 @@ func (h *handle) continuesRead(in *fuse.ReadIn) bool {
 }
 
 func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	if in.NodeId == markerID {
+		fs.markerWritten()
+		return uint32(len(data)), fuse.OK
+	}
 	h, offset, n := fs.handle(in.Fh), int64(in.Offset), 0
 	paging, write := in.WriteFlags&fuse.WRITE_CACHE != 0, h.file.WriteAt
+	c := h.call(faultlog.Write, in.Offset, uint64(len(data)))
 	// The pages that the kernel writes back as the server dies were changed while it lived.
-	c := call{Request: inject.Request{File: h.name(), Op: faultlog.Write, Offset: offset, Bytes: len(data), MustSucceed: paging}, passesFence: paging}
-	if !paging && in.Flags&unix.O_DSYNC != 0 {
-		write, c.syncs, c.Durable = h.file.WriteDurably, h.node, true
+	c.MustSucceed, c.passesFence, c.Durable = paging, paging, !paging && in.Flags&unix.O_DSYNC != 0
+	if c.Durable || paging && fs.marker.justSynced() {
+		write = h.file.WriteDurably
 	}
-	status := fs.inject(cancel, c, func(decision inject.Decision) (err error) {
+	if in.Flags&unix.O_DIRECT != 0 {
+		h.node.direct.Store(true)
+	}
+	status := fs.run(cancel, c, func(decision inject.Decision) (err error) {
 		if decision.ShortBytes > 0 {
 			data = data[:decision.ShortBytes]
 		}
@@ -147,6 +134,12 @@ func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint
 		n, err = write(data, offset)
 		return err
 	})
+	if n > 0 && h.opener.role() == roleServer {
+		fs.usage.DataBytes.Add(randomBytes(data[:n]))
+	}
+	if n > 0 && c.Durable {
+		fs.countSync(h)
+	}
 	// Some kernels drop mapped pages only before an uncached write, and a fault may have read them again since.
 	if fs.uncached && !paging && n > 0 && h.node.paged.Load() {
 		fs.server.InodeNotify(in.NodeId, offset, int64(n))
@@ -154,18 +147,16 @@ func (fs *FS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint
 	return uint32(max(n, 0)), status
 }
 
-func (fs *FS) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return fs.sync(cancel, fs.handle(in.Fh), fs.folder.SyncFile)
-}
-
 func (fs *FS) Fallocate(cancel <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	kind := faultlog.Allocate
+	h := fs.handle(in.Fh)
+	c, allocate := h.call(faultlog.Allocate, in.Offset, in.Length), h.file.Allocate
 	if in.Mode&unix.FALLOC_FL_PUNCH_HOLE != 0 {
-		kind = faultlog.Punch
+		c.Op = faultlog.Punch
 	}
-	return fs.inject(cancel, call{Request: inject.Request{File: fs.handle(in.Fh).name(), Op: kind, Offset: int64(in.Offset), Bytes: int(in.Length)}}, func(inject.Decision) error {
-		return fs.handle(in.Fh).file.Allocate(in.Mode, int64(in.Offset), int64(in.Length))
-	})
+	if h.synchronous {
+		c.Durable, allocate = true, h.file.AllocateDurably
+	}
+	return fs.run(cancel, c, func(inject.Decision) error { return allocate(in.Mode, int64(in.Offset), int64(in.Length)) })
 }
 
 func (fs *FS) Lseek(cancel <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fuse.Status {

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
@@ -44,17 +44,13 @@ type gate struct {
 	ending atomic.Pointer[ending]
 }
 
-// do runs a call, unless it is fenced.
-func (g *gate) do(cancel <-chan struct{}, call func() error) fuse.Status {
-	return g.doUntil(powerFenced, cancel, call)
-}
-
-func (g *gate) doUntil(limit power, cancel <-chan struct{}, call func() error) fuse.Status {
+// pass runs a call, unless the power has reached limit.
+func (g *gate) pass(limit power, cancel <-chan struct{}, call func() error) error {
 	g.calls.RLock()
 	now := g.power
 	if now < limit {
 		defer g.calls.RUnlock()
-		return fuse.ToStatus(call())
+		return call()
 	}
 	g.calls.RUnlock()
 	if now == powerFenced {
@@ -63,7 +59,7 @@ func (g *gate) doUntil(limit power, cancel <-chan struct{}, call func() error) f
 		case <-time.After(holdFenced):
 		}
 	}
-	return fuse.EIO
+	return unix.EIO
 }
 
 func (g *gate) set(p power) {
@@ -90,9 +86,6 @@ func (g *gate) BeginEnding(how faultlog.Ending) {
 
 // Fence returns when no call is at work, and none will succeed any more.
 func (g *gate) Fence() { g.set(powerFenced) }
-
-// Stop returns when nothing will reach the files through this mount any more.
-func (g *gate) Stop() { g.set(powerOff) }
 
 // admitSync holds a sync that an Ending stalls, and reports false for one that it fails.
 func (fs *FS) admitSync(inode volatile.Inode, d inject.Decision) bool {

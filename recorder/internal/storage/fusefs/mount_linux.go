@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -33,26 +34,39 @@ type FS struct {
 	server   *fuse.Server
 	// uncached says that reads and writes bypass the kernel's page cache.
 	uncached bool
+	usage    *Usage
+	marker   marker
+	probing  sync.Mutex
 	gate
 	table
 }
 
-// Mount covers the folder at path. Uncached sends every read here, where the kernel can do so and still offer mmap.
-func Mount(path string, folder *volatile.Folder, injector *inject.Injector, uncached bool) (*FS, error) {
+// Parts are what outlives a mount.
+type Parts struct {
+	Folder   *volatile.Folder
+	Injector *inject.Injector
+	Usage    *Usage
+	// Watcher is nil if the folder loses nothing, so that sync and syncfs do not matter.
+	Watcher *SyncWatcher
+}
+
+// Mount covers the folder at path.
+func Mount(path string, p Parts) (*FS, error) {
+	folder := p.Folder
 	var st unix.Stat_t
 	if err := unix.Fstat(folder.Root(), &st); err != nil {
 		return nil, err
 	}
 	root := &node{fd: folder.Root(), inode: volatile.Inode(st.Ino)}
-	fs := &FS{RawFileSystem: fuse.NewDefaultRawFileSystem(), folder: folder, injector: injector, table: newTable(root)}
+	fs := &FS{RawFileSystem: fuse.NewDefaultRawFileSystem(), folder: folder, injector: p.Injector, usage: p.Usage, marker: marker{watcher: p.Watcher}, table: newTable(root)}
 	options := &fuse.MountOptions{
 		Name: subtype, FsName: subtype, DirectMount: true, Options: []string{"default_permissions"},
 		// Only root could give the files of another user to that user.
 		AllowOther:    os.Geteuid() == 0,
 		MaxBackground: maxBackground, MaxWrite: fuse.MAX_KERNEL_WRITE,
-		ExplicitDataCacheControl: true, DisableReadDirPlus: true, DisableSplice: true,
+		ExplicitDataCacheControl: true, DisableReadDirPlus: true, DisableSplice: true, EnableAcl: true,
 		// Without KILLPRIV, the kernel asks for an extended attribute before every write.
-		ExtraCapabilities: fuse.CAP_ASYNC_DIO | fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_HANDLE_KILLPRIV_V2,
+		ExtraCapabilities: fuse.CAP_ASYNC_DIO | fuse.CAP_DONT_MASK | fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_HANDLE_KILLPRIV_V2,
 		// It would log each reply to a server that has been killed.
 		Logger: log.New(io.Discard, "", 0),
 		// An EIO that nobody meant would be blamed on the server.
@@ -62,8 +76,15 @@ func Mount(path string, folder *volatile.Folder, injector *inject.Injector, unca
 	if fs.server, err = fuse.NewServer(fs, path, options); err != nil {
 		return nil, explain(err)
 	}
-	fs.uncached = uncached && fs.server.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
+	// The page cache would hide reads from the faults, line up the writes to a file, and follow a
+	// synchronous write with a sync of all of it. Old kernels need it for mmap.
+	fs.uncached = fs.server.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
 	go fs.server.Serve()
+	if p.Watcher != nil {
+		if err := fs.watchSyncs(path); err != nil {
+			return nil, errors.Join(err, Unmount(path))
+		}
+	}
 	return fs, nil
 }
 

@@ -18,6 +18,9 @@ const cacheFor = time.Minute
 
 // Lookup implements fuse.RawFileSystem, as do the other exported methods that take a channel.
 func (fs *FS) Lookup(cancel <-chan struct{}, in *fuse.InHeader, base string, out *fuse.EntryOut) fuse.Status {
+	if in.NodeId == fuse.FUSE_ROOT_ID && base == markerName && fs.node(markerID) != nil {
+		return fuse.ToStatus(fs.lookupMarker(out))
+	}
 	return fs.do(cancel, func() error { return fs.lookup(fs.name(in.NodeId, base), out) })
 }
 
@@ -46,8 +49,22 @@ func (fs *FS) entry(out *fuse.EntryOut, open func() (int, error)) error {
 func (fs *FS) Forget(id, lookups uint64) { fs.forget(id, lookups) }
 
 // add runs a call that makes a file or a name.
-func (fs *FS) add(cancel <-chan struct{}, name volatile.Name, effect func() error) fuse.Status {
-	return fs.inject(cancel, call{Request: inject.Request{File: fs.folder.PathOf(name), Op: faultlog.Create}}, func(inject.Decision) error { return effect() })
+func (fs *FS) add(cancel <-chan struct{}, in *fuse.InHeader, base string, effect func(caller) error) fuse.Status {
+	c := call{Request: inject.Request{File: fs.folder.PathOf(fs.name(in.NodeId, base)), Op: faultlog.Create}, caller: callerOf(in.Pid)}
+	return fs.run(cancel, c, func(inject.Decision) error { return effect(c.caller) })
+}
+
+// change runs a call that changes names, or the size of a node, and gets no faults.
+func (fs *FS) change(cancel <-chan struct{}, in *fuse.InHeader, n *node, effect func() error) fuse.Status {
+	return fs.run(cancel, call{caller: callerOf(in.Pid), node: n}, func(inject.Decision) error { return effect() })
+}
+
+// mask applies the caller's umask, unless the folder has a default ACL, which takes its place.
+func mask(dir int, mode, umask uint32) uint32 {
+	if n, _ := unix.Getxattr(volatile.Path(dir), "system.posix_acl_default", nil); n > 0 {
+		return mode
+	}
+	return mode &^ umask
 }
 
 // create has the given function make a file, which then becomes the caller's.
@@ -76,24 +93,24 @@ func giveToCaller(in *fuse.InHeader, parent int, n volatile.Name) error {
 }
 
 func (fs *FS) Create(cancel <-chan struct{}, in *fuse.CreateIn, base string, out *fuse.CreateOut) fuse.Status {
-	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
+	return fs.add(cancel, &in.InHeader, base, func(opener caller) error {
 		fd := -1
 		err := fs.create(&in.InHeader, base, &out.EntryOut, func(dir int) (err error) {
-			fd, err = unix.Openat(dir, base, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, in.Mode)
+			fd, err = unix.Openat(dir, base, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, mask(dir, in.Mode, in.Umask))
 			return err
 		})
 		if err != nil {
 			closeFD(fd)
 			return err
 		}
-		return fs.opened(fd, fs.node(out.NodeId), true, &out.OpenOut)
+		return fs.opened(fs.newHandle(fd, out.NodeId, opener, in.Flags), true, &out.OpenOut)
 	})
 }
 
 func (fs *FS) Tmpfile(cancel <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut) fuse.Status {
-	return fs.add(cancel, fs.name(in.NodeId, ""), func() error {
+	return fs.add(cancel, &in.InHeader, "", func(opener caller) error {
 		dir := fs.node(in.NodeId).fd
-		fd, err := unix.Openat(dir, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, in.Mode)
+		fd, err := unix.Openat(dir, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, mask(dir, in.Mode, in.Umask))
 		if err != nil {
 			return err
 		}
@@ -104,30 +121,30 @@ func (fs *FS) Tmpfile(cancel <-chan struct{}, in *fuse.CreateIn, out *fuse.Creat
 			closeFD(fd)
 			return err
 		}
-		return fs.opened(fd, fs.node(out.NodeId), true, &out.OpenOut)
+		return fs.opened(fs.newHandle(fd, out.NodeId, opener, in.Flags), true, &out.OpenOut)
 	})
 }
 
 func (fs *FS) Mknod(cancel <-chan struct{}, in *fuse.MknodIn, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
-		return fs.create(&in.InHeader, base, out, func(dir int) error { return unix.Mknodat(dir, base, in.Mode, int(in.Rdev)) })
+	return fs.add(cancel, &in.InHeader, base, func(caller) error {
+		return fs.create(&in.InHeader, base, out, func(dir int) error { return unix.Mknodat(dir, base, mask(dir, in.Mode, in.Umask), int(in.Rdev)) })
 	})
 }
 
 func (fs *FS) Mkdir(cancel <-chan struct{}, in *fuse.MkdirIn, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
-		return fs.create(&in.InHeader, base, out, func(dir int) error { return unix.Mkdirat(dir, base, in.Mode) })
+	return fs.add(cancel, &in.InHeader, base, func(caller) error {
+		return fs.create(&in.InHeader, base, out, func(dir int) error { return unix.Mkdirat(dir, base, mask(dir, in.Mode, in.Umask)) })
 	})
 }
 
 func (fs *FS) Symlink(cancel <-chan struct{}, in *fuse.InHeader, target, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
+	return fs.add(cancel, in, base, func(caller) error {
 		return fs.create(in, base, out, func(dir int) error { return unix.Symlinkat(target, dir, base) })
 	})
 }
 
 func (fs *FS) Link(cancel <-chan struct{}, in *fuse.LinkIn, base string, out *fuse.EntryOut) fuse.Status {
-	return fs.add(cancel, fs.name(in.NodeId, base), func() error {
+	return fs.add(cancel, &in.InHeader, base, func(caller) error {
 		name := fs.name(in.NodeId, base)
 		if err := fs.folder.Link(fs.node(in.Oldnodeid).fd, name); err != nil {
 			return err
@@ -137,15 +154,15 @@ func (fs *FS) Link(cancel <-chan struct{}, in *fuse.LinkIn, base string, out *fu
 }
 
 func (fs *FS) Unlink(cancel <-chan struct{}, in *fuse.InHeader, base string) fuse.Status {
-	return fs.do(cancel, func() error { return fs.folder.Remove(fs.name(in.NodeId, base), 0) })
+	return fs.change(cancel, in, nil, func() error { return fs.folder.Remove(fs.name(in.NodeId, base), 0) })
 }
 
 func (fs *FS) Rmdir(cancel <-chan struct{}, in *fuse.InHeader, base string) fuse.Status {
-	return fs.do(cancel, func() error { return fs.folder.Remove(fs.name(in.NodeId, base), unix.AT_REMOVEDIR) })
+	return fs.change(cancel, in, nil, func() error { return fs.folder.Remove(fs.name(in.NodeId, base), unix.AT_REMOVEDIR) })
 }
 
 func (fs *FS) Rename(cancel <-chan struct{}, in *fuse.RenameIn, from, to string) fuse.Status {
-	return fs.do(cancel, func() error {
+	return fs.change(cancel, &in.InHeader, nil, func() error {
 		return fs.folder.Rename(fs.name(in.NodeId, from), fs.name(in.Newdir, to), uint(in.Flags))
 	})
 }
@@ -163,10 +180,19 @@ func (fs *FS) Readlink(cancel <-chan struct{}, in *fuse.InHeader) (target []byte
 func (fs *FS) OpenDir(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	return fs.do(cancel, func() error {
 		fd, err := unix.Open(fs.path(in.NodeId), unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-		if err == nil {
-			out.Fh = fs.addHandle(fs.newHandle(fd, fs.node(in.NodeId)))
+		if err != nil {
+			return err
 		}
-		return err
+		h := fs.newHandle(fd, in.NodeId, callerOf(in.Pid), 0)
+		if !h.opener.stranger {
+			err = fs.refuseLocked(fd, false)
+		}
+		if err != nil {
+			closeFD(fd)
+			return err
+		}
+		out.Fh = fs.addHandle(h)
+		return nil
 	})
 }
 
@@ -195,5 +221,12 @@ func (fs *FS) ReadDir(cancel <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntr
 func (fs *FS) ReleaseDir(in *fuse.ReleaseIn) { fs.release(in.Fh, fs.folder) }
 
 func (fs *FS) FsyncDir(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return fs.sync(cancel, fs.handle(in.Fh), fs.folder.SyncFolder)
+	h := fs.handle(in.Fh)
+	return fs.run(cancel, h.call(faultlog.Sync, 0, 0), func(decision inject.Decision) error {
+		if decision.Errno != 0 {
+			return decision.Errno
+		}
+		fs.folder.SyncFolder(h.node.inode)
+		return nil
+	})
 }

@@ -18,6 +18,11 @@ type node struct {
 	lookups uint64
 	// paged says that the kernel has read some of it into the page cache.
 	paged atomic.Bool
+	// direct says that it has been written with O_DIRECT.
+	direct atomic.Bool
+	// failures counts the failed writebacks. syncing puts each before or after any other sync.
+	failures atomic.Int64
+	syncing  sync.Mutex
 }
 
 // handle is an open file or folder. Its file is nil unless it may be written.
@@ -26,7 +31,12 @@ type handle struct {
 	node *node
 	file *volatile.File
 	// name is the path that it had at its first call, for the places of faults.
-	name func() string
+	name   func() string
+	opener caller
+	// synchronous says that it was opened with O_SYNC or O_DSYNC.
+	synchronous bool
+	// toldFailures is how many of its node's failures it has reported, or came too late for.
+	toldFailures atomic.Int64
 
 	mu sync.Mutex
 	// readEnds has, by thread, the end of its last read if that was long.
@@ -44,7 +54,7 @@ type table struct {
 
 func newTable(root *node) table {
 	return table{
-		last: fuse.FUSE_ROOT_ID, nodes: map[uint64]*node{fuse.FUSE_ROOT_ID: root},
+		last: markerID, nodes: map[uint64]*node{fuse.FUSE_ROOT_ID: root},
 		ids: map[volatile.Inode]uint64{}, handles: map[uint64]*handle{},
 	}
 }
@@ -83,11 +93,18 @@ func (t *table) addNode(fd int, inode volatile.Inode) uint64 {
 	return id
 }
 
+// addMarker takes over fd.
+func (t *table) addMarker(fd int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.nodes[markerID] = &node{fd: fd}
+}
+
 func (t *table) forget(id, lookups uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	n := t.nodes[id]
-	if n == nil || id == fuse.FUSE_ROOT_ID {
+	if n == nil || id <= markerID {
 		return
 	}
 	if n.lookups -= lookups; n.lookups == 0 {
@@ -126,8 +143,10 @@ func (t *table) closeAll(folder *volatile.Folder) {
 	for _, h := range t.handles {
 		h.close(folder)
 	}
-	for _, id := range t.ids {
-		closeFD(t.nodes[id].fd)
+	for id, n := range t.nodes {
+		if id != fuse.FUSE_ROOT_ID {
+			closeFD(n.fd)
+		}
 	}
 }
 

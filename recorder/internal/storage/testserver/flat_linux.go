@@ -19,10 +19,16 @@ type flatDisk struct {
 	dirty   atomic.Bool
 	syncing sync.Mutex
 	synced  time.Time
+	failure error
 }
 
 func openFlat(folder string, v variant) *flatDisk {
 	f := create(folder, "disk", sizeBytes)
+	if v == oSync {
+		var err error
+		f, err = os.OpenFile(f.Name(), os.O_RDWR|os.O_SYNC, 0)
+		must(err)
+	}
 	return &flatDisk{variant: v, file: f, fd: int(f.Fd())}
 }
 
@@ -76,6 +82,24 @@ func (d *flatDisk) Flush() error {
 	switch d.variant {
 	case syncFileRange:
 		return unix.SyncFileRange(d.fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
+	case syncFS:
+		return unix.Syncfs(d.fd)
+	case oSync:
+		return nil
+	case commitRecord:
+		_, err := unix.Pwritev2(d.fd, [][]byte{make([]byte, sectorBytes)}, sizeBytes+d.flushes.Add(1)*sectorBytes, unix.RWF_DSYNC)
+		return err
+	case stickyError, retrySync:
+		// Of two syncs at once, only one would hear of a failure.
+		d.syncing.Lock()
+		defer d.syncing.Unlock()
+		if d.failure == nil {
+			d.failure = unix.Fdatasync(d.fd)
+		}
+		for d.variant == retrySync && d.failure != nil {
+			d.failure = unix.Fdatasync(d.fd)
+		}
+		return d.failure
 	case skipSync:
 		if d.flushes.Add(1)%8 == 0 {
 			return nil

@@ -3,7 +3,8 @@
 //
 //	testserver URI FOLDER VARIANT
 //
-// The variants flat, mapped, exit-on-error, journal and checkpoint are correct. Each other one has one bug.
+// The variants flat, mapped, exit-on-error, syncfs, o-sync, journal and checkpoint are correct unless
+// writeback fails, and sticky-error is even then. Each other one has one bug.
 package main
 
 import (
@@ -28,6 +29,14 @@ const (
 	flat        variant = "flat"
 	mapped      variant = "mapped"
 	exitOnError variant = "exit-on-error"
+	syncFS      variant = "syncfs"
+	// oSync opens its file with O_SYNC, and never syncs.
+	oSync variant = "o-sync"
+	// stickyError fails every flush after one that failed, where retrySync tries again until a sync succeeds.
+	stickyError variant = "sticky-error"
+	retrySync   variant = "retry-sync"
+	// commitRecord flushes by appending a record with RWF_DSYNC, which covers no other write.
+	commitRecord variant = "commit-record"
 	// syncFileRange flushes with sync_file_range, and msyncAsync with MS_ASYNC.
 	syncFileRange variant = "sync-file-range"
 	msyncAsync    variant = "msync-async"
@@ -59,7 +68,8 @@ func open(folder string, v variant) (ublk.Backend, error) {
 		return openLogged(folder, v)
 	case mapped, msyncAsync:
 		return openMapped(folder, v)
-	case flat, exitOnError, syncFileRange, skipSync, busySync, recentSync, cleanZeroes, ignoreFUA, swallowRead, swallowWrite, swallowSync, swallowENOSPC, shortWrite:
+	case flat, exitOnError, syncFS, oSync, stickyError, retrySync, commitRecord,
+		syncFileRange, skipSync, busySync, recentSync, cleanZeroes, ignoreFUA, swallowRead, swallowWrite, swallowSync, swallowENOSPC, shortWrite:
 		return openFlat(folder, v), nil
 	}
 	return nil, fmt.Errorf("there is no variant %q", v)

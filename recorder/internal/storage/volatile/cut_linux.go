@@ -32,7 +32,7 @@ func (f *Folder) Cut(cut faultlog.Cut, sectorBytes int64) (faultlog.Cut, []Loss,
 	for _, file := range all {
 		f.forget(file)
 	}
-	return c.done(), losses, errors.Join(f.failure, err)
+	return c.done(), losses, cmp.Or(f.Failure(), explain(err))
 }
 
 // undo walks one file's log backwards. A sector is put back step by step, until it meets a change that survives.
@@ -60,7 +60,7 @@ func (u *undo) run(entries iter.Seq2[entry, []byte]) error {
 		u.chooseSize(entries)
 	}
 	for e, data := range entries {
-		if e.Kind != hadSize {
+		if e.Kind != hadSize && e.Kind != sizeDurable {
 			u.entry(e, data)
 		}
 	}
@@ -69,6 +69,9 @@ func (u *undo) run(entries iter.Seq2[entry, []byte]) error {
 
 func (u *undo) chooseSize(entries iter.Seq2[entry, []byte]) {
 	for e := range entries {
+		if e.Kind == sizeDurable {
+			return
+		}
 		if e.Kind != hadSize {
 			continue
 		}

@@ -79,6 +79,9 @@ type history struct {
 	states [][]byte
 	// first is, for each sector, the oldest state that it may go back to.
 	first map[int]int
+	// firstSize is the same for the size, and shrunk says that a truncation is not durable.
+	firstSize int
+	shrunk    bool
 }
 
 func sectorOf(state []byte, sector int) (s [sectorBytes]byte) {
@@ -88,7 +91,7 @@ func sectorOf(state []byte, sector int) (s [sectorBytes]byte) {
 
 func (h *history) synced(t *testing.T) {
 	t.Helper()
-	h.states, h.first = [][]byte{content(t, h.path)}, map[int]int{}
+	h.states, h.first, h.firstSize, h.shrunk = [][]byte{content(t, h.path)}, map[int]int{}, 0, false
 }
 
 // step makes one random call.
@@ -112,7 +115,9 @@ func (h *history) step(t *testing.T, f *Folder, random *rand.Rand) {
 		must(t, err)
 	case 2:
 		must(t, h.file.Truncate(int64(offset)))
-	case 3, 4:
+	case 3:
+		must(t, h.file.AllocateDurably(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(length)))
+	case 4, 6:
 		must(t, h.file.Allocate(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(length)))
 	case 5:
 		// Not every file system has each mode.
@@ -123,13 +128,16 @@ func (h *history) step(t *testing.T, f *Folder, random *rand.Rand) {
 		write(t, h.file, data, offset)
 	}
 	h.states = append(h.states, content(t, h.path))
-	if kind != 1 {
+	last := len(h.states) - 1
+	h.shrunk = h.shrunk || len(h.states[last]) < len(h.states[last-1])
+	if kind != 1 && kind != 3 {
 		return
 	}
-	if slices.ContainsFunc(h.states, func(s []byte) bool { return len(s) != len(h.states[0]) }) {
+	if h.shrunk {
 		h.synced(t)
 		return
 	}
+	h.firstSize = last
 	for sector := offset / sectorBytes; sector*sectorBytes < offset+length; sector++ {
 		h.first[sector] = len(h.states) - 1
 	}
@@ -137,7 +145,7 @@ func (h *history) step(t *testing.T, f *Folder, random *rand.Rand) {
 
 // allows reports whether a cut may leave got, if each sector and the size go back to states between oldest and newest.
 func (h *history) allows(got []byte, oldest, newest int) bool {
-	if !slices.ContainsFunc(h.states[oldest:newest+1], func(s []byte) bool { return len(s) == len(got) }) {
+	if !slices.ContainsFunc(h.states[max(oldest, h.firstSize):max(newest, h.firstSize)+1], func(s []byte) bool { return len(s) == len(got) }) {
 		return false
 	}
 	for sector := 0; sector*sectorBytes < len(got); sector++ {

@@ -10,6 +10,7 @@
 //   - a create, link, rename or removal may be undone, unless a folder that it
 //     changed was synced, or a change that builds on it survives.
 //
-// A synchronous write covers its own sectors, and its whole file if the size is
-// not durable. Owners, modes, times and extended attributes are never lost.
+// A synchronous write or fallocate covers its own sectors and the file's size, and
+// the whole file only after a truncation that is not durable.
+// Owners, modes, times and extended attributes are never lost.
 package volatile

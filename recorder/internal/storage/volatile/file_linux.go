@@ -3,6 +3,7 @@ package volatile
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -29,9 +30,13 @@ type File struct {
 
 	mu  sync.Mutex
 	log undoLog
-	// oldest is the number of the first change in the log, and resized says that one changed the size.
-	oldest  uint64
-	resized bool
+	// oldest is the number of the first change in the log.
+	oldest uint64
+	// resized says that the size is not durable, and shrunk that a truncation is not.
+	resized, shrunk bool
+	// failed says that a sync covers only what is in dirty, which is kept under Options.Writeback.
+	failed bool
+	dirty  []span
 }
 
 func (f *File) deleted() bool {
@@ -41,7 +46,7 @@ func (f *File) deleted() bool {
 
 func (f *File) forget() {
 	f.log.reset()
-	f.resized = false
+	f.resized, f.shrunk, f.failed, f.dirty = false, false, false, nil
 	f.unsyncedBytes.Store(0)
 }
 
@@ -60,14 +65,10 @@ func (f *File) WriteDurably(p []byte, offset int64) (int, error) {
 	f.folder.setSynced(f.inode, true)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	before, _ := stat(f.fd, "") // without a size, the write counts as growing the file
 	n, err := unix.Pwrite(f.fd, p, offset)
-	switch {
-	case err != nil || f.log.empty():
-	case f.resized || offset+int64(n) > before.Size:
-		f.forget()
-	default:
-		f.check(f.log.add(entry{Kind: madeDurable, Offset: offset, Length: int64(n)}))
+	if err == nil {
+		f.syncSize()
+		f.syncRange(offset, offset+int64(n))
 	}
 	return n, err
 }
@@ -82,6 +83,16 @@ func (f *File) Truncate(size int64) error {
 
 // Allocate is fallocate, for the modes that move no data.
 func (f *File) Allocate(mode uint32, offset, length int64) error {
+	return f.allocate(mode, offset, length, false)
+}
+
+// AllocateDurably is Allocate under O_DSYNC.
+func (f *File) AllocateDurably(mode uint32, offset, length int64) error {
+	f.folder.setSynced(f.inode, true)
+	return f.allocate(mode, offset, length, true)
+}
+
+func (f *File) allocate(mode uint32, offset, length int64, durable bool) error {
 	const zeroing = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_ZERO_RANGE
 	if mode&^(zeroing|unix.FALLOC_FL_KEEP_SIZE) != 0 {
 		return unix.EOPNOTSUPP
@@ -95,8 +106,15 @@ func (f *File) Allocate(mode uint32, offset, length int64) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.remember(c)
-	return unix.Fallocate(f.fd, mode, offset, length)
+	if !durable {
+		f.remember(c)
+	}
+	err := unix.Fallocate(f.fd, mode, offset, length)
+	if durable && err == nil {
+		f.syncSize()
+		f.syncRange(c.from, c.to)
+	}
+	return err
 }
 
 // change describes a call that is about to be made.
@@ -127,7 +145,7 @@ func (f *File) remember(c change) {
 	}
 	st, err := stat(f.fd, "")
 	if err == nil && (c.atLeast > st.Size || c.truncates && c.atLeast < st.Size) {
-		f.resized = true
+		f.resized, f.shrunk = true, f.shrunk || c.atLeast < st.Size
 		err = f.log.add(entry{Kind: hadSize, Change: c.number, Offset: st.Size})
 	}
 	if c.truncates {
@@ -135,6 +153,9 @@ func (f *File) remember(c change) {
 	}
 	if err == nil && c.from < c.to {
 		err = f.saveContent(c, st.Size)
+		if f.folder.options.Writeback {
+			f.dirty = append(f.dirty, span{c.from, c.to, c.writes})
+		}
 	}
 	f.check(err)
 }
@@ -143,7 +164,7 @@ func (f *File) remember(c change) {
 func (f *File) check(err error) {
 	if err != nil {
 		f.forget()
-		f.folder.fail(err)
+		f.folder.Fail(fmt.Errorf("keep what an unsynced change replaced: %w", err))
 	}
 }
 

@@ -1,6 +1,7 @@
 package volatile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,7 +20,11 @@ import (
 type Inode uint64
 
 // Options say what a cut may take. What it may not is not remembered.
-type Options struct{ Data, Names bool }
+type Options struct {
+	Data, Names bool
+	// Writeback is needed for FailWriteback.
+	Writeback bool
+}
 
 // Folder is a tree of real files. Its methods may be called concurrently, but for Cut and Close.
 type Folder struct {
@@ -34,7 +39,7 @@ type Folder struct {
 	// files holds those that are open for writing or have unsynced changes.
 	files  map[Inode]*File
 	synced map[Inode]bool
-	// failure is the first reason why a change could not be remembered.
+	// failure is the first reason why the folder no longer behaves as it should.
 	failure error
 
 	names names
@@ -151,16 +156,28 @@ func (f *Folder) OthersHaveMore(inode Inode) bool {
 
 // SyncFile makes a file's content and size durable.
 func (f *Folder) SyncFile(inode Inode) {
+	f.setSynced(inode, true)
+	f.change(inode, (*File).sync)
+}
+
+// Keep makes all of a file durable. It does not count as synced by its user for it.
+func (f *Folder) Keep(inode Inode) { f.change(inode, (*File).forget) }
+
+// change calls apply under the lock of a file, unless the file has nothing to lose.
+func (f *Folder) change(inode Inode, apply func(*File)) {
 	f.mu.Lock()
-	f.synced[inode] = true
 	file := f.files[inode]
 	if file != nil {
 		file.users++
 	}
 	f.mu.Unlock()
-	if file != nil {
-		f.forget(file)
+	if file == nil {
+		return
 	}
+	defer f.Release(file)
+	file.mu.Lock()
+	defer file.mu.Unlock()
+	apply(file)
 }
 
 // forget makes the changes of a file durable, and releases it.
@@ -183,12 +200,31 @@ func (f *Folder) wasSynced(inode Inode) bool {
 	return f.synced[inode]
 }
 
-func (f *Folder) fail(err error) {
+// Remembers reports whether a cut can take anything.
+func (f *Folder) Remembers() bool { return f.options.Data || f.options.Names }
+
+// Fail keeps the first error that is the host's, and that the folder's user must not be blamed for.
+func (f *Folder) Fail(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.failure == nil {
-		f.failure = fmt.Errorf("unsynced changes could not be kept: %w", err)
+	f.failure = cmp.Or(f.failure, explain(err))
+}
+
+// Failure is what Fail has kept.
+func (f *Folder) Failure() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.failure
+}
+
+func explain(err error) error {
+	switch {
+	case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE):
+		return fmt.Errorf("more files are in use than one process may have open (%w), and the folder's file system needs a descriptor for each: raise `ulimit -Hn`", err)
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
+		return fmt.Errorf("the real disk is full (%w): make room for the data, and for a copy of all that is overwritten between two syncs", err)
 	}
+	return err
 }
 
 // useAll returns every file, for the caller to release.
@@ -201,11 +237,16 @@ func (f *Folder) useAll() []*File {
 	return slices.Collect(maps.Values(f.files))
 }
 
+// SyncNames makes every create, link, rename and removal durable.
+func (f *Folder) SyncNames() {
+	f.names.mu.Lock()
+	defer f.names.mu.Unlock()
+	f.commitNames(func(*nameChange) bool { return true })
+}
+
 // Sync makes everything durable. No file counts as synced by its user for it.
 func (f *Folder) Sync() {
-	f.names.mu.Lock()
-	f.commitNames(func(*nameChange) bool { return true })
-	f.names.mu.Unlock()
+	f.SyncNames()
 	for _, file := range f.useAll() {
 		f.forget(file)
 	}

@@ -27,6 +27,8 @@ const (
 	hadSize
 	// madeDurable says that no earlier entry applies to the range.
 	madeDurable
+	// sizeDurable says that no earlier hadSize applies.
+	sizeDurable
 )
 
 // entry is a part of what one change replaced.

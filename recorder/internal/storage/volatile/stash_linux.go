@@ -98,7 +98,7 @@ func (f *Folder) discardStashed(c *nameChange) {
 	}
 	n := f.stashed(c)
 	if err := os.Remove(Path(n.Dir) + "/" + n.Base); err != nil {
-		f.fail(err)
+		f.Fail(err)
 	}
 	f.names.stash.release(c.stashed)
 	f.tidy(c.stashed)
