@@ -106,7 +106,7 @@ func TestFoldersThatCannotBeTestedAreNamed(t *testing.T) {
 	run(t, dir, "stampede", storageArgs(server, "--storage", "/dev/shm", "-o", "a.arrows.zst")...).want(t, exitInvalid, "mount point in use")
 	run(t, dir, "stampede", storageArgs("nbdkit -f -U s memory 8M", "--ops", "500")...).want(t, exitInconclusive, "never wrote to a file in the folder")
 	run(t, dir, "sh", "-c", "mv data/d.img . && ln -s ../d.img data").want(t, 0)
-	run(t, dir, "stampede", storageArgs("nbdkit -f -U s --filter=log --filter=fua file data/d.img fuamode=discard logfile=data/log", "--crashes", "2", "--ops", "1000")...).
+	run(t, dir, "stampede", storageArgs("nbdkit -f -U s --filter=log --filter=fua file data/d.img fuamode=discard logfile=data/log", "--crashes", "2", "--ops", "1000", "-o", "b.arrows.zst")...).
 		want(t, exitInconclusive, "not the volume's data")
 }
 

@@ -23,7 +23,7 @@ const maxKinds = 16
 // Faults adds up a log's notes. The zero Faults has seen none.
 type Faults struct {
 	droppedBytes, droppedChanges int64
-	dealt                        map[string]int64
+	counts                       map[string]int64
 }
 
 func add(sum int64, n uint64) int64 { return sum + int64(min(n, uint64(math.MaxInt64-sum))) }
@@ -34,11 +34,11 @@ func (f *Faults) Note(e *formats.Event) {
 	case d == nil:
 	case d.Key == formats.NoteDropped:
 		f.droppedBytes, f.droppedChanges = add(f.droppedBytes, e.Value), add(f.droppedChanges, e.Block)
-	case d.Key == formats.NoteInjected && (len(f.dealt) < maxKinds || f.dealt[d.Code] > 0):
-		if f.dealt == nil {
-			f.dealt = map[string]int64{}
+	case d.Key == formats.NoteInjected && (len(f.counts) < maxKinds || f.counts[d.Code] > 0):
+		if f.counts == nil {
+			f.counts = map[string]int64{}
 		}
-		f.dealt[d.Code] = add(f.dealt[d.Code], e.Value)
+		f.counts[d.Code] = add(f.counts[d.Code], e.Value)
 	}
 }
 
@@ -52,9 +52,9 @@ func (f *Faults) Figures(h formats.Header) (figures []result.Figure) {
 			result.Figure{Name: "dropped_bytes", Label: "of unsynced data was dropped by the cuts", Count: f.droppedBytes},
 			result.Figure{Name: "dropped_changes", Label: "of the server's unsynced changes were dropped", Count: f.droppedChanges})
 	}
-	for _, kind := range slices.Sorted(maps.Keys(f.dealt)) {
+	for _, kind := range slices.Sorted(maps.Keys(f.counts)) {
 		figures = append(figures, result.Figure{
-			Name: "injected_" + FigureName(kind), Label: "of the server's calls were dealt the fault " + describe.Value(kind), Count: f.dealt[kind],
+			Name: "injected_" + FigureName(kind), Label: "of the server's calls got the injected fault " + describe.Value(kind), Count: f.counts[kind],
 		})
 	}
 	return figures
@@ -81,7 +81,6 @@ func Losses(ctx context.Context, open reread.Open, fromRow, toRow uint64) ([]str
 	defer log.Close()
 	var largest []formats.Event
 	var count int
-	var neverSynced bool
 	err = reread.Events(ctx, log, func(e *formats.Event, row uint64) error {
 		switch {
 		case row > toRow:
@@ -91,7 +90,7 @@ func Losses(ctx context.Context, open reread.Open, fromRow, toRow uint64) ([]str
 			note.Detail = new(*e.Detail)
 			largest = append(largest, note)
 			slices.SortStableFunc(largest, func(a, b formats.Event) int { return cmp.Compare(b.Value, a.Value) })
-			largest, count, neverSynced = largest[:min(len(largest), maxNamed)], count+1, neverSynced || e.Detail.Code == "never-synced"
+			largest, count = largest[:min(len(largest), maxNamed)], count+1
 		}
 		return nil
 	})
@@ -105,9 +104,5 @@ func Losses(ctx context.Context, open reread.Open, fromRow, toRow uint64) ([]str
 	if count > maxNamed {
 		words = append(words, fmt.Sprintf("and more, in %d files in all", count))
 	}
-	notes := []string{"the power cut dropped what the server had not synced: " + strings.Join(words, "; ")}
-	if neverSynced {
-		notes = append(notes, "--storage cannot see sync or syncfs, so a server that relies on those alone is accused wrongly")
-	}
-	return notes, nil
+	return []string{"the power cut dropped what the server had not synced: " + strings.Join(words, "; ")}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/fault"
 	"github.com/stampede/stampede/recorder/internal/storage"
 )
@@ -16,7 +17,8 @@ const (
 	pauseFolder    Procedure[None, None]            = "folder.pause"
 	cutFolder      Procedure[fault.Stage, None]     = "folder.cut"
 	reportFolder   Procedure[None, fault.Report]    = "folder.report"
-	checkFolder    Procedure[None, None]            = "folder.unused"
+	followFolder   Procedure[faultlog.Script, None] = "folder.follow"
+	checkFolder    Procedure[int64, None]           = "folder.unused"
 )
 
 // HandleFolder lets the recorder mount a folder on this machine. It makes one call at a time.
@@ -34,21 +36,33 @@ func HandleFolder(h Handlers, mount func(storage.Options) fault.Source) {
 	pauseFolder.Handle(h, func(context.Context, None) (None, error) { return None{}, s.Pause() })
 	cutFolder.Handle(h, func(_ context.Context, stage fault.Stage) (None, error) { return None{}, s.Cut(stage) })
 	reportFolder.Handle(h, func(context.Context, None) (fault.Report, error) { return s.Report() })
-	checkFolder.Handle(h, func(context.Context, None) (None, error) { return None{}, s.Unused() })
+	followFolder.Handle(h, func(_ context.Context, script faultlog.Script) (_ None, err error) {
+		if follower, ok := s.(fault.Follower); ok {
+			err = follower.Follow(script)
+		}
+		return None{}, err
+	})
+	checkFolder.Handle(h, func(_ context.Context, writtenBlocks int64) (None, error) {
+		if weigher, ok := s.(fault.Weigher); ok {
+			weigher.Written(writtenBlocks)
+		}
+		return None{}, s.Unused()
+	})
 }
 
 // Mount returns a folder of the guest's, not yet open.
 func (g *Guest) Mount(o storage.Options) fault.Source {
 	// The outputs are written on the host, whatever the guest mounts.
 	o.Outputs = nil
-	return guestFolder{storage.NewSource(o), g, o}
+	return guestFolder{storage.NewSource(o), g, o, new(int64)}
 }
 
 type guestFolder struct {
 	// twin is never opened. It answers what follows from the options alone.
-	twin    fault.Source
-	guest   *Guest
-	options storage.Options
+	twin          fault.Source
+	guest         *Guest
+	options       storage.Options
+	writtenBlocks *int64
 }
 
 // tell makes a call that has no reply.
@@ -67,7 +81,10 @@ func (f guestFolder) Arm(afterStart bool) error   { return tell(f.guest, armFold
 func (f guestFolder) Pause() error                { return tell(f.guest, pauseFolder, None{}) }
 func (f guestFolder) CutsPower() bool             { return f.twin.CutsPower() }
 func (f guestFolder) Cut(stage fault.Stage) error { return tell(f.guest, cutFolder, stage) }
-func (f guestFolder) Unused() error               { return tell(f.guest, checkFolder, None{}) }
+func (f guestFolder) Unused() error               { return tell(f.guest, checkFolder, *f.writtenBlocks) }
+func (f guestFolder) Written(blocks int64)        { *f.writtenBlocks = blocks }
+
+func (f guestFolder) Follow(s faultlog.Script) error { return tell(f.guest, followFolder, s) }
 
 func (f guestFolder) Report() (fault.Report, error) {
 	return reportFolder.In(context.Background(), f.guest, None{})
