@@ -3,6 +3,7 @@
 #
 #   nbdkit.sh reset|serve
 set -eu
+PLUGIN=${PLUGIN:-file}
 
 reset() {
 	rm -rf stampede-scratch
@@ -27,6 +28,8 @@ filter() {
 }
 
 serve() {
+	# These two stand on a flush, which split does not offer.
+	case $PLUGIN,$OUTER in split,fua | split,multi-conn) OUTER=none ;; esac
 	for layer in "$OUTER" "$INNER"; do
 		case $layer in
 		none) ;;
