@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -27,6 +26,8 @@ const (
 type disk struct {
 	sizeBytes, sectorBytes int64
 	injector               *inject.Injector
+	// mayFail marks a disk that errors are injected into.
+	mayFail atomic.Bool
 	// failure is an error of the host's, which the guest must not be blamed for.
 	failure atomic.Pointer[error]
 
@@ -66,28 +67,27 @@ type backend struct {
 	power *power
 }
 
-// serve gives a request its fate. The effect is handed the number of bytes to apply.
+// serve applies the injector's decision on a request. The effect is handed the number of bytes to apply.
 func (b backend) serve(call faultlog.Op, offsetBytes, lengthBytes int64, effect func(lengthBytes int64) error) error {
-	fate := b.injector.Decide(inject.Request{File: filepath.Base(b.image.Name()), Op: call, Offset: offsetBytes, Bytes: int(lengthBytes)})
+	r := inject.Request{File: filepath.Base(b.image.Name()), Op: call, Offset: offsetBytes, Bytes: int(lengthBytes), MustSucceed: !b.mayFail.Load(), Slower: holdFactor}
 	if call == faultlog.Sync {
-		fate.Before, fate.After = fate.Before*flushHoldFactor, fate.After*flushHoldFactor
-	} else {
-		fate.Before, fate.After = fate.Before*holdFactor, fate.After*holdFactor
+		r.Slower = flushHoldFactor
 	}
-	b.power.wait(fate.Before)
-	defer b.power.wait(fate.After)
-	if call == faultlog.Sync && slices.Contains(*b.power.stalled.Load(), b.disk) {
+	decision := b.injector.Decide(r)
+	b.power.wait(decision.Before)
+	defer b.power.wait(decision.After)
+	if call == faultlog.Sync && b.power.stallsFlush(b.disk) {
 		return b.power.hang()
 	}
 	return b.power.apply(func() error {
-		if fate.Errno != 0 {
-			return fate.Errno
+		if decision.Errno != 0 {
+			return decision.Errno
 		}
-		if fate.ShortBytes == 0 {
+		if decision.ShortBytes == 0 {
 			return b.note(effect(lengthBytes))
 		}
 		// A disk has no short write, but may fail one part of the way through.
-		return errors.Join(syscall.EIO, b.note(effect(int64(fate.ShortBytes))))
+		return errors.Join(syscall.EIO, b.note(effect(int64(decision.ShortBytes))))
 	})
 }
 

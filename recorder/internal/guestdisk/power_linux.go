@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/device/nbd"
 )
 
@@ -25,8 +26,9 @@ type power struct {
 	on      context.Context
 	cut     context.CancelFunc
 	servers errgroup.Group
-	// stalled holds the disks whose flushes hang.
-	stalled atomic.Pointer[[]*disk]
+	// ending is nil until flushes begin to hang, and flushes counts those that it has met.
+	ending  atomic.Pointer[faultlog.Ending]
+	flushes atomic.Int64
 
 	// effects is held for reading by each request while it takes effect.
 	effects sync.RWMutex
@@ -35,7 +37,6 @@ type power struct {
 
 func powerOn(disks []*disk, socket func(index int) string) (*power, error) {
 	p := &power{}
-	p.stalled.Store(new([]*disk))
 	p.on, p.cut = context.WithCancel(context.Background())
 	for i, d := range disks {
 		l, err := net.Listen("unix", socket(i))
@@ -49,9 +50,20 @@ func powerOn(disks []*disk, socket func(index int) string) (*power, error) {
 	return p, nil
 }
 
-func (p *power) stall(disks []*disk) {
-	p.stalled.Store(&disks)
-	time.Sleep(stallTime)
+// beginEnding has flushes hang, also where a folder's would fail.
+func (p *power) beginEnding(e faultlog.Ending) {
+	if e.Stall || e.Fail {
+		p.ending.Store(&e)
+		time.Sleep(stallTime)
+	}
+}
+
+func (p *power) stallsFlush(d *disk) bool {
+	e := p.ending.Load()
+	if e == nil || e.PassSmall && d.cache.OthersHaveMore(d.inode) {
+		return false
+	}
+	return p.flushes.Add(1) > e.PassSyncs
 }
 
 // fence returns when no request is taking effect, and none will any more.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,22 +16,17 @@ import (
 	"github.com/stampede/stampede/recorder/internal/storage/volatile"
 )
 
-// Losing all finds a missing flush, and losing some a missing order. Losing one disk's cache sets the members of an array apart.
-var styles = []faultlog.Style{
-	faultlog.LoseAll, faultlog.LoseSome, faultlog.LoseOneFile, faultlog.LoseAll,
-	faultlog.LoseSome, faultlog.LoseNewest, faultlog.LoseOneFile, faultlog.LoseNone,
-}
-
 // Set is the disks of one guest, as a fault.Source, which describes its methods.
 type Set struct {
 	wiring
-	random *rand.Rand
+	injector *inject.Injector
 	// cache is nil unless the Set is open.
 	cache *volatile.Folder
 	disks []*disk
 	power *power
 
-	cuts    int
+	// coming is the cut that has begun.
+	coming  *faultlog.Cut
 	dropped []fault.Loss
 	done    []faultlog.Cut
 	changes int64
@@ -41,7 +35,8 @@ type Set struct {
 // New checks the options, and touches nothing yet.
 func New(o Options) (*Set, error) {
 	o.SectorBytes = cmp.Or(o.SectorBytes, 512)
-	return &Set{wiring: wiring{options: o}, random: rand.New(rand.NewPCG(o.Seed, 0))}, o.check()
+	injector := inject.New(inject.Options{Delay: o.Faults.Has(storage.Delay), Errors: o.Faults.Has(storage.Errors), Full: o.Faults.Has(storage.Full), Seed: o.Seed})
+	return &Set{wiring: wiring{options: o}, injector: injector}, o.check()
 }
 
 // Open makes the disks, which hold zeros, and serves them. It does nothing the second time.
@@ -52,25 +47,19 @@ func (s *Set) Open() (err error) {
 	if s.sockets, err = os.MkdirTemp("", "stampede-disks"); err != nil {
 		return err
 	}
-	folder, faults := cmp.Or(s.options.Keep, s.sockets), s.options.Faults
-	if s.cache, err = volatile.Open(folder, volatile.Options{Data: faults.Cut()}); err != nil {
+	folder := cmp.Or(s.options.Keep, s.sockets)
+	if s.cache, err = volatile.Open(folder, volatile.Options{Data: s.options.Faults.Cut()}); err != nil {
 		return err
 	}
-	failing := s.random.IntN(len(s.options.SizesBytes))
 	for i, size := range s.options.SizesBytes {
 		d, err := newDisk(s.cache, filepath.Join(folder, imageName(i)), size)
 		if err != nil {
 			return fmt.Errorf("make the guest's disk %d: %w", i+1, err)
 		}
-		d.sectorBytes = s.options.SectorBytes
-		d.injector = inject.New(inject.Options{
-			Delay:  faults.Has(storage.Delay),
-			Errors: faults.Has(storage.Errors) && i == failing,
-			Full:   faults.Has(storage.Full) && i == failing,
-			Seed:   s.random.Uint64(),
-		})
+		d.sectorBytes, d.injector = s.options.SectorBytes, s.injector
 		s.disks = append(s.disks, d)
 	}
+	s.disks[s.options.Seed%uint64(len(s.disks))].mayFail.Store(true)
 	s.power, err = powerOn(s.disks, s.socket)
 	return err
 }
@@ -85,17 +74,22 @@ func (s *Set) Announce(h *formats.Header) {
 
 // Arm switches errors and ENOSPC on.
 func (s *Set) Arm(afterStart bool) error {
-	for _, d := range s.disks {
-		d.injector.Pause(false, afterStart)
-	}
+	s.injector.Pause(false, afterStart)
 	return nil
 }
 
 // Pause switches them off.
 func (s *Set) Pause() error {
+	s.injector.Pause(true, false)
+	return nil
+}
+
+// Follow lets a script choose the faults, on any disk.
+func (s *Set) Follow(script faultlog.Script) error {
 	for _, d := range s.disks {
-		d.injector.Pause(true, false)
+		d.mayFail.Store(true)
 	}
+	s.injector.Follow(script)
 	return nil
 }
 
@@ -104,9 +98,15 @@ func (*Set) CutsPower() bool { return true }
 
 // Cut is one stage of a power cut. QEMU must have ended before Drop.
 func (s *Set) Cut(stage fault.Stage) error {
+	if s.coming == nil {
+		s.coming = new(s.injector.NextCut())
+		if stage != fault.LeadUp {
+			s.coming.Ending = faultlog.Ending{}
+		}
+	}
 	switch stage {
 	case fault.LeadUp:
-		s.leadUp()
+		s.power.beginEnding(s.coming.Ending)
 		return nil
 	case fault.Fence:
 		s.power.fence()
@@ -115,12 +115,11 @@ func (s *Set) Cut(stage fault.Stage) error {
 	if err := s.power.off(); err != nil {
 		return err
 	}
-	done, losses, err := s.cache.Cut(faultlog.Cut{Style: styles[s.cuts%len(styles)], Seed: s.random.Uint64()}, s.options.SectorBytes)
+	done, losses, err := s.cache.Cut(*s.coming, s.options.SectorBytes)
 	if err != nil {
 		return fmt.Errorf("cut the power of the guest's disks: %w", err)
 	}
-	s.cuts++
-	s.done = append(s.done, done)
+	s.coming, s.done = nil, append(s.done, done)
 	for _, loss := range losses {
 		s.dropped = append(s.dropped, fault.Loss{Name: strings.TrimSuffix(loss.Name, ".img"), Changes: loss.Changes, Bytes: loss.Bytes})
 	}
@@ -128,33 +127,14 @@ func (s *Set) Cut(stage fault.Stage) error {
 	return err
 }
 
-// leadUp stalls the flushes of one disk, of all, or of none. A stack has most to lose while it waits for
-// a flush, and one that does not wait goes on to make promises. But the workload aims a crash just
-// after a promise, which any later flush would make good.
-func (s *Set) leadUp() {
-	one := s.random.IntN(len(s.disks))
-	switch s.random.IntN(4) {
-	case 0:
-	case 1:
-		s.power.stall(s.disks)
-	default:
-		s.power.stall(s.disks[one : one+1])
-	}
-}
-
-// Report adds up the disks' faults.
-func (s *Set) Report() (fault.Report, error) {
-	report := fault.Report{Injected: map[string]int64{}, Dropped: s.dropped, Cuts: s.done}
+// Report fails if the host has.
+func (s *Set) Report() (report fault.Report, err error) {
+	tally := s.injector.Tally()
+	s.changes += tally.Changes
+	report = tally.Report()
+	report.Dropped, report.Cuts = s.dropped, s.done
 	s.dropped, s.done = nil, nil
-	var err error
 	for i, d := range s.disks {
-		tally := d.injector.Tally()
-		s.changes += tally.Changes
-		for kind, count := range tally.Faults {
-			report.Injected[kind] += count
-		}
-		report.Calls = append(report.Calls, tally.Calls...)
-		report.Failed = report.Failed || tally.Report().Failed
 		if failure := d.failure.Load(); failure != nil {
 			err = fmt.Errorf("the host failed the guest's disk %d: %w; give TMPDIR more room", i+1, *failure)
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/device/nbd"
 	"github.com/stampede/stampede/recorder/internal/fault"
@@ -113,7 +114,7 @@ func TestCutsTearOnlyBetweenSectors(t *testing.T) {
 	for sectorBytes, want := range map[int64]bool{512: true, 4096: false} {
 		s := open(t, Options{SizesBytes: twoDisks[:1], SectorBytes: sectorBytes, Faults: storage.Faults{storage.Power}})
 		torn := false
-		for round := range styles {
+		for round := range 10 {
 			c := connect(t, s, 0)
 			for block := range int64(32) {
 				must(t, c.write(block, byte(1+round)))
@@ -134,7 +135,8 @@ func TestADeadGuestGetsNoAnswerAndChangesNothing(t *testing.T) {
 	s := open(t, Options{SizesBytes: twoDisks})
 	a, b := connect(t, s, 0), connect(t, s, 1)
 	answers := make(chan error, 2)
-	s.power.stall(s.disks[1:])
+	must(t, b.write(0, 1))
+	s.power.beginEnding(faultlog.Ending{Stall: true, PassSmall: true})
 	go func() { answers <- b.flush() }()
 	must(t, errors.Join(a.flush(), b.write(0, 1)))
 	must(t, s.Cut(fault.Fence))
@@ -194,6 +196,20 @@ func TestErrorsStrikeOneDiskWhileArmed(t *testing.T) {
 		if paused := failingDisks(); armed != 1 || paused != 0 || !report.Failed || len(report.Injected) != 1 {
 			t.Errorf("%s: %d disks failed, and %d in a pause; reported %+v", kind, armed, paused, report)
 		}
+	}
+}
+
+func TestAScriptFailsItsPlaceOnAnyDisk(t *testing.T) {
+	s := open(t, Options{SizesBytes: twoDisks})
+	for i := range twoDisks {
+		place := faultlog.Place{File: imageName(i), Op: faultlog.Write, Offset: blockBytes, Nth: 2}
+		must(t, s.Follow(faultlog.Script{Faults: []faultlog.Call{{Place: place, Fault: faultlog.EIO}}}))
+		c := connect(t, s, i)
+		must(t, errors.Join(c.write(0, 1), c.write(1, 1), c.write(0, 2)))
+		if err := c.write(1, 2); !errors.Is(err, syscall.EIO) {
+			t.Errorf("disk %d: the scripted write returned %v", i+1, err)
+		}
+		c.expect(t, 2, 1)
 	}
 }
 

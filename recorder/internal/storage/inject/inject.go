@@ -41,6 +41,8 @@ type Request struct {
 	MustSucceed bool
 	// Whole is for a write that cannot be short, as a disk's cannot.
 	Whole bool
+	// Slower, unless 0, multiplies a drawn delay.
+	Slower int
 }
 
 // Decision is what happens to one call.
@@ -133,6 +135,8 @@ func (in *Injector) Decide(r Request) Decision {
 	dice := in.random.dice(r.Op)
 	if in.options.Delay && (in.script == nil || in.script.RandomDelays) {
 		c.Before, c.After = drawDelay(dice, r)
+		factor := time.Duration(max(r.Slower, 1))
+		c.Before, c.After = c.Before*factor, c.After*factor
 	}
 	if !in.paused && mayFail && !r.MustSucceed && !now.Before(in.calmUntil) && (in.script == nil || in.script.RandomErrors) {
 		c.Fault, c.ShortBytes = in.random.drawError(dice, r, now)
