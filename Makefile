@@ -2,6 +2,8 @@ PREFIX    ?= /usr/local
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST      ?= dist
 FUZZTIME  ?= 30s
+RUNS      ?= 1
+PLANS     ?= $(patsubst plans/%.toml,%,$(wildcard plans/linux/*.toml))
 GOLDFLAGS ?= -s -w
 
 # Static programs run in the guest and on any lab host. Using the same settings
@@ -15,7 +17,7 @@ INTEGRATION := go test -tags integration -count=1 -timeout 20m
 BENCHMARKS  := $(filter-out bench/power bench/reduce bench/storage bench/suspects,$(patsubst %/main.go,%,$(wildcard bench/*/main.go)))
 
 .NOTPARALLEL:
-.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz fuzz bench bench-power bench-reduce bench-storage mutants qcow2-bug install uninstall dist clean
+.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz test-plans fuzz bench bench-power bench-reduce bench-storage mutants qcow2-bug install uninstall dist clean
 
 build: ## Put both programs in bin/
 	go build -ldflags='$(GOLDFLAGS)' -o bin/ ./cmd/...
@@ -56,6 +58,13 @@ test-integration: ## Test against a real kernel, real servers and a browser
 test-linz: ## Run only the linearizability test on real ublk
 	@scripts/need.sh qemu
 	$(INTEGRATION) -run '^TestUblkLinearizability$$' -v ./integration
+
+test-plans: build ## Run each of the Linux PLANS in a guest, RUNS times
+	@scripts/need.sh linux-plans
+	@# Debian 12 has no vdo. Its plan then fails alone, and names the program.
+	-@scripts/need.sh $(if $(filter linux/vdo,$(PLANS)),vdo)
+	@for plan in $(PLANS); do for run in $$(seq $(RUNS)); do echo "== $$plan"; bin/stampede run --plan $$plan || failed="$$failed $$plan"; done; done; \
+		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 fuzz: ## Run every fuzzer for FUZZTIME
 	scripts/fuzz.sh $(FUZZTIME)

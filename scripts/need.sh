@@ -16,8 +16,19 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc mdadm dmsetup ;;
+		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc mdadm dmsetup e2fsprogs ;;
 		make | fio | chromium | zstd | python3 | pgbouncer | nbd-server | mdadm | dmsetup) want "$tool" "$tool" ;;
+		e2fsprogs) want mkfs.ext4 e2fsprogs ;;
+		linux-plans)
+			need qemu mdadm dmsetup e2fsprogs nbdkit
+			want make-bcache bcache-tools
+			want mkfs.xfs xfsprogs
+			want mkfs.btrfs btrfs-progs
+			want iscsiadm open-iscsi
+			want ss iproute2
+			want nbd-client nbd-client
+			;;
+		vdo) want vdoformat vdo ;;
 		gcc) want gcc gcc libc6-dev ;;
 		fuse) want fusermount3 fuse3 ;;
 		procps) want pgrep procps ;;
