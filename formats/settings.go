@@ -79,7 +79,17 @@ type Settings struct {
 	Rounds           int    `setting:"rounds"`
 	RoundStrideBytes int64  `setting:"round_stride_bytes"`
 	Unpaced          bool   `setting:"unpaced"`
-	NoRetries        bool   `setting:"no_retries"`
+	Places           int    `setting:"places"`
+	Scripted         bool   `setting:"scripted"`
+	Cut              string `setting:"cut"`
+	// It failed in FailedReplays of the Replays that were made of it.
+	Replays       int `setting:"replays"`
+	FailedReplays int `setting:"failed_replays"`
+	// These are for the tries of a reduction, and no stored run has them.
+	NoRetries bool     `setting:"no_retries"`
+	Thin      bool     `setting:"thin"`
+	Scatter   []string `setting:"scatter"`
+	ListCalls bool     `setting:"list_calls"`
 
 	// Facts are only ever shown: what a server said of itself, and every stored text that no field can hold.
 	Facts map[string]string

@@ -129,7 +129,8 @@ func (o job) checkStandsFor(old formats.Header) error {
 		{offered < commands, fmt.Sprintf("it has commands under load, so give %d --during, in the same order", commands)},
 		{old.Has(formats.FeatureBase) && o.Base == "", "its volume started as a base, so give --base"},
 		{o.PathCount() < len(old.Paths), fmt.Sprintf("it has %d paths, so give as many with --also or --via", len(old.Paths))},
-		{o.Storage == "" && (old.Has(formats.FeatureStorage) || old.Settings.Storage != "" && o.Crashes > 0), "its server's storage had faults, so give --storage"},
+		{o.Storage == "" && (old.Has(formats.FeatureStorage) || old.Settings.Storage != "" && (o.Crashes > 0 || old.Settings.Scripted)) && len(o.DiskBytes) == 0,
+			"its server's storage had faults, so give --storage"},
 		{o.Storage != "" && old.Has(formats.FeatureStorage) && len(o.StorageFaults) == 0, "its server's storage had errors, so give --storage-faults"},
 	} {
 		if rule.broken {

@@ -49,7 +49,7 @@ func (s *Session) RecordSQL(ctx context.Context, path string) (Outcome, error) {
 
 // Replay is Record with the requests of the block log at old in place of a workload.
 func (s *Session) Replay(ctx context.Context, old, path string) (Outcome, error) {
-	return s.check(ctx, path, func(ctx context.Context, log *os.File) error {
+	outcome, err := s.check(ctx, path, func(ctx context.Context, log *os.File) error {
 		requests, err := OpenToReplay(old)
 		if err != nil {
 			return err
@@ -59,6 +59,10 @@ func (s *Session) Replay(ctx context.Context, old, path string) (Outcome, error)
 		reading.Inputs = append([]string{old}, s.Inputs...)
 		return reading.Send(ctx, requests, log)
 	})
+	if err == nil && outcome.Verdict == checker.Pass {
+		s.doubtUsedVolume(ctx, old, &outcome.Result)
+	}
+	return outcome, err
 }
 
 // Replays is Replay so many times, or until ctx ends. path names the log of each, counted from 1.

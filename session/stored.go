@@ -50,3 +50,6 @@ type withHeader struct {
 }
 
 func (r withHeader) Header() formats.Header { return r.header }
+
+// WithHeader gives a log's events under another header.
+func WithHeader(log formats.Reader, h formats.Header) formats.Reader { return withHeader{log, h} }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -65,9 +66,15 @@ func execute(root *cobra.Command) (exitCode int) {
 	}
 	if verdict, ok := errors.AsType[verdictError](err); ok {
 		return exitCodes[checker.Verdict(verdict)]
+	} else if code, ok := errors.AsType[bisectExit](err); ok {
+		return int(code)
 	}
 	complain(root, err)
 	reportFailure(cmd, os.Args[1:], err)
+	if slices.Contains(os.Args[1:], "--bisect") {
+		// To git, 2 would blame the commit.
+		return int(bisectSkip)
+	}
 	return exitCodes[checker.Invalid]
 }
 

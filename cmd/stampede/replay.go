@@ -28,13 +28,17 @@ An interleaving cannot be forced, so one pass proves little: --repeat says how o
 comes back. The target, the fault and the server come from the flags, never from the log.`,
 		Example: `  stampede replay failure.arrows.zst --target nbd://localhost/scratch --overwrite --repeat 20
   stampede replay failure.arrows.zst --target mem --fault lost-write
-  stampede replay testdata/ --target disk.img --overwrite --reset-cmd 'cp new.img disk.img' --junit gate.xml`,
+  stampede replay testdata/ --target disk.img --overwrite --reset-cmd 'cp new.img disk.img' --junit gate.xml
+  git bisect run stampede replay small.arrows.zst --plan ../server.toml --bisect`,
 		Args: arguments(1, 1, "one log or one folder"),
 	}
-	repeat := 1
+	repeat, bisect := 1, false
+	cmd.Flags().BoolVar(&bisect, "bisect", false, "exit as git bisect run wants: 1 for the log's bug, 0 after enough passes, and otherwise 125")
 	cmd.Flags().Var(positive[int]{&repeat, strconv.Atoi}, "repeat", "replay `N` times, and count the failures")
 	bindLive(cmd, spec.Replay, func(ctx context.Context, l *live, args []string) error {
-		if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+		if bisect {
+			return l.bisect(ctx, args[0], repeat)
+		} else if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
 			return l.gate(ctx, args[0], repeat)
 		} else if repeat > 1 {
 			return l.repeat(ctx, args[0], repeat)

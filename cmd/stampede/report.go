@@ -23,6 +23,8 @@ type checked struct {
 	Shard *shardMark `json:"shard,omitempty"`
 	// Replays is set where one result stands for several replays.
 	Replays *replayCount `json:"replays,omitempty"`
+	// Reduction is set by `stampede reduce`.
+	Reduction *reductionFacts `json:"reduction,omitempty"`
 	// Commands take a violation further.
 	Commands []checker.Command `json:"commands,omitempty"`
 	// path is empty if the log is not at hand. It is never taken from a result.

@@ -38,7 +38,7 @@ func givenFlags(args []string, sets ...*pflag.FlagSet) (given []givenFlag) {
 }
 
 // notRepeated are the flags that say what becomes of one run, and not what it does.
-var notRepeated = []string{"output", "json", "html", "junit", "keep", "keep-all", "allow-inconclusive", "repeat", "time", "program", "seed", "help"}
+var notRepeated = []string{"output", "json", "html", "junit", "keep", "keep-all", "allow-inconclusive", "repeat", "time", "program", "bundle", "bisect", "seed", "help"}
 
 // flagsFor spells out those of given that a command takes.
 func flagsFor(command *pflag.FlagSet, given []givenFlag) (words []string) {
@@ -83,7 +83,11 @@ func rerunCommands(root *cobra.Command, c checked, line []string, log string) (c
 			add("Send the same requests again", "replay", []string{log})
 		} else {
 			// A race need not come back at the first try.
-			add("Send the same requests again, and count the failures", "replay", []string{log}, "--repeat", "5")
+			purpose := "Send the same requests again, and count the failures"
+			if s := h.Settings; (spec.Run{Target: h.Target}).External() && s.ResetCommand == "" && len(s.DiskBytes) == 0 {
+				purpose += "; the volume is used now, so add a --reset-cmd that makes it fresh"
+			}
+			add(purpose, "replay", []string{log}, "--repeat", "5")
 			if recipe, _ := replaylog.RecipeOf(h); recipe.From == "" {
 				add("Cut the run down to a few requests that still fail", "reduce", []string{log}, "-o", "small"+logfile.Suffix)
 			}

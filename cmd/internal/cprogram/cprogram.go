@@ -1,125 +1,110 @@
 // Package cprogram writes a reduced run as one C file, for a maintainer who has no Stampede.
+//
+// The file holds no command, only the name of the server's program. It takes the commands from its environment.
 package cprogram
 
 import (
 	"bytes"
-	_ "embed"
+	"cmp"
+	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
 	"text/template"
-	"time"
 
-	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/cmd/internal/reducer"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/replaylog"
+	"github.com/stampede/stampede/internal/secret"
+	"github.com/stampede/stampede/spec"
 )
 
-//go:embed program.c.tmpl
-var source string
+// The parts are joined in the order of their names. Only the first differs from run to run.
+//
+//go:embed c
+var parts embed.FS
 
-var program = template.Must(template.New("").Funcs(template.FuncMap{"comment": comment}).Parse(source))
+var head = template.Must(template.New("1-run.c.tmpl").Funcs(template.FuncMap{"comment": comment, "bit": bit}).ParseFS(parts, "c/*.tmpl"))
 
-const (
-	// maxRequests is far more than anyone would read.
-	maxRequests = 200
-	// Shorter gaps than minPause are left to chance, as in a replay.
-	minPause = time.Millisecond
-)
+// maxRequests is far more than anyone would read.
+const maxRequests = 200
 
-// rules are those that the program can judge by itself.
-var rules = []string{"lost", "stale", "torn", "misdirected", "corrupt", "unstable"}
-
-var opNames = map[formats.Op]string{formats.Read: "READ", formats.Write: "WRITE", formats.Zero: "ZERO", formats.Discard: "DISCARD", formats.Flush: "FLUSH"}
+// lookFor has the rules that are not about wrong data.
+var lookFor = map[string]string{"unreadable": "UNREADABLE", "server-died": "SERVER_DIED", "request-lost": "REQUEST_LOST", "kernel-bug": "KERNEL_BUG"}
 
 type facts struct {
-	Rule, Target, Server  string
+	Rule, Server, LookFor string
 	Steps                 []string
-	Requests, Connections int
-	EndBytes, Stride      int64
-	// ChecksRest and ChecksUnwritten are off where the run's own check waived them.
-	ChecksRest, ChecksUnwritten bool
+	// Needed names the variables of the environment that must be set, and Variables describes those that are not always there.
+	Needed, Variables []string
+	// PathOf has the path of each connection.
+	PathOf                                                    []int
+	Requests, Places, Rounds, Paths                           int
+	BlockBytes, LowBytes, HighBytes, EndBytes, StrideBytes    int64
+	Structured, Maps, Crashes, WriteCache, SnapshotNeedsFlush bool
+	ChecksRest, RacesSettle, ChecksUnwritten                  bool
 }
 
-// Source returns the program for a run that breaks a rule when checked with o, or says what it cannot express.
-func Source(run reducer.Run, rule string, o checker.Options) ([]byte, error) {
-	requests := run.Requests()
-	if err := expressible(requests, rule); err != nil {
-		return nil, fmt.Errorf("a C program cannot express this run: %w", err)
+// Source returns the program for a run that breaks a rule under the flags o, or says what it cannot express.
+func Source(run reducer.Run, rule string, o spec.Run) ([]byte, error) {
+	requests, h := run.Requests(), run.Header
+	switch {
+	case len(requests) == 0 || len(requests) > maxRequests:
+		return nil, fmt.Errorf("a C program takes up to %d requests, and this run is not reduced that far: give it more --time", maxRequests)
+	case o.IO == "buffered":
+		return nil, errors.New("a C program does direct I/O, and this run needs --io buffered")
 	}
-	h := run.Header
 	f := facts{
-		Rule: rule, Target: h.Target, Server: h.Settings.Server, Requests: len(requests), Stride: run.Stride(0),
-		ChecksRest: !o.AllowUnstable, ChecksUnwritten: !o.AllowUnzeroed,
+		Rule: rule, Server: secret.Program(o.Server), LookFor: cmp.Or(lookFor[rule], "WRONG_DATA"),
+		Requests: len(requests), Places: run.Recipe.Places, Rounds: run.Recipe.Rounds, Paths: max(len(h.Paths), 1),
+		BlockBytes: h.Device.BlockBytes, StrideBytes: run.Recipe.StrideBytes,
+		LowBytes: h.Settings.OffsetBytes, HighBytes: h.Settings.OffsetBytes + h.Settings.LengthBytes,
+		Structured: !o.SimpleReplies, WriteCache: h.Device.WriteCache, SnapshotNeedsFlush: h.SnapshotHolds != formats.HoldsAcknowledged,
+		ChecksRest: !o.AllowUnstable, RacesSettle: cmp.Or(o.Contract, h.Contract) != formats.Relaxed, ChecksUnwritten: !o.AllowUnzeroed,
 	}
-	var (
-		connections []uint32
-		lastCall    time.Duration
-	)
-	for _, e := range formats.Events(requests) {
-		if e.Phase != formats.Call {
-			f.Steps = append(f.Steps, fmt.Sprintf("finish(%d);", e.ID))
-			continue
-		}
-		if gap := time.Duration(e.TimeNs) - lastCall; !run.Recipe.Unpaced && e.ID > 0 && gap >= minPause {
-			f.Steps = append(f.Steps, fmt.Sprintf("usleep(%d);", min(gap, time.Minute).Microseconds()))
-		}
-		lastCall = time.Duration(e.TimeNs)
-		connection := e.Client % uint32(max(h.Device.Connections, 1))
-		if !slices.Contains(connections, connection) {
-			connections = append(connections, connection)
-		}
-		offset, length := int64(e.Block)*h.Device.BlockBytes, int64(e.Count)*h.Device.BlockBytes
-		f.EndBytes = max(f.EndBytes, offset+length)
-		f.Steps = append(f.Steps, fmt.Sprintf("start(%d, %s, %#x, %d, %s, %d);", e.ID, opNames[e.Op], offset, length, flags(e), slices.Index(connections, connection)))
+	if rule == "wrong-base" {
+		f.need("BASE", "")
 	}
-	f.Connections = len(connections)
+	w := stepWriter{facts: &f, run: run, flags: o, snapshots: map[uint16]uint64{}}
+	for _, s := range replaylog.Stretches(formats.Events(requests), !run.Recipe.Unpaced) {
+		w.stretch(s)
+	}
+	// Every path is opened, as in the run.
+	for path := range f.Paths {
+		if !slices.Contains(f.PathOf, path) {
+			f.PathOf = append(f.PathOf, path)
+		}
+	}
 	var text bytes.Buffer
-	err := program.Execute(&text, f)
+	if err := head.Execute(&text, f); err != nil {
+		return nil, err
+	}
+	names, err := fs.Glob(parts, "c/*.c")
+	for _, name := range names {
+		part, readErr := parts.ReadFile(name)
+		text.Write(part)
+		err = errors.Join(err, readErr)
+	}
 	return text.Bytes(), err
 }
 
-func flags(call formats.Event) string {
-	var names []string
-	if call.Flags&formats.FUA != 0 {
-		names = append(names, "FUA")
+func (f *facts) need(variable, meaning string) {
+	if slices.Contains(f.Needed, variable) {
+		return
 	}
-	if call.Flags&formats.NoUnmap != 0 {
-		names = append(names, "NO_HOLE")
+	if f.Needed = append(f.Needed, variable); meaning != "" {
+		f.Variables = append(f.Variables, fmt.Sprintf("%-11s %s", variable, meaning))
 	}
-	if call.Op == formats.Write && call.Value == 0 {
-		names = append(names, "BLANK")
-	}
-	if len(names) == 0 {
-		return "0"
-	}
-	return strings.Join(names, " | ")
 }
 
-func expressible(requests []formats.Operation, rule string) error {
-	for _, op := range requests {
-		switch call := op.Call; {
-		case call.Op == formats.Crash:
-			return errors.New("it needs an action, a crash")
-		case call.Op == formats.Action && call.Detail != nil:
-			return fmt.Errorf("it needs an action of the kind %.40q", call.Detail.Key)
-		case call.Op == formats.Extents:
-			return errors.New("it asks the allocation map (extents)")
-		case call.Path != requests[0].Call.Path:
-			return errors.New("it takes several paths")
-		case opNames[call.Op] == "":
-			return errors.New("it needs an action")
-		}
+func bit(set bool) int {
+	if set {
+		return 1
 	}
-	switch {
-	case !slices.Contains(rules, rule):
-		return fmt.Errorf("the rule %s needs more than the requests to judge", rule)
-	case len(requests) > maxRequests:
-		return fmt.Errorf("it has %d requests, and a program takes %d: reduce it for longer", len(requests), maxRequests)
-	}
-	return nil
+	return 0
 }
 
 // comment quotes a text so that it can neither end a C comment, open one, nor form a trigraph.

@@ -5,14 +5,15 @@ import (
 	"slices"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/replaylog"
 )
 
 // guesses lists the parts of a failure that are likely to fail by themselves, shortest first. The last is all of it.
 // Most causes are a recent request to the same chunk, so this saves delta debugging most of its tries.
 func (f *failure) guesses() (all [][]formats.Operation) {
-	requests, blocks := f.Requests(), blocksOf(f.finding, f.blockBytes())
+	requests := f.Requests()
 	named := map[uint64]bool{}
-	for _, op := range slices.Concat(f.finding.Witness, f.finding.Suspects) {
+	for _, op := range slices.Concat(f.named, f.finding.Suspects) {
 		named[op.Call.ID] = true
 	}
 	// guess takes the operations that the finding names, and the newest of those that are wanted.
@@ -25,42 +26,111 @@ func (f *failure) guesses() (all [][]formats.Operation) {
 				part, newest = append(part, op), newest-1
 			}
 		}
-		slices.Reverse(part)
-		if part = withoutOrphans(part); len(part) > 0 {
-			all = append(all, part)
+		if slices.Reverse(part); len(part) > 0 {
+			all = append(all, f.withWholeTurns(part))
 		}
 	}
 	near := func(chunkBytes int64) func(formats.Operation) bool {
-		return func(op formats.Operation) bool { return touches(op, blocks, chunkBytes/f.blockBytes()) }
+		return func(op formats.Operation) bool { return touches(op, f.blocks, chunkBytes/f.blockBytes()) }
 	}
-	racesWitness := func(op formats.Operation) bool {
-		return slices.ContainsFunc(f.finding.Witness, func(w formats.Operation) bool {
-			return !isAction(w) && op.CallRow < w.OutcomeRow && w.CallRow < op.OutcomeRow
-		})
+	racesNamed := func(op formats.Operation) bool {
+		return slices.ContainsFunc(f.named, func(w formats.Operation) bool { return !isAction(w) && overlap(op, w) })
 	}
 	everything := func(formats.Operation) bool { return true }
 
 	guess(0, everything)
 	guess(16, near(64<<10))
 	guess(64, near(1<<20))
-	guess(128, func(op formats.Operation) bool { return racesWitness(op) || near(64<<10)(op) })
+	for _, part := range all {
+		if acted := f.withActions(part, requests); len(acted) > len(part) {
+			all = append(all, acted)
+		}
+	}
+	// A long request is slow, and seldom reaches the place at the moment of the race.
+	for _, whole := range all {
+		for _, w := range []window{{64 << 10, 1}, {64 << 10, 0}} {
+			part := slices.Clone(whole)
+			for i := range part {
+				w.cut(&part[i], f.blocks, f.blockBytes())
+			}
+			if len(part) <= fewRequests {
+				all = append([][]formats.Operation{part}, all...)
+			}
+		}
+	}
+	guess(128, func(op formats.Operation) bool { return racesNamed(op) || near(64<<10)(op) })
 	guess(512, func(op formats.Operation) bool { return op.Call.Count == 0 || near(4<<20)(op) })
 	guess(len(requests), func(op formats.Operation) bool { return isAction(op) || near(4<<20)(op) })
 	guess(len(requests)/16, everything)
 	guess(len(requests)/4, everything)
 	guess(len(requests), everything)
-	// A long request is slow, and seldom reaches the place at the moment of the race.
-	for _, whole := range all[:min(len(all), 2)] {
-		for _, w := range []window{{64 << 10, 1}, {64 << 10, 0}} {
-			part := slices.Clone(whole)
-			for i := range part {
-				w.cut(&part[i], blocks, f.blockBytes())
-			}
-			all = append([][]formats.Operation{part}, all...)
+	slices.SortStableFunc(all, func(a, b []formats.Operation) int { return cmp.Compare(len(a), len(b)) })
+	var distinct [][]formats.Operation
+	for _, part := range all {
+		if !slices.ContainsFunc(distinct, func(other []formats.Operation) bool { return slices.EqualFunc(part, other, sameRequest) }) {
+			distinct = append(distinct, part)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b []formats.Operation) int { return cmp.Compare(len(a), len(b)) })
-	return slices.CompactFunc(all, func(a, b []formats.Operation) bool {
-		return slices.EqualFunc(a, b, func(x, y formats.Operation) bool { return x.CallRow == y.CallRow && spanOf(x) == spanOf(y) })
-	})
+	return distinct
+}
+
+func overlap(a, b formats.Operation) bool {
+	return a.CallRow < b.OutcomeRow && b.CallRow < a.OutcomeRow
+}
+
+func sameRequest(a, b formats.Operation) bool {
+	x, y := a.Call, b.Call
+	return a.CallRow == b.CallRow && x.Op == y.Op && x.Block == y.Block && x.Count == y.Count && x.Flags == y.Flags && x.Path == y.Path && x.Value == y.Value &&
+		(x.Detail == y.Detail || x.Detail != nil && y.Detail != nil && *x.Detail == *y.Detail)
+}
+
+// withActions adds the first action to end after each change that the finding names, which no witness need show.
+// A read that raced that action is put off until its end, by when a loss is certain to have struck.
+func (f *failure) withActions(part, requests []formats.Operation) []formats.Operation {
+	part = slices.Clone(part)
+	for _, op := range f.named {
+		at := slices.IndexFunc(requests, func(a formats.Operation) bool { return isAction(a) && a.OutcomeRow > op.CallRow })
+		if at < 0 || isAction(op) || isRead(op) && len(f.named) > 1 {
+			continue
+		}
+		action := requests[at]
+		if !slices.ContainsFunc(part, func(o formats.Operation) bool { return o.CallRow == action.CallRow }) {
+			part = append(part, action)
+		}
+		read := accused(f.finding)
+		if i := slices.IndexFunc(part, func(o formats.Operation) bool { return o.CallRow == read.CallRow }); i >= 0 && overlap(read, action) {
+			part[i].CallRow, part[i].OutcomeRow = action.OutcomeRow+1, action.OutcomeRow+1
+			part[i].Call.TimeNs, part[i].Outcome.TimeNs = action.Outcome.TimeNs, action.Outcome.TimeNs
+		}
+	}
+	return f.withWholeTurns(inCallOrder(part))
+}
+
+// withWholeTurns puts back the commands that take turns with those in part. One may well need what the last has begun.
+func (f *failure) withWholeTurns(part []formats.Operation) []formats.Operation {
+	if f.Header.Actions[formats.ActionCommand] < 2 {
+		return part
+	}
+	has := map[uint64]bool{}
+	for _, op := range part {
+		has[op.CallRow] = true
+	}
+	var turn []formats.Operation
+	endTurn := func() {
+		if slices.ContainsFunc(turn, func(op formats.Operation) bool { return has[op.CallRow] }) {
+			part = append(part, slices.DeleteFunc(turn, func(op formats.Operation) bool { return has[op.CallRow] })...)
+		}
+		turn = nil
+	}
+	for _, op := range f.Ops {
+		if op.Call.Op != formats.Action || replaylog.KindOf(&op.Call) != formats.ActionCommand {
+			continue
+		}
+		if op.Call.Value == 0 {
+			endTurn()
+		}
+		turn = append(turn, op)
+	}
+	endTurn()
+	return inCallOrder(part)
 }

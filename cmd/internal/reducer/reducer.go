@@ -1,9 +1,9 @@
-// Package reducer cuts a failing block log down to a few requests that still
-// break the same rule on the real target.
+// Package reducer cuts a failing block log down to a few requests, actions and
+// injected faults that still show the same bug on the real target.
 //
-// Each try replays a choice of requests for many rounds, since a race seldom
-// goes wrong at the first. A round that fails becomes the best run so far, as
-// it really went. So the result is a true log, which the checker accuses too.
+// Each try replays a choice of them for many rounds, since a race seldom goes
+// wrong at the first. A round that fails becomes the best run so far, as it
+// really went. So the result is a true log, which the checker accuses too.
 package reducer
 
 import (
@@ -16,27 +16,48 @@ import (
 
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/formats"
-	"github.com/stampede/stampede/internal/reduce"
 )
 
 // Options describe a reduction.
 type Options struct {
+	// Open reads the failing log from its start.
+	Open func() (formats.Reader, error)
+	// Findings are the log's. The first to come back is reduced.
+	Findings []checker.Finding
+	// AnyRule lets wrong data that comes back under another rule stand for wrong data among the Findings.
+	AnyRule bool
 	// Replay sends a log to a fresh target, and writes the new log to w, as recorder.Replay does.
-	Replay func(ctx context.Context, log []byte, w io.Writer) error
+	Replay func(ctx context.Context, log formats.Reader, w io.Writer) error
 	Check  checker.Options
-	// Time bounds all of it, and Patience the wait for the failure to come back.
-	Time, Patience time.Duration
+	// Time bounds all of it.
+	Time time.Duration
 	// Replays is how many measure the result.
 	Replays int
 	// Progress is told of each better run.
 	Progress func(requests, tries int)
+	// List asks for Result.Listing.
+	List bool
 }
 
-// Result is a reduced run, which failed in Failed of Replays replays. Both are 0 if there was no time to measure that.
+// Result is the shortest run that was seen to fail.
 type Result struct {
+	// Run has no Ops if that is the whole log.
 	Run
+	// Finding is the one that came back.
+	Finding checker.Finding
+	// It failed in Failed of Replays replays. Both are 0 if there was no time to measure that.
 	Failed, Replays int
 	Tries           int
+	// Listing tells one failing round with the calls below the server, if faults of the storage play a part.
+	Listing []string
+}
+
+// MaxReduced is the most requests that anyone would read.
+const MaxReduced = 100
+
+// Reduced reports whether the run is short, and was not just seen to pass every time.
+func (r Result) Reduced() bool {
+	return len(r.Ops) > 0 && len(r.Requests()) <= MaxReduced && (r.Failed > 0 || r.Replays == 0)
 }
 
 // ErrGone is the error of a reduction in which the failure did not come back.
@@ -46,185 +67,122 @@ const (
 	// The search goes on with more effort, up to maxEffort, while a run has over goal requests.
 	goal      = 10
 	maxEffort = 16
-	// Up to fewRequests, single requests are worth trying. A run over longRun is not kept to fall back on.
+	// Up to fewRequests, single requests are worth trying.
 	fewRequests = 32
-	longRun     = 10_000
-	// searchShare of the time goes to the search, and the rest to measuring.
-	searchShare = 0.75
+	// A target that takes costlyStart to start, as a guest does, gets few tries and long ones.
+	costlyStart = 2 * time.Second
 )
 
 type reducer struct {
 	o    Options
 	stop context.CancelCauseFunc
-	// rule is the one that must still be broken.
-	rule string
-	// from is the ID of the run, and roomBytes the length of its range.
-	from      string
-	roomBytes int64
+	// wanted has the findings that count as the bug. Once one has come back, it is the only one.
+	wanted []checker.Finding
+	// from is the ID of the run.
+	from string
 
-	// paced says that the failure needs the log's gaps.
-	paced  bool
 	effort int
-	// startUp and perRequest are what the last try took.
-	startUp, perRequest time.Duration
-	tries, refusals     int
+	// onePlace says that the failure does not need a round's requests at several.
+	onePlace bool
+	// startUp is what the last try took apart from its load.
+	startUp, lastTry time.Duration
+	pace             pace
+	tries, refusals  int
 
 	// failures has the runs that failed, the best last.
 	failures []*failure
+	// whole counts the replays of the log as it is.
+	whole Result
 }
 
 // Reduce reduces the part of a log that led to a finding. When ctx ends, it returns the best so far.
-// A Result can come with an error, if the target failed to start after some tries.
-func Reduce(ctx context.Context, log formats.Reader, f checker.Finding, o Options) (*Result, error) {
+// With any error, the Result still counts the tries. One with a Finding can be used: the target failed to start after that.
+func Reduce(ctx context.Context, o Options) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Time)
 	defer cancel()
-	run, err := leadUp(log, f, false)
-	if err != nil {
-		return nil, err
-	}
-	r := &reducer{o: o, rule: f.Rule, from: cmp.Or(run.Header.RunID, "unknown"), effort: 1, perRequest: 50 * time.Microsecond}
-	r.roomBytes = run.Header.Settings.LengthBytes
 	work, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	r.stop = stop
+	r := &reducer{o: o, stop: stop, wanted: o.Findings, effort: 1}
+	originals, err := r.readOriginals()
+	if err != nil {
+		return Result{}, err
+	}
+	r.from, r.pace = cmp.Or(originals[0].Header.RunID, "unknown"), paceOf(formats.Events(originals[0].Ops), originals[0].blockBytes())
 
-	search, endSearch := context.WithTimeout(work, time.Duration(searchShare*float64(o.Time)))
-	defer endSearch()
-	var result *Result
-	if r.reproduce(work, &failure{Run: run, finding: f}) {
+	var result Result
+	if r.reproduce(work, originals) {
+		deadline, _ := ctx.Deadline()
+		search, endSearch := context.WithDeadline(work, deadline.Add(-r.timeToMeasure(time.Until(deadline))))
+		defer endSearch()
 		r.shorten(search)
 		r.simplify(search)
 		result = r.measure(work)
+		if o.List {
+			result.Listing = r.list(work, result)
+		}
+	} else {
+		result = r.whole
 	}
+	result.Tries = r.tries
 	if err = context.Cause(work); errors.Is(err, context.Cause(ctx)) {
 		err = nil
 	}
-	if result == nil {
-		return nil, cmp.Or(err, ErrGone)
+	if result.Finding.Rule == "" {
+		return result, cmp.Or(err, ErrGone)
 	}
-	result.Tries = r.tries
 	return result, err
 }
 
+func (r *reducer) readOriginals() (originals []*failure, err error) {
+	for _, f := range r.wanted {
+		log, err := r.o.Open()
+		if err != nil {
+			return nil, err
+		}
+		run, err := leadUp(log, f, excerpt{})
+		if err = errors.Join(err, log.Close()); err != nil {
+			return nil, err
+		}
+		originals = append(originals, newFailure(run, f))
+	}
+	return originals, nil
+}
+
+func (r *reducer) timeToMeasure(left time.Duration) time.Duration {
+	return min(max(time.Duration(r.o.Replays)*r.lastTry, left/4), left/2)
+}
+
+func (r *reducer) costly() bool { return r.startUp >= costlyStart }
+
 func (r *reducer) best() *failure { return r.failures[len(r.failures)-1] }
 
-// reproduce finds a first part of the log that fails, without its gaps if it can.
-func (r *reducer) reproduce(ctx context.Context, original *failure) bool {
-	ctx, cancel := context.WithTimeout(ctx, r.o.Patience)
-	defer cancel()
-	guesses := original.guesses()
-	for r.effort = 1; r.effort <= maxEffort && ctx.Err() == nil; r.effort *= 2 {
-		for _, r.paced = range []bool{false, true} {
-			for i, guess := range guesses {
-				// A paced try lasts as long as the run did, however little it sends.
-				if r.paced && len(guess) > len(guesses[0]) && i != len(guesses)-1 {
-					continue
-				} else if r.fails(ctx, original.Header, guess) {
-					return true
-				}
-			}
-		}
-	}
-	return false
+func (r *reducer) accept(f *failure) {
+	r.failures, r.wanted = append(r.failures, f), []checker.Finding{f.finding}
+	r.o.Progress(f.requests, r.tries)
 }
 
-// shorten drops requests.
-func (r *reducer) shorten(ctx context.Context) {
-	for ; ctx.Err() == nil; r.effort *= 2 {
-		r.keepHalving(ctx)
-		if r.paced {
-			r.paced = false
-			r.paced = !r.fails(ctx, r.best().Header, r.best().Requests())
-		} else if r.best().requests > fewRequests {
-			// Many requests may be there only to let time pass.
-			r.paced = true
-			r.keepHalving(ctx)
-			r.paced = !r.best().Recipe.Unpaced
-		}
-		if r.best().requests <= 2*fewRequests {
-			r.narrow(ctx, everyRequest)
-			r.minimize(ctx, 0)
-		}
-		if r.best().requests <= goal || r.effort >= maxEffort {
-			return
-		}
-	}
+// isWanted reports whether a finding is the bug that is being reduced.
+func (r *reducer) isWanted(f checker.Finding) bool {
+	return slices.ContainsFunc(r.wanted, func(wanted checker.Finding) bool { return sameBug(wanted, f) })
 }
 
-func (r *reducer) keepHalving(ctx context.Context) {
-	for r.best().requests > goal {
-		if !r.halve(ctx) {
-			return
-		}
+// sameBug goes by the title where no data is at fault, and otherwise by the rule.
+func sameBug(a, b checker.Finding) bool {
+	if !aboutData(a) || !aboutData(b) {
+		return a.Rule == b.Rule && a.Title == b.Title
 	}
+	// These two differ only in what other reads saw.
+	missed := []string{"lost", "stale"}
+	return a.Rule == b.Rule || slices.Contains(missed, a.Rule) && slices.Contains(missed, b.Rule)
 }
 
-// halve reports whether it found a run of half the length. Each failure has a finding of its own, and so brings new guesses.
-func (r *reducer) halve(ctx context.Context) bool {
-	f := r.best()
-	half := f.requests / 2
-	if slices.ContainsFunc(f.guesses(), func(guess []formats.Operation) bool { return len(guess) <= half && r.fails(ctx, f.Header, guess) }) {
-		return true
-	} else if f.requests <= fewRequests {
-		return false
-	}
-	r.minimize(ctx, half)
-	return r.best().requests <= half
+// aboutData is false for the findings that have only a title, and no witness.
+func aboutData(f checker.Finding) bool {
+	return !slices.Contains([]string{"server-died", "kernel-bug", "request-lost"}, f.Rule)
 }
 
-// minimize is delta debugging, until no more than enough requests are left. It takes them
-// in the order of their offsets, since those that matter are spread over time but share a few places.
-func (r *reducer) minimize(ctx context.Context, enough int) {
-	ctx, done := context.WithCancel(ctx)
-	defer done()
-	f := r.best()
-	requests := f.Requests()
-	slices.SortStableFunc(requests, func(a, b formats.Operation) int { return cmp.Compare(a.Call.Block, b.Call.Block) })
-	reduce.Minimize(ctx, requests, reduce.Test[formats.Operation]{
-		Repair: withoutOrphans,
-		Fails: func(candidate []formats.Operation) bool {
-			inCallOrder := slices.SortedFunc(slices.Values(candidate), func(a, b formats.Operation) int { return cmp.Compare(a.CallRow, b.CallRow) })
-			failed := r.fails(ctx, f.Header, inCallOrder)
-			if r.best().requests <= enough {
-				done()
-			}
-			return failed
-		},
-	})
-}
-
-// measure gives the best run more rounds than the search did, and counts its failures. If it
-// is unreliable it gets more again, and after that an earlier run takes its place.
-func (r *reducer) measure(ctx context.Context) *Result {
-	const moreRounds = 6
-	var chosen *Result
-	for i, effort, back := len(r.failures)-1, moreRounds*r.effort, 1; i >= 0; {
-		f := r.failures[i]
-		r.paced = !f.Recipe.Unpaced
-		m := &Result{Run: r.plan(f.Run, effort)}
-		// A series ends once it has missed too often to be the last.
-		for m.Replays < r.o.Replays && (m.Replays-m.Failed)*5 < r.o.Replays+5 {
-			failed := r.violates(ctx, m.Run)
-			if ctx.Err() != nil {
-				break
-			} else if m.Replays++; failed {
-				m.Failed++
-			}
-		}
-		if chosen == nil || m.Failed > chosen.Failed {
-			chosen = m
-		}
-		switch {
-		case ctx.Err() != nil || m.Failed*10 >= r.o.Replays*9:
-			i = -1
-		case effort == moreRounds*r.effort:
-			effort *= moreRounds
-		default:
-			i, back = i-back, 2*back
-		}
-	}
-	if chosen.Failed == 0 && chosen.Replays >= min(r.o.Replays, 3) {
-		return nil
-	}
-	return chosen
+// Shows reports whether a replay's findings show the bug of a finding. Any wrong
+// data will do for wrong data, since a replay stops at the first, and one bug breaks several rules.
+func Shows(findings []checker.Finding, bug checker.Finding) bool {
+	return slices.ContainsFunc(findings, func(f checker.Finding) bool { return sameBug(f, bug) || aboutData(f) && aboutData(bug) })
 }

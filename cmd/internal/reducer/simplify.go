@@ -9,14 +9,38 @@ import (
 
 // simplify keeps the requests, and makes each plainer for as long as the run still fails.
 func (r *reducer) simplify(ctx context.Context) {
-	r.tryEach(ctx, func(op *formats.Operation, _ int) { op.Call.Flags &^= formats.FUA })
+	r.dropFaults(ctx)
+	r.fixCut(ctx)
+	if f := r.best(); f.Recipe.Places > 1 && !r.costly() {
+		r.onePlace = true
+		r.onePlace = r.fails(ctx, f.with(f.Requests()))
+	}
 	r.tryEach(ctx, func(op *formats.Operation, _ int) { op.Call.Path = 0 })
+	r.tryEach(ctx, func(op *formats.Operation, i int) {
+		if r.best().Stamp(op.Call).Pattern() != formats.Unique {
+			op.Call.Value = uint64(i + 1)
+		}
+	})
+	for _, plainer := range [][2]formats.Op{{formats.Extents, formats.Read}, {formats.Discard, formats.Write}, {formats.Zero, formats.Write}} {
+		r.tryEach(ctx, func(op *formats.Operation, i int) {
+			const longestBytes = 4 << 20
+			if call := &op.Call; call.Op == plainer[0] && int64(call.Count)*r.best().blockBytes() <= longestBytes {
+				call.Op, call.Flags = plainer[1], 0
+				if call.Op == formats.Write {
+					call.Value = uint64(i + 1)
+				}
+			}
+		})
+	}
 	if r.best().Recipe.Unpaced {
 		r.tryEach(ctx, func(op *formats.Operation, i int) {
 			op.CallRow, op.OutcomeRow, op.Call.TimeNs, op.Outcome.TimeNs = uint64(2*i), uint64(2*i+1), 0, 0
 		})
 	}
-
+	if r.costly() {
+		return
+	}
+	r.tryEach(ctx, func(op *formats.Operation, _ int) { op.Call.Flags &^= formats.FUA })
 	for which := 0; which < r.best().requests && r.best().requests <= fewRequests; which++ {
 		r.narrow(ctx, which)
 	}
@@ -26,11 +50,14 @@ const everyRequest = -1
 
 // narrow cuts a request down to the least window in which the run still fails.
 func (r *reducer) narrow(ctx context.Context, which int) {
-	blocks, unit := blocksOf(r.best().finding, r.best().blockBytes()), r.best().blockBytes()
-	for _, w := range windows {
+	around, unit, choices := r.best().blocks, r.best().blockBytes(), windows
+	if r.costly() {
+		choices = []window{{64 << 10, 1}}
+	}
+	for _, w := range choices {
 		if r.tryEach(ctx, func(op *formats.Operation, i int) {
 			if which == everyRequest || which == i {
-				w.cut(op, blocks, unit)
+				w.cut(op, around, unit)
 			}
 		}) {
 			return
@@ -45,10 +72,7 @@ func (r *reducer) tryEach(ctx context.Context, change func(op *formats.Operation
 	for i := range after {
 		change(&after[i], i)
 	}
-	same := slices.EqualFunc(before, after, func(a, b formats.Operation) bool {
-		return spanOf(a) == spanOf(b) && a.Call.Flags == b.Call.Flags && a.Call.Path == b.Call.Path && a.CallRow == b.CallRow
-	})
-	return !same && r.fails(ctx, r.best().Header, after)
+	return !slices.EqualFunc(before, after, sameRequest) && r.fails(ctx, r.best().with(after))
 }
 
 // window is an aligned chunk around a block, and perhaps its two neighbours, for bugs at a boundary.
@@ -60,20 +84,19 @@ type window struct {
 var windows = []window{{0, 0}, {4 << 10, 0}, {4 << 10, 1}, {64 << 10, 0}, {64 << 10, 1}, {1 << 20, 0}}
 
 // cut narrows a request to the window around its block that is nearest to one of the finding's.
-func (w window) cut(op *formats.Operation, blocks []int64, blockBytes int64) {
-	s := spanOf(*op)
-	if s.count() == 0 {
+func (w window) cut(op *formats.Operation, around []int64, blockBytes int64) {
+	start, end := blocks(*op)
+	if start == end {
 		return
 	}
-	centre, distance := s.start, int64(-1)
-	for _, block := range blocks {
-		nearest := min(max(block, s.start), s.end-1)
+	centre, distance := start, int64(-1)
+	for _, block := range around {
+		nearest := min(max(block, start), end-1)
 		if d := max(block-nearest, nearest-block); distance < 0 || d < distance {
 			centre, distance = nearest, d
 		}
 	}
-	chunk := chunkAt(centre, max(w.chunkBytes/blockBytes, 1))
-	margin := w.neighbours * chunk.count()
-	s = s.within(span{chunk.start - margin, chunk.end + margin})
-	op.Call.Block, op.Call.Count = uint64(s.start), uint32(s.count())
+	chunk := max(w.chunkBytes/blockBytes, 1)
+	start, end = max(start, (centre/chunk-w.neighbours)*chunk), min(end, (centre/chunk+1+w.neighbours)*chunk)
+	op.Call.Block, op.Call.Count = uint64(start), uint32(end-start)
 }

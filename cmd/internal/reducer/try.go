@@ -6,165 +6,188 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/replaylog"
 	"github.com/stampede/stampede/recorder"
 )
 
-const (
-	// A try sends rounds for leastLoad, or for as long as the target takes to start if that is more, times the effort.
-	leastLoad = 60 * time.Millisecond
-	// usualRounds is enough for most races. It too grows with the effort.
-	usualRounds = 128
-	// maxRefusals in a row end a reduction. A target that refuses the very first try ends it at once.
-	maxRefusals = 3
-)
+// maxRefusals in a row end a reduction. A target that refuses the very first try ends it at once.
+const maxRefusals = 3
 
-// plan gives a choice of requests the rounds that one try can afford.
-func (r *reducer) plan(run Run, effort int) Run {
-	run.Recipe.From, run.Recipe.Unpaced, run.Recipe.StrideBytes = r.from, !r.paced, run.Stride(r.roomBytes)
-	round := max(time.Duration(run.work()*float64(r.perRequest)), run.lasts(), 1)
-	affordable := max(int(max(leastLoad, r.startUp)/round), 1)
-	run.Recipe.Rounds = min(min(affordable, usualRounds)*effort, run.maxRounds())
-	return run
-}
-
-// fails tries a choice of requests, and makes them the best so far if they break the rule.
-func (r *reducer) fails(ctx context.Context, h formats.Header, requests []formats.Operation) bool {
-	if ctx.Err() != nil || hull(requests).count() == 0 {
+// fails tries a run, and makes what it sent the best so far if that shows the bug.
+func (r *reducer) fails(ctx context.Context, run Run) bool {
+	if !slices.ContainsFunc(run.Ops, func(op formats.Operation) bool { return op.Call.Count > 0 }) {
 		return false
 	}
-	run := r.plan(toSend(h, requests), r.effort)
+	run = r.plan(run, r.effort)
+	f := r.try(ctx, run)
+	if f == nil {
+		return false
+	}
+	// One lucky try after another would end in a run that hardly ever fails.
+	lucky := f.count < 2 && len(r.failures) > 0 && f.requests <= fewRequests && !r.costly()
+	if len(run.Recipe.Scatter) > 0 {
+		// The faults of one round may have done their harm in another.
+		run, lucky = r.plan(f.with(f.Requests()), r.effort), true
+	}
+	if lucky && r.try(ctx, run) == nil {
+		return false
+	}
+	r.accept(f)
+	return true
+}
+
+// try replays a run once, to its end. It returns the round that showed the bug, if one did.
+func (r *reducer) try(ctx context.Context, run Run) *failure {
 	// The bug may well wreck the image, and then every read fails.
-	run.Recipe.NoRetries = r.rule != "unreadable"
-	f, reads := r.try(ctx, run)
-	if f != nil && reads < 2 && len(r.failures) > 0 && len(requests) <= fewRequests {
-		// One lucky try after another would end in a run that hardly ever fails.
-		if again, _ := r.try(ctx, run); again == nil {
-			return false
-		}
+	run.Recipe.NoRetries = !slices.ContainsFunc(r.wanted, func(f checker.Finding) bool { return f.Rule == "unreadable" })
+	sent, err := run.open()
+	if err != nil {
+		r.stop(err)
+		return nil
 	}
-	if f != nil {
-		if len(r.failures) > 0 && r.best().requests > longRun {
-			r.failures = nil
-		}
-		r.failures = append(r.failures, f)
-		r.o.Progress(f.requests, r.tries)
-	}
-	return f != nil
-}
-
-// try replays a run once. It returns the round that broke the rule, if one did, and the number of reads at fault.
-func (r *reducer) try(ctx context.Context, run Run) (_ *failure, reads uint64) {
-	log := r.replay(ctx, run, io.Discard)
+	defer sent.Close()
+	log := r.replay(ctx, sent, io.Discard)
 	if log == nil {
-		return nil, 0
+		return nil
 	}
-	result := r.check(ctx, bytes.NewReader(log), nil)
-	for _, f := range result.Findings {
-		reads += f.Count
-	}
-	for _, f := range result.Findings {
-		found, err := r.isolate(ctx, log, run, f)
-		if err != nil {
-			r.stop(err)
-		} else if found != nil {
-			return found, reads
-		}
-	}
-	return nil, 0
+	return r.isolateAny(ctx, log, run, r.check(ctx, bytes.NewReader(log), nil))
 }
 
-// violates replays a run as `stampede replay` does, which stops at the first violation of any rule.
-func (r *reducer) violates(ctx context.Context, run Run) bool {
+func (r Run) open() (formats.Reader, error) {
+	encoded, err := r.Encode()
+	if err != nil {
+		return nil, err
+	}
+	return formats.NewLogReader(bytes.NewReader(encoded))
+}
+
+func (r *reducer) replayRun(ctx context.Context, run Run) ([]byte, []checker.Finding) {
+	sent, err := run.open()
+	if err != nil {
+		r.stop(err)
+		return nil, nil
+	}
+	defer sent.Close()
+	return r.replayToViolation(ctx, sent)
+}
+
+// replayToViolation replays a log as `stampede replay` does, which stops at the first violation of any rule.
+func (r *reducer) replayToViolation(ctx context.Context, sent formats.Reader) ([]byte, []checker.Finding) {
 	replaying, stop := context.WithCancel(ctx)
 	defer stop()
 	growing, w := io.Pipe()
-	verdict := make(chan checker.Verdict)
+	findings := make(chan []checker.Finding)
 	go func() {
-		result := r.check(ctx, growing, stop)
+		found := r.check(ctx, growing, stop)
 		_ = growing.Close() // It only frees the writer.
-		verdict <- result.Verdict
+		findings <- found
 	}()
-	r.replay(replaying, run, w)
+	log := r.replay(replaying, sent, w)
 	_ = w.Close() // A pipe closes without fail.
-	return <-verdict == checker.Violation
+	return log, <-findings
 }
 
 // replay returns the new log, or nil if there is none. It is also written to live as it grows.
-func (r *reducer) replay(ctx context.Context, run Run, live io.Writer) []byte {
+func (r *reducer) replay(ctx context.Context, sent formats.Reader, live io.Writer) []byte {
 	if ctx.Err() != nil {
 		return nil
 	}
 	var log bytes.Buffer
 	began := time.Now()
-	encoded, err := run.Encode()
-	if err == nil {
-		err = r.o.Replay(ctx, encoded, io.MultiWriter(&log, live))
-	}
-	took := time.Since(began)
+	err := r.o.Replay(ctx, sent, io.MultiWriter(&log, live))
+	took, aborted := time.Since(began), errors.Is(err, recorder.ErrAborted)
 	r.tries++
-	if err != nil && (log.Len() == 0 || !errors.Is(err, recorder.ErrAborted)) {
-		if r.refusals++; ctx.Err() == nil && (r.tries == 1 || r.refusals == maxRefusals) {
+	if err != nil && (log.Len() == 0 || !aborted) {
+		if r.refusals++; ctx.Err() == nil && (r.tries == 1 && !aborted || r.refusals == maxRefusals) {
 			r.stop(err)
 		}
 		return nil
 	}
-	r.refusals = 0
-	if loaded := duration(log.Bytes()); err == nil && ctx.Err() == nil && loaded > 0 {
-		r.startUp = min(took-loaded, time.Second)
-		if run.Recipe.Unpaced {
-			r.perRequest = max(time.Duration(float64(loaded)/run.work()/float64(run.Recipe.Rounds)), 1)
-		}
+	r.refusals, r.lastTry = 0, took
+	if events := slices.Collect(eventsOf(bytes.NewReader(log.Bytes()))); len(events) > 0 && ctx.Err() == nil {
+		// The least is taken, since a busy machine only ever adds to it.
+		startUp := max(took-time.Duration(events[len(events)-1].TimeNs), 1)
+		r.startUp = min(cmp.Or(r.startUp, startUp), startUp)
+		r.pace.update(paceOf(events, cmp.Or(sent.Header().Device.BlockBytes, 4096)))
 	}
 	return log.Bytes()
 }
 
 // check has little time for searches. A log that needs them is no good as a reproducer.
-func (r *reducer) check(ctx context.Context, log io.Reader, onViolation func()) checker.Result {
+func (r *reducer) check(ctx context.Context, log io.Reader, onViolation func()) []checker.Finding {
 	o := r.o.Check
 	o.Timeout, o.OnViolation = min(cmp.Or(o.Timeout, time.Second), time.Second), onViolation
-	return checker.CheckStream(ctx, "replay", log, o)
+	return checker.CheckStream(ctx, "replay", log, o).Findings
 }
 
-// duration is the time of a log's last event.
-func duration(log []byte) (last time.Duration) {
-	reader, err := formats.NewLogReader(bytes.NewReader(log))
-	if err != nil {
-		return 0
+// eventsOf gives the events of a log, as far as it can be read, and without what its reads saw.
+func eventsOf(log io.Reader) iter.Seq[formats.Event] {
+	return func(yield func(formats.Event) bool) {
+		reader, err := formats.NewLogReader(log)
+		if err != nil {
+			return
+		}
+		defer reader.Close()
+		for events, err := reader.Next(); err == nil; events, err = reader.Next() {
+			for _, e := range events {
+				if e.Seen = nil; !yield(e) {
+					return
+				}
+			}
+		}
 	}
-	defer reader.Close()
-	for events, err := reader.Next(); err == nil; events, err = reader.Next() {
-		last = time.Duration(events[len(events)-1].TimeNs)
+}
+
+// isolateAny returns the round in which a replay showed the bug, if there is one that does so by itself.
+func (r *reducer) isolateAny(ctx context.Context, log []byte, sent Run, findings []checker.Finding) *failure {
+	var count uint64
+	for _, f := range findings {
+		count += f.Count
 	}
-	return last
+	for _, f := range findings {
+		// What the recorder sends of its own accord seldom plays a part.
+		for _, keepRecorders := range []bool{false, true} {
+			found, err := r.isolate(ctx, log, sent, f, keepRecorders)
+			if err != nil {
+				r.stop(err)
+			} else if found != nil {
+				found.count = count
+				return found
+			}
+		}
+	}
+	return nil
 }
 
 // isolate returns the round in which a replay had a finding, if that round alone
-// breaks the rule at the same read. A reader then needs to know of no other round.
-func (r *reducer) isolate(ctx context.Context, log []byte, sent Run, f checker.Finding) (*failure, error) {
+// shows the bug at the same read. A reader then needs to know of no other round.
+func (r *reducer) isolate(ctx context.Context, log []byte, sent Run, f checker.Finding, keepRecorders bool) (*failure, error) {
 	reader, err := formats.NewLogReader(bytes.NewReader(log))
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
-	// What follows the read may be what prepares the next round.
-	round, err := leadUp(reader, f, sent.Recipe.Rounds > 1)
+	varied := sent.Recipe.Thin || len(sent.Recipe.Scatter) > 0
+	round, err := leadUp(reader, f, excerpt{toEnd: sent.Recipe.Rounds > 1, firstRound: !aboutData(f) && f.Rule != "request-lost" && !varied})
 	if err != nil || len(round.Requests()) == 0 {
 		return nil, err
 	}
-	round.Recipe, round.Recipe.NoRetries = sent.Recipe, false
-	round.standAlone()
+	round.Recipe, round.Recipe.Search = sent.Recipe, replaylog.Search{}
+	round.noteFaults(log)
+	round.standAlone(keepRecorders)
 	read := slices.IndexFunc(round.Ops, func(op formats.Operation) bool { return op.CallRow == accused(f).CallRow })
 	encoded, err := round.Encode()
 	if err != nil {
 		return nil, err
 	}
-	for _, alone := range r.check(ctx, bytes.NewReader(encoded), nil).Findings {
-		if alone.Rule != r.rule || f.Rule != alone.Rule && int(accused(alone).Call.ID) != read {
+	for _, alone := range r.check(ctx, bytes.NewReader(encoded), nil) {
+		if !r.isWanted(alone) || !sameBug(f, alone) && (!aboutData(f) || int(accused(alone).Call.ID) != read) {
 			continue
 		}
 		// The finding goes by the rows of the new log.
@@ -173,7 +196,7 @@ func (r *reducer) isolate(ctx context.Context, log []byte, sent Run, f checker.F
 			return nil, err
 		}
 		round.Ops, err = formats.Pair(reader)
-		return &failure{round, alone, len(round.Requests())}, errors.Join(err, reader.Close())
+		return newFailure(round, alone), errors.Join(err, reader.Close())
 	}
 	return nil, nil //nolint:nilnil // A round that does not fail is no error.
 }

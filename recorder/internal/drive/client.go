@@ -116,7 +116,7 @@ func (e *Engine) send(conn *connection, path volume.Path, clientID int, op Op) e
 	sent := request{op: op, client: clientID, connection: conn, open: true, sending: true}
 	sent.id = e.config.Journal.Call(formats.Event{
 		Op: op.Kind, Flags: op.Flags, Client: uint32(clientID), Block: uint64(op.Block), Count: uint32(op.Count),
-		Value: command.Stamp, Path: uint16(op.Path), Snapshot: uint16(op.Snapshot),
+		Value: command.Stamp, Path: uint16(op.Path), Snapshot: uint16(op.Snapshot), Detail: op.Detail,
 	})
 	c.request = sent
 	c.mu.Unlock()

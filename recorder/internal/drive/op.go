@@ -48,6 +48,8 @@ type Op struct {
 	Path   int
 	// Snapshot, counted from 1, is the one that a Read reads in place of the volume.
 	Snapshot int
+	// Detail is logged with the call.
+	Detail *formats.Detail
 	// Then begins the moment that the operation has returned.
 	Then *action.Action
 }

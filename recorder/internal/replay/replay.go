@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/internal/replaylog"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
@@ -28,6 +29,7 @@ type session struct {
 	engine *drive.Engine
 	plan   action.Plan
 	header formats.Header
+	recipe replaylog.Recipe
 	paced  bool
 	// leftOut counts the calls that the target does not offer, and weakened those that lost a flag.
 	leftOut, weakened atomic.Int64
@@ -42,8 +44,7 @@ type session struct {
 // round is one pass over the log.
 type round struct {
 	*session
-	// shift is added to every block, and varied delays some of the calls that race.
-	shift  int64
+	// varied delays some of the calls that race.
 	varied bool
 
 	read   func() ([]formats.Event, error)
@@ -61,11 +62,13 @@ type round struct {
 	sending  map[uint64]bool
 	busy     []bool
 	halted   bool
+	// faulty says that the storage has been given a request's faults.
+	faulty bool
 }
 
-func (s *session) play(read func() ([]formats.Event, error), shift int64, varied bool) error {
+func (s *session) play(read func() ([]formats.Event, error), varied bool) error {
 	e := s.engine
-	r := &round{session: s, read: read, shift: shift, varied: varied, sending: map[uint64]bool{}, busy: make([]bool, e.Workers())}
+	r := &round{session: s, read: read, varied: varied, sending: map[uint64]bool{}, busy: make([]bool, e.Workers())}
 	r.returned.L = &r.mu
 	for !r.ended {
 		r.halted, r.outageOver, r.retryNow = false, r.down, false
@@ -90,6 +93,10 @@ func (r *round) work() {
 		r.mu.Lock()
 		delete(r.sending, call.ID)
 		r.busy[client], r.halted = false, r.halted || !more
+		if r.faulty && len(r.sending) == 0 {
+			r.faulty = false
+			r.follow(nil)
+		}
 		r.mu.Unlock()
 		r.returned.Signal()
 	}
@@ -186,6 +193,11 @@ func (r *round) claim(call formats.Event) int {
 	}
 	races := len(r.sending) > 0
 	r.busy[client], r.sending[call.ID] = true, true
+	// Each crash uses up the script's cut.
+	if faults := r.faultsOf(&call); len(faults) > 0 || call.Op == formats.Crash {
+		r.faulty = true
+		r.follow(faults)
+	}
 	r.mu.Unlock()
 	if r.varied && races && rand.IntN(2) == 0 {
 		// A sleep of microseconds may last a millisecond.
@@ -194,4 +206,11 @@ func (r *round) claim(call formats.Event) int {
 		}
 	}
 	return client
+}
+
+func (s *session) faultsOf(call *formats.Event) []faultlog.Call {
+	if !s.recipe.Scripted {
+		return nil
+	}
+	return replaylog.LabelOf(call).Faults
 }

@@ -10,9 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
+	"math/rand/v2"
 
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/faultlog"
 	"github.com/stampede/stampede/internal/replaylog"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/drive"
@@ -20,17 +21,18 @@ import (
 )
 
 // maxRoundEvents bounds a log that is held in memory to be sent many times.
-const maxRoundEvents = 1 << 18
+const maxRoundEvents = 1 << 21
 
 // Run replays a log. If it could not send all of it, it says so in j, which is then never a pass.
 func Run(e *drive.Engine, plan action.Plan, j *journal.Journal, log formats.Reader, recipe replaylog.Recipe) error {
-	s := &session{engine: e, plan: plan, header: log.Header(), snapshots: map[uint16]int{}}
+	s := &session{engine: e, plan: plan, header: log.Header(), recipe: recipe, snapshots: map[uint16]int{}}
 	s.paced = !s.header.Started.IsZero() && !recipe.Unpaced
+	s.follow(nil)
 	var err error
-	if recipe.Rounds == 1 {
-		err = s.play(log.Next, 0, false)
+	if recipe.From == "" && recipe.Rounds == 1 {
+		err = s.play(log.Next, false)
 	} else {
-		err = s.playRounds(j, log, recipe)
+		err = s.playRounds(j, log)
 	}
 	if err == nil && recipe.NoRetries {
 		j.Note("failed reads were not tried again", formats.Aborted)
@@ -71,50 +73,58 @@ func (s *session) showThatItStores() error {
 	})
 }
 
-func (s *session) playRounds(j *journal.Journal, log formats.Reader, recipe replaylog.Recipe) error {
+func (s *session) playRounds(j *journal.Journal, log formats.Reader) error {
+	tooLong := drive.SetupError{Err: fmt.Errorf("a round of a reduced run may have at most %d events, at all of its places", maxRoundEvents)}
 	var all []formats.Event
 	events, end := log.Next()
 	for ; end == nil; events, end = log.Next() {
 		if all = append(all, events...); len(all) > maxRoundEvents {
-			return drive.SetupError{Err: fmt.Errorf("a log with rounds may have at most %d events", maxRoundEvents)}
+			return tooLong
 		}
 	}
 	if !errors.Is(end, io.EOF) && !errors.Is(end, formats.ErrCut) {
 		return damaged(end)
 	}
-	shift := shifts(all, s.engine.Range(), recipe.StrideBytes/s.engine.BlockBytes())
-	for round := range recipe.Rounds {
+	u := &unroller{
+		Recipe: s.recipe, header: s.header, stretches: replaylog.Stretches(all, s.paced), paced: s.paced,
+		room: s.engine.Range(), stride: s.recipe.StrideBytes / s.engine.BlockBytes(), dice: rand.New(rand.NewPCG(rand.Uint64(), 0)),
+	}
+	if len(all)*u.Places > maxRoundEvents {
+		return tooLong
+	}
+	// The unroller has taken out the gaps that do not matter.
+	s.paced = true
+	for round := range u.Rounds {
 		if round > 0 {
 			endRound(j)
 		}
-		left := all
+		left := u.round(round)
 		next := func() (events []formats.Event, err error) {
 			if events, left = left, nil; len(events) == 0 {
 				return nil, end
 			}
 			return events, nil
 		}
-		// Some bugs need blocks that were never written, and some their own place.
-		if err := s.play(next, shift(int64(round/2*(1-round%2))), round%4 >= 2); err != nil {
+		if err := s.play(next, round%4 >= 2); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// shifts returns how far each place is from the log's own blocks. All stay in room, if the log does.
-func shifts(events []formats.Event, room drive.Span, stride int64) func(place int64) int64 {
-	low, high := int64(math.MaxInt64), int64(0)
-	for _, e := range events {
-		if e.Count > 0 {
-			low, high = min(low, int64(e.Block)), max(high, int64(e.Block)+int64(e.Count))
-		}
+// follow tells the storage which faults come next, in a run that has a say in that.
+func (s *session) follow(faults []faultlog.Call) {
+	r := s.recipe
+	if !r.Scripted && !r.ListCalls {
+		return
 	}
-	if stride == 0 || !room.Holds(drive.Between(low, high)) {
-		return func(int64) int64 { return 0 }
+	script := faultlog.Script{Faults: faults, List: r.ListCalls, RandomCuts: true, RandomErrors: !r.Scripted, RandomDelays: !r.Scripted}
+	if r.Cut != nil {
+		script.Cuts = []faultlog.Cut{*r.Cut}
 	}
-	below, above := (low-room.Block)/stride, (room.End()-high)/stride
-	return func(place int64) int64 { return ((below+place)%(below+1+above) - below) * stride }
+	if err := s.engine.Follow(script); err != nil {
+		s.engine.Abort(err)
+	}
 }
 
 func damaged(err error) error { return fmt.Errorf("the log being replayed is damaged: %w", err) }

@@ -55,6 +55,12 @@ func (r *round) send(client int, call formats.Event) bool {
 		Kind: call.Op, Flags: e.OfferedFlags(call.Op, call.Flags), Blank: call.Value == 0,
 		Pinned: len(r.header.Paths) > 0, Path: int(call.Path), Snapshot: int(call.Snapshot),
 	}
+	if r.header.Has(formats.FeaturePatterns) {
+		op.Data = formats.Stamp(call.Value)
+	}
+	if r.recipe.From != "" {
+		op.Detail = call.Detail
+	}
 	if call.Op == formats.Flush && e.Info().Flush {
 		return e.Do(client, op)
 	}
@@ -66,7 +72,7 @@ func (r *round) send(client int, call formats.Event) bool {
 	if op.Flags != call.Flags&(formats.FUA|formats.NoUnmap) {
 		r.weakened.Add(1)
 	}
-	for block, left := int64(call.Block)+r.shift, int64(call.Count); left > 0; block, left = block+limit, left-limit {
+	for block, left := int64(call.Block), int64(call.Count); left > 0; block, left = block+limit, left-limit {
 		if op.Block, op.Count = block, min(left, limit); !e.Do(client, op) {
 			return false
 		}
