@@ -30,14 +30,9 @@ func newFailure(run Run, finding checker.Finding) *failure {
 	const lastFew = 8
 	requests := run.Requests()
 	f := &failure{Run: run, finding: finding, requests: len(requests), named: finding.Witness}
-	if !aboutData(finding) {
-		// What a server never answered is most likely to have ended it.
-		f.named = slices.DeleteFunc(slices.Clone(requests[max(len(requests)-4096, 0):]), func(op formats.Operation) bool {
-			return op.Outcome.Phase == formats.OK || op.Outcome.Flags&formats.Replied != 0
-		})
-		if len(f.named) == 0 {
-			f.named = requests[max(len(requests)-lastFew, 0):]
-		}
+	if len(f.named) == 0 {
+		// Nothing was in flight at a death.
+		f.named = requests[max(len(requests)-lastFew, 0):]
 	}
 	f.blocks = blocksOf(f.named, run.blockBytes())
 	return f
@@ -109,13 +104,11 @@ func leadUp(log formats.Reader, f checker.Finding, x excerpt) (Run, error) {
 	for _, op := range f.Witness {
 		l.last = max(l.last, op.CallRow, op.OutcomeRow)
 	}
-	if !aboutData(f) {
-		l.last = 1 << 62
-	}
+	l.last = max(l.last, f.NoteRow)
 	var nowNs int64
 	for more := true; more; {
 		events, err := log.Next()
-		if errors.Is(err, io.EOF) || err != nil && (l.row > l.last || !aboutData(f)) {
+		if errors.Is(err, io.EOF) || err != nil && l.row > l.last {
 			break
 		} else if err != nil {
 			return Run{}, err
@@ -158,8 +151,8 @@ func (l *lead) addNote(e formats.Event, f checker.Finding) bool {
 	const mostNotes = 256
 	switch {
 	case e.Detail == nil:
-	case !aboutData(f) && (e.Detail.Data == f.Title || e.Detail.Key == "unanswered"):
-		l.Notes, l.last = append(l.Notes, e), min(l.last, l.row)
+	case f.Note != nil && l.row == f.NoteRow:
+		l.Notes = append(l.Notes, e)
 	case e.Detail.Key == replaylog.NoteRound && l.row > l.last:
 		return false
 	case e.Detail.Key == replaylog.NoteRound && l.firstRound:
@@ -176,8 +169,11 @@ func (l *lead) addNote(e formats.Event, f checker.Finding) bool {
 // keepOnePlace keeps the actions, and the copy of the requests that has the finding.
 func (l *lead) keepOnePlace(f checker.Finding) {
 	read, place := accused(f), 0
+	if !aboutData(f) && len(f.Witness) > 0 {
+		read = f.Witness[0]
+	}
 	for i := range l.Ops {
-		if op := &l.Ops[i]; op.Call.Count > 0 && (op.CallRow == read.CallRow || !aboutData(f) && op.Outcome.Phase != formats.OK) {
+		if op := &l.Ops[i]; op.CallRow == read.CallRow && read.Call.Count > 0 {
 			place = replaylog.LabelOf(&op.Call).Place
 		}
 	}

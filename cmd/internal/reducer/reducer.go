@@ -176,10 +176,8 @@ func sameBug(a, b checker.Finding) bool {
 	return a.Rule == b.Rule || slices.Contains(missed, a.Rule) && slices.Contains(missed, b.Rule)
 }
 
-// aboutData is false for the findings that have only a title, and no witness.
-func aboutData(f checker.Finding) bool {
-	return !slices.Contains([]string{"server-died", "kernel-bug", "request-lost"}, f.Rule)
-}
+// aboutData is false for a death and its like, which rest on a note and not on a read.
+func aboutData(f checker.Finding) bool { return f.Note == nil }
 
 // Shows reports whether a replay's findings show the bug of a finding. Any wrong
 // data will do for wrong data, since a replay stops at the first, and one bug breaks several rules.
