@@ -50,7 +50,7 @@ func bootAccelerated(ctx context.Context, spec machineSpec, accel accelerator, n
 		return bootEmulated(ctx, spec, notices)
 	}
 	m, kvmErr := spec.boot(ctx, accelKVM, kvmTrialTimeout)
-	if kvmErr == nil || ctx.Err() != nil || errors.Is(kvmErr, errDisk) {
+	if kvmErr == nil || ctx.Err() != nil {
 		return m, kvmErr
 	}
 	fmt.Fprintln(notices, "The guest did not start under KVM, so it is emulated. --accel kvm shows why.")

@@ -89,7 +89,14 @@ func (v *Hypervisor) Boot(ctx context.Context, h host.Hardware) (host.Machine, e
 		return nil, err
 	}
 	config := p.config
-	config.Disks = h.Disks
+	config.Disks, config.Network = h.Disks, h.Portal != ""
+	var network []string
+	if config.Network {
+		if network, err = networkArgs(h.Portal); err != nil {
+			return nil, err
+		}
+		h.Modules = append([]string{"virtio_net"}, h.Modules...)
+	}
 	archive, err := initramfs(p.init, p.kernel.moduleFiles(slices.Concat(bootModules, h.Modules)), config)
 	if err != nil {
 		return nil, fmt.Errorf("build the guest's initramfs: %w", err)
@@ -100,10 +107,7 @@ func (v *Hypervisor) Boot(ctx context.Context, h host.Hardware) (host.Machine, e
 	}
 	// QEMU has opened all that is in it by the time the guest answers.
 	defer func() { _ = os.RemoveAll(scratch) }()
-	spec := machineSpec{parts: p, arguments: h.Arguments, initramfs: filepath.Join(scratch, "initramfs")}
-	if h.VhostUser != "" {
-		spec.disk = &disk{socket: h.VhostUser, queues: processors()}
-	}
+	spec := machineSpec{parts: p, arguments: slices.Concat(h.Arguments, network), vhostUser: h.VhostUser, initramfs: filepath.Join(scratch, "initramfs")}
 	if err := os.WriteFile(spec.initramfs, archive, 0o600); err != nil {
 		return nil, err
 	}

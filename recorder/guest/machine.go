@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/recorder/guest/internal/inside"
+	"github.com/stampede/stampede/recorder/internal/host"
 )
 
 const memoryMiB = 2048
@@ -33,8 +34,8 @@ type machineSpec struct {
 	*parts
 	initramfs string
 	arguments []string
-	// disk is nil for most guests.
-	disk *disk
+	// vhostUser is nil for most guests.
+	vhostUser *host.VhostUser
 }
 
 // processors is two even if the host has one, since races need them.
@@ -58,8 +59,12 @@ func (s machineSpec) args(accel accelerator, consolePath string) []string {
 		"-chardev", "stdio,id=port,signal=off",
 		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=port,name=" + inside.PortName,
 	}
-	if s.disk != nil {
-		args = append(args, s.disk.args(memoryMiB)...)
+	if s.vhostUser != nil {
+		// The server must be able to map all of the guest's memory.
+		args = append(args,
+			"-object", fmt.Sprintf("memory-backend-memfd,id=memory,size=%dM,share=on", memoryMiB), "-numa", "node,memdev=memory",
+			"-chardev", "socket,id=disk,fd=3,server=on,wait=off",
+			"-device", fmt.Sprint("vhost-user-blk-pci,chardev=disk,num-queues=", min(s.vhostUser.Queues, processors())))
 	}
 	return slices.Concat(args, s.arguments)
 }
@@ -76,6 +81,11 @@ type machine struct {
 
 // boot starts QEMU and waits for the guest's first word.
 func (s machineSpec) boot(ctx context.Context, accel accelerator, timeout time.Duration) (*machine, error) {
+	if s.vhostUser != nil {
+		if err := s.vhostUser.Connect(); err != nil {
+			return nil, err
+		}
+	}
 	m, err := s.start(accel)
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", s.qemu, err)
@@ -97,13 +107,6 @@ func (s machineSpec) boot(ctx context.Context, accel accelerator, timeout time.D
 		err = fmt.Errorf("boot the guest: %w", context.Cause(ctx))
 	}
 	_ = m.Close() // It only kills.
-	if s.disk != nil {
-		if again, refused := s.disk.refusal(string(m.messages)); again {
-			return s.boot(ctx, accel, timeout)
-		} else if refused != nil {
-			err = refused
-		}
-	}
 	return nil, m.Explain(err)
 }
 
@@ -116,6 +119,9 @@ func (s machineSpec) start(accel accelerator) (*machine, error) {
 	m := &machine{console: &console{file: consoleFile, halted: stop}, stop: stop, exited: make(chan struct{})}
 	cmd := exec.CommandContext(ctx, s.qemu, s.args(accel, consoleFile.Name())...)
 	cmd.SysProcAttr, cmd.Stderr, cmd.WaitDelay = detached(), messageWriter{m.console}, time.Second
+	if s.vhostUser != nil {
+		cmd.ExtraFiles = []*os.File{s.vhostUser.Listener}
+	}
 
 	started := make(chan error)
 	go func() {

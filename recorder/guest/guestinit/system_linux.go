@@ -38,10 +38,7 @@ func runAsInit() {
 
 // serveHost is the agent until the host goes away.
 func serveHost() error {
-	name, err := awaitDevice("/sys/class/virtio-ports/*", func(dir string) bool {
-		name, _ := os.ReadFile(dir + "/name")
-		return strings.TrimSpace(string(name)) == inside.PortName
-	})
+	name, err := awaitDevice("/sys/class/virtio-ports/*", func(dir string) bool { return attribute(dir+"/name") == inside.PortName })
 	if err != nil {
 		return fmt.Errorf("%w: the kernel needs CONFIG_VIRTIO_PCI and CONFIG_VIRTIO_CONSOLE", err)
 	}
@@ -54,6 +51,7 @@ func serveHost() error {
 	here := host.Local{}
 	agent.HandleJobs(procedures, here)
 	agent.HandleFolder(procedures, here.Mount)
+	target.HandleFabric(procedures, new(initiator).attach)
 	target.HandleSync(procedures, syncDisks)
 	return agent.Serve(context.Background(), port, port, target.HandleBuiltIn(procedures, here), procedures)
 }
@@ -90,9 +88,14 @@ func prepare() error {
 	if err := enterHostFiles(c); err != nil {
 		return err
 	}
-	if err := raiseLoopback(); err != nil {
+	if err := raiseInterface("lo", 127, 0, 0, 1); err != nil {
 		// Only servers that listen on localhost miss it.
 		fmt.Fprintln(os.Stderr, "guest init: bring up the loopback interface:", err)
+	}
+	if c.Network {
+		if err := raiseInterface("eth0", 10, 0, 2, 15); err != nil {
+			return fmt.Errorf("bring up the network, for which the kernel needs CONFIG_VIRTIO_NET: %w", err)
+		}
 	}
 	if err := startProcessors(); err != nil {
 		return err
@@ -141,8 +144,8 @@ func loadModule(path string) error {
 	return unix.FinitModule(int(f.Fd()), "", flags)
 }
 
-func raiseLoopback() error {
-	request, err := unix.NewIfreq("lo")
+func raiseInterface(name string, address ...byte) error {
+	request, err := unix.NewIfreq(name)
 	if err != nil {
 		return err
 	}
@@ -150,8 +153,9 @@ func raiseLoopback() error {
 	if err != nil {
 		return err
 	}
+	err = errors.Join(request.SetInet4Addr(address), unix.IoctlIfreq(fd, unix.SIOCSIFADDR, request))
 	request.SetUint16(unix.IFF_UP)
-	return errors.Join(unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request), unix.Close(fd))
+	return errors.Join(err, unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request), unix.Close(fd))
 }
 
 // awaitDevice waits until a wanted folder of sysfs matches the pattern, and returns the node of that name.

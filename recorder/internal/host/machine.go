@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"io"
+	"os"
 )
 
 // Hypervisor boots guests. Package guest has the one that runs QEMU, which a program that may be root does not link.
@@ -19,8 +20,20 @@ type Hardware struct {
 	Modules []string
 	// Disks has a sysfs pattern for each disk, whose one match ends in the device's name. They make $STAMPEDE_DISKS.
 	Disks []string
-	// VhostUser is the socket of a vhost-user-blk server, or is empty.
-	VhostUser string
+	// VhostUser is nil for most guests.
+	VhostUser *VhostUser
+	// Portal, unless empty, is the one HOST:PORT that the guest can reach.
+	Portal string
+}
+
+// VhostUser is a vhost-user-blk disk.
+type VhostUser struct {
+	// Listener is a Unix socket on which the hypervisor accepts the server, and each later one.
+	Listener *os.File
+	// Queues is the most that the server has.
+	Queues int
+	// Connect is called before each try to boot, and has the server connect.
+	Connect func() error
 }
 
 // Machine is a running guest. It reads and writes the link to its init, and Close cuts its power.

@@ -15,6 +15,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
+	"github.com/stampede/stampede/spec"
 )
 
 // External is a volume outside this process, reached from this host or through agents.
@@ -32,8 +33,8 @@ type External struct {
 	// Hypervisor boots the initiators. It is nil if there can be none.
 	Hypervisor host.Hypervisor
 
-	// agents has the *agent.Via of each command.
-	agents sync.Map
+	// agents has the *agent.Via of each command, and initiators the *initiator of each address that needs one.
+	agents, initiators sync.Map
 
 	mu sync.Mutex
 	// files has what each path named when it was opened.
@@ -77,10 +78,19 @@ func (x *External) Connect(ctx context.Context) error {
 }
 
 func (x *External) open(ctx context.Context, r Route, o device.Options) (volume.Path, error) {
-	if r.NeedsGuest() {
-		return x.openVhost(ctx, r, o)
+	if _, here := x.host(r).(host.Local); !here || !spec.NeedsInitiator(r.Address) {
+		return x.host(r).Open(ctx, r.Address, o, x.Stamps)
 	}
-	return x.host(r).Open(ctx, r.Address, o, x.Stamps)
+	stored, _ := x.initiators.LoadOrStore(r.Address, &initiator{Guest: agent.Guest{Hypervisor: x.Hypervisor}, address: r.Address})
+	i := stored.(*initiator)
+	path, err := i.open(ctx, o, x.Stamps)
+	if err != nil || !o.ReadOnly {
+		return path, err
+	}
+	return snapshotPath{path, sync.OnceValue(func() error {
+		x.initiators.Delete(r.Address)
+		return i.Close()
+	})}, nil
 }
 
 // Open makes one attempt to open every path.
@@ -155,12 +165,23 @@ func (x *External) Front() action.Front {
 	}
 }
 
-// Close ends the agents.
-func (x *External) Close() error {
+// Guests lists those of the initiators.
+func (x *External) Guests() (guests []*agent.Guest) {
+	for _, i := range x.initiators.Range {
+		guests = append(guests, &i.(*initiator).Guest)
+	}
+	return guests
+}
+
+// Close ends the agents and the initiators.
+func (x *External) Close() (err error) {
+	for _, i := range x.initiators.Range {
+		err = errors.Join(err, i.(*initiator).Close())
+	}
 	var ending sync.WaitGroup
 	for _, v := range x.agents.Range {
 		ending.Go(v.(*agent.Via).Close)
 	}
 	ending.Wait()
-	return nil
+	return err
 }

@@ -2,7 +2,6 @@ package target
 
 import (
 	"github.com/stampede/stampede/internal/secret"
-	"github.com/stampede/stampede/recorder/internal/device/vhost"
 )
 
 // Route says where one path to a volume leads.
@@ -33,6 +32,3 @@ func (r Route) String() string {
 	}
 	return secret.Address(r.Address) + " via " + secret.Program(r.Via)
 }
-
-// NeedsGuest reports whether the route leads to a vhost-user server of this host.
-func (r Route) NeedsGuest() bool { return r.Via == "" && vhost.Sockets{}.Takes(r.Address) }

@@ -9,6 +9,8 @@ const (
 	PortName = "stampede"
 	// MountTag names the 9p export of the host's root.
 	MountTag = "host"
+	// Portal is where the guest finds host.Hardware.Portal, on QEMU's own network.
+	Portal = "10.0.2.100:3260"
 	// ConfigFile holds a Config in JSON. Its presence also tells a guest from a container.
 	ConfigFile = "/.stampede-guest"
 )
@@ -28,6 +30,8 @@ type Config struct {
 	Init string
 	// Disks is host.Hardware.Disks.
 	Disks []string
+	// Network says that there is a Portal.
+	Network bool
 }
 
 // Copy is a file or a folder, and its place in the guest.

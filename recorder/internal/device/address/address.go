@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/device"
+	"github.com/stampede/stampede/recorder/internal/device/fabric"
 	"github.com/stampede/stampede/recorder/internal/device/file"
 	"github.com/stampede/stampede/recorder/internal/device/nbd"
 	"github.com/stampede/stampede/recorder/internal/device/vhost"
@@ -30,7 +31,7 @@ type way interface {
 }
 
 // The first way that takes an address has it. The last takes any.
-var ways = []way{nbd.URIs{}, vhost.Sockets{}, file.Paths{}}
+var ways = []way{nbd.URIs{}, vhost.Sockets{}, fabric.Portals{}, file.Paths{}}
 
 func wayTo(address string) way {
 	i := 0
