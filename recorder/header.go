@@ -22,8 +22,8 @@ func newHeader(o job, s *subject, g geometry) formats.Header {
 			MustComplete: o.Workload != spec.Replayed,
 		},
 	}
-	if s.machine != nil {
-		h.Kernel, h.Settings.Guest = s.machine.System(), true
+	if guests := s.guests(); len(guests) > 0 {
+		h.Kernel, h.Settings.Guest = guests[0].System(), s.machine != nil
 	}
 	o.Describe(&h, o.given, o.use)
 	for key, text := range info.Settings {

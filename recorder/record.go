@@ -72,7 +72,7 @@ func run(ctx context.Context, w io.Writer, o job, blockBytes int64, fits func(ge
 	}
 	paths, err := s.start(ctx, o)
 	if err != nil {
-		return errors.Join(err, s.close())
+		return errors.Join(s.failedToStart(w, o, err), s.close())
 	}
 	var log *journal.Journal
 	g, err := measure(o, paths, blockBytes)
@@ -90,13 +90,14 @@ func run(ctx context.Context, w io.Writer, o job, blockBytes int64, fits func(ge
 		Target: s, Service: s.service, Paths: paths, Info: g.info, Journal: log, Stamps: s.stamps, Base: s.base,
 		BlockBytes: g.blockBytes, Range: g.blocks, Workers: o.Workers, IOTimeout: o.IOTimeout, Seed: o.Seed, WindsUp: o.use == spec.Record,
 	})
+	lookAtKernel := s.watchKernel(log)
 	hide := progress.Show(o.Progress, o.Ops, o.Duration+o.Idle, log.Calls)
 	if err = e.ProvePaths(); err == nil {
 		err = play(e, s.plan, log)
 	}
 	err = cmp.Or(err, e.Finish())
 	hide()
-	err = s.finish(ctx, o, log, err)
+	err = s.finish(ctx, o, log, lookAtKernel(err))
 	// The log is to say how the server ended.
 	closeErr := closeWithin(closeTimeout, e, s)
 	err = errors.Join(cmp.Or(log.Close(), err), closeErr)

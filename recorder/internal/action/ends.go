@@ -160,15 +160,6 @@ func (s *Service) note(ending formats.Ending, title string, output []string) {
 
 func (s *Service) injectedError() bool { return !s.faults.LastError().IsZero() }
 
-// NoteKernelBug logs what the console of the server's machine showed. It does nothing before a Runner has begun.
-func (s *Service) NoteKernelBug(title string, trace []string) {
-	s.ends.mu.Lock()
-	defer s.ends.mu.Unlock()
-	if s.ends.log != nil {
-		s.ends.log.NoteEvent(formats.Event{Detail: &formats.Detail{Key: formats.NoteKernelBug, Data: s.masker.Message(title), Text: s.mask(strings.Join(trace, "\n"))}})
-	}
-}
-
 // NoteAbort logs why a run ended early, under the error's title, and returns the error with the server's last output.
 func (s *Service) NoteAbort(log *journal.Journal, err error) error {
 	mask := s.masker.Message

@@ -81,6 +81,9 @@ func (g *Guest) Link() (*Link, error) {
 func (g *Guest) System() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.link == nil {
+		return ""
+	}
 	return g.link.system
 }
 

@@ -27,7 +27,9 @@ var (
 	// A driver's own "WARNING:", as md's about the layout of an array, is advice. The kernel's name a place or a lock.
 	opening = regexp.MustCompile(`^(?:BUG: |kernel BUG at |Oops: |Internal error: |Unable to handle kernel |UBSAN: |Kernel panic - not syncing: ` +
 		`|(?:general protection fault|invalid opcode|divide error|stack segment|int3)\b.*\[#\d+\]` +
-		`|WARNING: (?:CPU: \d+ |\S+:\d+ at |.*(?:lock|RCU usage)))`)
+		`|WARNING: (?:CPU: \d+ |\S+:\d+ at |.*\b(?:lock|unlock|RCU usage)))`)
+	// A busy host alone makes an emulated processor look stuck.
+	stall   = regexp.MustCompile(`^BUG: (?:soft|workqueue) lockup`)
 	closing = regexp.MustCompile(`^---\[ end |^Kernel Offset: `)
 
 	// warning has the form of before Linux 6.19, and then that of after.
@@ -46,9 +48,10 @@ var excuses = []struct {
 	sign   *regexp.Regexp
 	excuse string
 }{
-	{regexp.MustCompile(`^(?:Oops: )?int3`), "QEMU's emulation broke the guest's kernel while that patched its own code, which QEMU 8.1 and KVM do not"},
+	{regexp.MustCompile(`^(?:Oops: )?int3`), "the emulator failed: QEMU let a processor run code that the kernel had half patched (Oops: int3); run again, or use KVM or a newer QEMU"},
+	{regexp.MustCompile(`sysrq triggered crash`), "a command crashed the guest's kernel: with --disk, --crashes does that and boots it again"},
 	{regexp.MustCompile(`Attempted to kill init`), "the guest's init died"},
-	{regexp.MustCompile(`not syncing: (?:System is deadlocked on memory|Out of memory)`), "the guest ran out of memory, which also holds every file that it writes"},
+	{regexp.MustCompile(`not syncing: (?:System is deadlocked on memory|Out of memory)`), "the guest ran out of memory: that also holds every file that it writes"},
 }
 
 // Find returns the first report, as far as it has been printed, or nil. The first innocentBytes of the text need not be searched again.
@@ -58,7 +61,7 @@ func Find(console []byte) (r *Report, innocentBytes int) {
 			break
 		}
 		line := timestamp.ReplaceAllString(strings.TrimRight(string(raw), "\r\n"), "")
-		if r == nil && !opening.MatchString(line) {
+		if r == nil && (!opening.MatchString(line) || stall.MatchString(line)) {
 			innocentBytes += len(raw)
 			continue
 		}

@@ -18,10 +18,7 @@ type Local struct{}
 
 // Start starts a shell line.
 func (Local) Start(line string, env []string) (Job, error) {
-	cmd, err := Command(line)
-	if err != nil {
-		return nil, err
-	}
+	cmd := Command(line)
 	cmd.Env = append(os.Environ(), env...)
 	return startJob(cmd)
 }

@@ -14,10 +14,7 @@ type Piped struct {
 
 // StartPiped starts a shell command, with args added to it as further words.
 func StartPiped(line string, args ...string) (*Piped, error) {
-	cmd, err := Command(line, args...)
-	if err != nil {
-		return nil, err
-	}
+	cmd := Command(line, args...)
 	theirInput, input, err := os.Pipe()
 	if err != nil {
 		return nil, err

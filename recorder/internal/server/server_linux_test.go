@@ -188,10 +188,7 @@ func TestOutputKillsWhenCancelled(t *testing.T) {
 }
 
 func TestCommandKeepsArgumentsWhole(t *testing.T) {
-	cmd, err := Command("printf '[%s]' a\n", "b c", "$HOME'")
-	if err != nil {
-		t.Fatal(err)
-	}
+	cmd := Command("printf '[%s]' a\n", "b c", "$HOME'")
 	if got, err := cmd.Output(); string(got) != "[a][b c][$HOME']" || err != nil {
 		t.Errorf("%s, %v", got, err)
 	}

@@ -3,27 +3,9 @@ package server
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 )
-
-func TestSplitWords(t *testing.T) {
-	for command, want := range map[string][]string{
-		"  serve\t--queues 2 ":             {"serve", "--queues", "2"},
-		`serve --name="a b" '' 'c "$d"'`:   {"serve", "--name=a b", "", `c "$d"`},
-		"serve nbd+unix:///?socket=é.sock": {"serve", "nbd+unix:///?socket=é.sock"},
-		"a && b":                           nil,
-		"a >log":                           nil,
-		`a "$HOME"`:                        nil,
-		"a 'b":                             nil,
-		" ":                                nil,
-	} {
-		if got, err := splitWords(command); !slices.Equal(got, want) || (err == nil) != (want != nil) {
-			t.Errorf("%q: %q, %v", command, got, err)
-		}
-	}
-}
 
 func TestOutputIsBoundedAndStaysText(t *testing.T) {
 	var output transcript

@@ -90,9 +90,6 @@ func askOffer(conn *net.UnixConn) (Offer, error) {
 		return offer, err
 	}
 	features, err = ask(conn, getProtocolFeatures)
-	if os.Getenv("FORCE") != "" {
-		features |= featureInflight
-	}
 	if offer.TakesOver = features&featureInflight != 0; err != nil || features&featureQueues == 0 {
 		return offer, err
 	}
@@ -162,9 +159,6 @@ func pass(to, from *net.UnixConn) error {
 	whole = whole[:headerBytes+payloadBytes]
 	if _, err := io.ReadFull(from, whole[headerBytes:]); err != nil {
 		return err
-	}
-	if os.Getenv("FORCE") != "" && whole[0] == 15 && payloadBytes == 8 {
-		whole[13] |= 0x10
 	}
 	_, _, err = to.WriteMsgUnix(whole, control, nil)
 	return err
