@@ -7,27 +7,35 @@ package diagnose
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/checker/internal/reread"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
-// Attach fills in the Requests, Damage and Suspects of a block log's findings. It reads
-// the log once, as far as the last of their witnesses.
+// maxStretches of damage are listed in a finding.
+const maxStretches = 64
+
+// Attach fills in the Requests, the damage and the Suspects of a block log's findings. It reads
+// the log twice, as far as the last of their witnesses.
 func Attach(ctx context.Context, open reread.Open, d formats.Device, findings []result.Finding) error {
-	var (
-		rankings = make([]*ranking, len(findings))
-		whole    = map[uint64]*formats.Operation{}
-		lastRow  uint64
-	)
+	lastRow, err := restoreRanges(ctx, open, findings)
+	if err != nil {
+		return err
+	}
+	shapes, rankings := map[int]*shape{}, map[int]*ranking{}
 	for i, f := range findings {
-		for _, op := range f.Witness {
-			whole[op.Call.ID], lastRow = nil, max(lastRow, op.CallRow, op.OutcomeRow)
+		damage, found := newDamage(f)
+		if found {
+			shapes[i] = &shape{damage: damage, onlyMissed: f.Rule == "not-durable" || damage.read.Call.Snapshot != 0}
 		}
-		if s, ok := newSymptom(f.Witness); ok {
-			rankings[i] = newRanking(d, s, f.Witness)
+		// What loses a durable write is the flush or the crash, and the witness has both.
+		if s, ok := newSymptom(f.Witness); ok && f.Rule != "not-durable" {
+			rankings[i] = newRanking(d, s, f.Witness, damage.blocks)
 		}
 	}
 	upToLast := func(_ *formats.Event, row uint64) reread.Choice {
@@ -36,20 +44,47 @@ func Attach(ctx context.Context, open reread.Open, d formats.Device, findings []
 		}
 		return reread.Take
 	}
-	err := reread.Select(ctx, open, upToLast, func(op *formats.Operation) bool {
-		if _, wanted := whole[op.Call.ID]; wanted {
-			whole[op.Call.ID] = reread.Keep(op)
+	err = reread.Select(ctx, open, upToLast, func(op *formats.Operation) bool {
+		for _, s := range shapes {
+			s.consider(op)
 		}
 		for _, r := range rankings {
-			if r != nil {
-				r.consider(op)
-			}
+			r.consider(op)
 		}
 		return true
 	})
 	if err != nil {
 		return err
 	}
+	for i, s := range shapes {
+		s.attach(d, &findings[i])
+	}
+	for i, r := range rankings {
+		findings[i].Suspects = r.best(findings[i])
+	}
+	return nil
+}
+
+// restoreRanges fills in the Requests, and returns the last row of any.
+func restoreRanges(ctx context.Context, open reread.Open, findings []result.Finding) (lastRow uint64, _ error) {
+	whole := map[uint64]*formats.Operation{}
+	for _, f := range findings {
+		for _, op := range f.Witness {
+			whole[op.Call.ID], lastRow = nil, max(lastRow, op.CallRow, op.OutcomeRow)
+		}
+	}
+	wanted := func(call *formats.Event, row uint64) reread.Choice {
+		if _, wanted := whole[call.ID]; wanted {
+			return reread.Take
+		} else if row > lastRow {
+			return reread.Stop
+		}
+		return reread.Skip
+	}
+	err := reread.Select(ctx, open, wanted, func(op *formats.Operation) bool {
+		whole[op.Call.ID] = reread.Keep(op)
+		return true
+	})
 	for i := range findings {
 		f := &findings[i]
 		f.Requests = slices.Clone(f.Witness)
@@ -58,13 +93,31 @@ func Attach(ctx context.Context, open reread.Open, d formats.Device, findings []
 				f.Requests[j] = *found
 			}
 		}
-		if rankings[i] != nil {
-			damage, ok := newDamage(*f)
-			if ok {
-				f.Damage = damage.words(d)
-			}
-			f.Suspects = rankings[i].best(damage.blocks)
-		}
 	}
-	return nil
+	return lastRow, err
+}
+
+func (s *shape) attach(d formats.Device, f *result.Finding) {
+	wrong := s.wrong()
+	f.Damage = s.words(d, wrong)
+	for _, e := range wrong[:min(len(wrong), maxStretches)] {
+		f.Damaged = append(f.Damaged, result.Range{Block: e.start, Count: e.count()})
+	}
+	if f.Rule != "misdirected" && f.Rule != "corrupt" {
+		return
+	}
+	if f.Destroyed = s.destroyed(); f.Destroyed != nil {
+		call := f.Destroyed.Call
+		f.Damage = strings.TrimPrefix(fmt.Sprintf("%s; that destroyed %s (%s), the last write to the block",
+			f.Damage, describe.Name(formats.ModelBlock, call), describe.Place(d, call)), "; ")
+	}
+}
+
+// damaged is the smallest extent that holds all of a finding's damage, or else its block.
+func damaged(f result.Finding, block uint64) extent {
+	if len(f.Damaged) == 0 {
+		return extent{block, block + 1}
+	}
+	last := f.Damaged[len(f.Damaged)-1]
+	return extent{f.Damaged[0].Block, last.Block + last.Count}
 }

@@ -69,7 +69,9 @@ func TestDamageHasItsTrueExtent(t *testing.T) {
 		{"lost", 20, []formats.Run{held(0, 16), held(1, 16)},
 			"write #1 is missing from the first 64 KiB of its 128 KiB (64 KiB at 0x10000, aligned to 64 KiB); the same read found it in the rest"},
 		{"lost", 19, []formats.Run{held(1, 3), held(0, 1), held(1, 2), held(0, 1), held(1, 25)},
-			"write #1 is missing from 4 KiB in the middle of its 128 KiB (4 KiB at 0x13000, which ends at a multiple of 16 KiB); the same read found it in 120 KiB"},
+			"8 KiB of the read's 128 KiB is wrong, in 2 stretches: all but 8 KiB of one range (16 KiB at 0x13000); the read found data #1 at 0x14000"},
+		{"lost", 19, []formats.Run{held(1, 3), held(0, 1), held(1, 28)},
+			"write #1 is missing from 4 KiB in the middle of its 128 KiB (4 KiB at 0x13000, which ends at a multiple of 16 KiB); the same read found it in the rest"},
 		{"lost", 16, []formats.Run{held(0, 2)}, "write #1 is missing from the first 8 KiB of its 128 KiB; the read covered no more of it"},
 		{"corrupt", 47, []formats.Run{held(1, 24), {Content: formats.Untouched, Count: 8}},
 			"the last 32 KiB of the read's 128 KiB held its own unfilled buffer (32 KiB at 0x28000, aligned to 32 KiB)"},
@@ -103,9 +105,10 @@ func TestSuspectsAreNearInPlaceAndTime(t *testing.T) {
 		request{op: formats.Zero, block: 17, count: 1, from: 1, to: 2}, // over before the write
 		request{op: formats.Write, block: 16, count: 1, from: 10, to: 20, witness: true},
 		request{op: formats.Zero, block: 17, count: 15, from: 11, to: 12},
+		request{op: formats.Write, block: 1024, count: 1, from: 13, to: 14}, // in the race, but 4 MiB away
 		request{op: formats.Write, block: 24, count: 1, from: 30, to: 31},
 		request{op: formats.Write, block: 1 << 17, count: 1, from: 32, to: 33}, // far away
-		request{op: formats.Write, block: 16 + 1<<20, count: 1, from: 34, to: 35},
+		request{op: formats.Zero, block: 16 + 1<<20, count: 1, from: 34, to: 35},
 		request{op: formats.Read, block: 16, count: 1, from: 40, to: 41, saw: []formats.Run{held(0, 1)}, witness: true},
 		request{op: formats.Zero, block: 17, count: 1, from: 50, to: 51}) // after the read
 	var got []string
@@ -119,5 +122,43 @@ func TestSuspectsAreNearInPlaceAndTime(t *testing.T) {
 	}
 	if !slices.Equal(got, want) || f.Suspects[0].Call.Count != 15 {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestDamageIsWholeAroundASurvivorAndAcrossWrites(t *testing.T) {
+	f := diagnosed(t, "lost", 16,
+		request{op: formats.Write, block: 8, count: 16, from: 1, to: 4, witness: true},
+		request{op: formats.Write, block: 18, count: 1, from: 2, to: 3},
+		request{op: formats.Write, block: 24, count: 16, from: 5, to: 6},
+		request{op: formats.Discard, block: 36, count: 4, from: 7, to: 8},
+		request{op: formats.Read, block: 8, count: 32, from: 9, to: 10, witness: true,
+			saw: []formats.Run{held(1, 8), held(0, 2), held(2, 1), held(0, 13), held(5, 4), held(0, 4)}})
+	const want = "60 KiB of the read's 128 KiB is wrong, in 2 stretches: all but 4 KiB of one range (64 KiB at 0x10000, aligned to 64 KiB); the read found data #2 at 0x12000"
+	if f.Damage != want || !slices.Equal(f.Damaged, []result.Range{{Block: 16, Count: 2}, {Block: 19, Count: 13}}) {
+		t.Errorf("got %q in %v", f.Damage, f.Damaged)
+	}
+}
+
+func TestMisdirectedDataNamesTheWriteThatItDestroyed(t *testing.T) {
+	f := diagnosed(t, "misdirected", 16,
+		request{op: formats.Write, block: 16, count: 1, from: 1, to: 2},
+		request{op: formats.Write, block: 16, count: 2, from: 3, to: 4},
+		request{op: formats.Read, block: 16, count: 1, from: 7, to: 8, witness: true, saw: []formats.Run{{Content: formats.Misplaced, Value: 5, Other: 1 << 30, Count: 1}}})
+	if want := "that destroyed client 1's write #3 (8 KiB at 0x10000), the last write to the block"; f.Damage != want || len(f.Suspects) > 0 {
+		t.Errorf("got %q, and %d suspects", f.Damage, len(f.Suspects))
+	}
+}
+
+func TestADiscardThatSpillsFarIsSuspectedAndALostFlushHasNoSuspects(t *testing.T) {
+	requests := []request{
+		{op: formats.Write, block: 0, count: 2048, from: 1, to: 2, witness: true},
+		{op: formats.Discard, block: 1024, count: 1, from: 3, to: 4},
+		{op: formats.Read, block: 0, count: 1024, from: 5, to: 6, saw: []formats.Run{held(0, 1024)}, witness: true},
+	}
+	if f := diagnosed(t, "lost", 0, requests...); len(f.Suspects) != 1 || f.Suspects[0].Call.Op != formats.Discard {
+		t.Errorf("got the suspects %+v", f.Suspects)
+	}
+	if f := diagnosed(t, "not-durable", 0, requests...); len(f.Suspects) > 0 {
+		t.Errorf("got the suspects %+v", f.Suspects)
 	}
 }

@@ -29,9 +29,9 @@ func Reason(d formats.Device, f result.Finding, suspect *formats.Operation) stri
 	if blocks.count() == 0 {
 		return when
 	}
-	place, name := extent{s.block, s.block + 1}, "the block"
-	if damage, ok := newDamage(f); ok && damage.blocks.count() > 1 {
-		place, name = damage.blocks, "the damage"
+	place, name := damaged(f, s.block), "the block"
+	if place.count() > 1 {
+		name = "the damage"
 	}
 	if source, ok := s.source(d); ok && blocks.gap(extent{source, source + 1}) < blocks.gap(place) {
 		place, name = extent{source, source + 1}, "the data's own address"

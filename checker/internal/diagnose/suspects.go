@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/stampede/stampede/checker/internal/reread"
+	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -22,6 +23,8 @@ const (
 	// sameChunkPoints are for the same 4 KiB, and fall by one each time the chunk doubles.
 	sameChunkPoints = 12
 	smallChunkBits  = 12
+	// farBits is the distance from the damage at which a request is no suspect, whenever it ran.
+	farBits = 20
 	// aliasBits is the shortest width to which an offset may have been cut.
 	aliasBits = 31
 
@@ -52,6 +55,8 @@ type ranking struct {
 	witness []formats.Operation
 	// places are the blocks that the symptom involves.
 	places []uint64
+	// around is the stretch of damage that holds the symptom's block.
+	around extent
 	// fromRow is where the earliest request that could have done the damage ended.
 	fromRow uint64
 	// closestWrite is the highest closeness to the block of any write so far.
@@ -65,8 +70,8 @@ type candidate struct {
 	raced, cleared bool
 }
 
-func newRanking(d formats.Device, s symptom, witness []formats.Operation) *ranking {
-	r := &ranking{symptom: s, device: d, witness: witness, places: []uint64{s.block}}
+func newRanking(d formats.Device, s symptom, witness []formats.Operation, around extent) *ranking {
+	r := &ranking{symptom: s, device: d, witness: witness, places: []uint64{s.block}, around: around}
 	if source, ok := s.source(d); ok {
 		r.places = append(r.places, source)
 	}
@@ -152,10 +157,7 @@ func (r *ranking) rate(op *formats.Operation) candidate {
 		c.points += eventPoints
 	case op.Call.Op == formats.Flush && c.raced:
 		// Writeback may race a write anywhere.
-	case near == 0 && op.Call.Op == formats.Read && concurrent(op, r.read):
-		// Two reads may share a buffer, wherever they read.
-		c.points = racedReadPoints
-	case near == 0 && (!c.raced || !changes(op)):
+	case near == 0:
 		c.points = 0
 	case observes(op) && (c.raced || len(r.places) > 1 && concurrent(op, r.read)):
 		c.points = racedWritePoints + near - racingReadPenalty
@@ -178,8 +180,13 @@ func (r *ranking) closeness(op *formats.Operation) (points int) {
 	for _, place := range r.places {
 		points = max(points, r.closenessTo(place, blocks))
 	}
-	if changes(op) && aliases(r.device, blocks, r.block) {
+	// A write that lands elsewhere leaves its own stamp, and so is in the witness.
+	if unmaps(op) && isZeros(r.saw) && aliases(r.device, blocks, r.block) {
 		return sameChunkPoints
+	}
+	// A range that is rounded out leaves damage that borders on it, however long that is.
+	if changes(op) && r.around.count() > 0 && blocks.gap(r.around) == 0 && blocks.within(r.around).count() == 0 {
+		return max(points, sameChunkPoints-borderPoints)
 	}
 	return points
 }
@@ -188,6 +195,9 @@ func (r *ranking) closenessTo(place uint64, blocks extent) int {
 	// A neighbour across a boundary counts as if it were eight times as far.
 	const boundaryBits = 3
 	nearest := blocks.nearest(place)
+	if bits.Len64(max(place, nearest)-min(place, nearest))+blockBits(r.device) > farBits {
+		return 0
+	}
 	chunkBits := min(bits.Len64(place^nearest), bits.Len64(max(place, nearest)-min(place, nearest))+boundaryBits) + blockBits(r.device)
 	return max(0, sameChunkPoints-max(0, chunkBits-smallChunkBits))
 }
@@ -222,12 +232,19 @@ func (r *ranking) sort() {
 	})
 }
 
-// best returns the suspects, given the blocks that were damaged.
-func (r *ranking) best(damaged extent) (suspects []formats.Operation) {
+// best returns the suspects of a finding whose damage is known.
+func (r *ranking) best(f result.Finding) (suspects []formats.Operation) {
+	if last := f.Destroyed; last != nil {
+		// Neither it nor the writes that it replaced did any harm.
+		r.candidates = slices.DeleteFunc(r.candidates, func(c candidate) bool {
+			return c.Call.ID == last.Call.ID || c.Call.Op == formats.Write && returnedBefore(c.Operation, last)
+		})
+	}
+	damaged := damaged(f, r.block)
 	for i := range r.candidates {
 		c := &r.candidates[i]
 		blocks := blocksOf(c.Operation)
-		if changes(c.Operation) && damaged.count() > 0 &&
+		if changes(c.Operation) &&
 			(blocks.start == damaged.end || blocks.end == damaged.start || blocks.within(damaged) == blocks) {
 			c.points += borderPoints
 		}

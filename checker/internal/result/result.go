@@ -79,6 +79,10 @@ type Finding struct {
 	Requests []formats.Operation `json:"requests,omitempty"`
 	// Damage gives, for people, the extent and the alignment of what the witness's read found wrong.
 	Damage string `json:"damage,omitempty"`
+	// Damaged lists the first stretches of that, in order.
+	Damaged []Range `json:"damaged,omitempty"`
+	// Destroyed is the write whose place misdirected or corrupt data has taken.
+	Destroyed *formats.Operation `json:"destroyed,omitempty"`
 	// Blocks are the witness's block, and then a sample of the others at fault.
 	Blocks []uint64 `json:"blocks,omitempty"`
 	// Notes are caveats and hints, such as an assumption that the finding depends on.
@@ -92,6 +96,12 @@ type Finding struct {
 	Picture string `json:"picture,omitempty"`
 	// Page is porcupine's page of the witness, with all text escaped, or nil where it does not apply.
 	Page []byte `json:"-"`
+}
+
+// Range is some blocks in a row.
+type Range struct {
+	Block uint64 `json:"block"`
+	Count uint64 `json:"count"`
 }
 
 // Rules lists the rules that the findings break, sorted and once each.
