@@ -11,6 +11,9 @@ import (
 // should read the Result, or its JSON.
 func WriteText(w io.Writer, r Result) error { return report.Text(w, r) }
 
+// WriteBrief is WriteText with only the figures that matter most.
+func WriteBrief(w io.Writer, r Result) error { return report.Brief(w, r) }
+
 // Page is what a result's page shows beyond the result.
 type Page struct {
 	// Index names the file beside the page that lists it, if there is one.
@@ -31,6 +34,11 @@ func WriteCommands(w io.Writer, commands []Command) error {
 // charts, and leaves them out if log is nil. The page links to each finding's Picture as a file beside it.
 func (p Page) Write(w io.Writer, r Result, log formats.Reader) error {
 	return report.HTML(w, r, log, report.Extras{Index: p.Index, Commands: p.Commands})
+}
+
+// WritePicture writes the Page of one of r's findings under its name, with a link to p's Index.
+func (p Page) WritePicture(w io.Writer, r Result, f Finding) error {
+	return report.PicturePage(w, r, f, p.Index)
 }
 
 // WriteIndex writes a page that lists results, worst first. links[i] names the

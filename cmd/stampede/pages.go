@@ -88,7 +88,7 @@ func (f *reportFlags) removeFromPages(unwanted func(name string) bool) error {
 
 // writePicture names the file after the witness, so that checking a log again
 // adds no file, and after the user, since the temporary folder is shared.
-func (r *reporter) writePicture(f *checker.Finding) error {
+func (r *reporter) writePicture(result checker.Result, f *checker.Finding) error {
 	if f.Page == nil {
 		return nil
 	}
@@ -102,7 +102,11 @@ func (r *reporter) writePicture(f *checker.Finding) error {
 		return err
 	}
 	path := filepath.Join(dir, fmt.Sprintf("stampede-picture-%.6x.html", sha256.Sum256(fmt.Append(witness, os.Getuid()))))
-	_, err = draft.Write(f.Page)
+	var page checker.Page
+	if r.htmlDir != "" {
+		page.Index = indexPage
+	}
+	err = page.WritePicture(draft, result, *f)
 	if err = errors.Join(err, draft.Chmod(0o644), draft.Close()); err == nil {
 		err = os.Rename(draft.Name(), path)
 	}

@@ -85,7 +85,7 @@ func (r *reporter) add(c checked) {
 		}
 	}
 	for i := range c.Findings {
-		r.try("write a picture", r.writePicture(&c.Findings[i]))
+		r.try("write a picture", r.writePicture(c.Result, &c.Findings[i]))
 	}
 	commands := rerunCommands(r.cmd.Root(), c, c.Header.Command, lasting)
 	switch {
@@ -146,10 +146,14 @@ func (r *reporter) print(c checked) error {
 		}
 		return json.NewEncoder(out).Encode(c)
 	}
-	if r.brief || r.several && c.Verdict == checker.Pass {
-		c.Findings, c.Evidence, c.NotTested, c.Commands, c.Linearizable = nil, nil, nil, nil, ""
+	if r.brief || r.several && c.Verdict == checker.Pass && !r.verbose {
+		c.Findings, c.Evidence, c.NotTested, c.Commands, c.Stable, c.Linearizable = nil, nil, nil, nil, "", ""
 	}
-	return errors.Join(checker.WriteText(out, c.Result), checker.WriteCommands(out, c.Commands))
+	write := checker.WriteBrief
+	if r.verbose {
+		write = checker.WriteText
+	}
+	return errors.Join(write(out, c.Result), checker.WriteCommands(out, c.Commands))
 }
 
 func writeFile(path string, write func(io.Writer) error) error {

@@ -19,8 +19,8 @@ import (
 
 // reportFlags say what becomes of results.
 type reportFlags struct {
-	json, allowInconclusive, keepAll bool
-	htmlDir, junitFile, keepDir      string
+	json, verbose, allowInconclusive, keepAll bool
+	htmlDir, junitFile, keepDir               string
 	// judgeAnyway is for stored logs, whose violations a report that cannot be written must not hide.
 	judgeAnyway bool
 }
@@ -28,6 +28,7 @@ type reportFlags struct {
 func (f *reportFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.json, "json", false, "print one line of JSON for each log")
 	flags.Lookup("json").Annotations = map[string][]string{spec.Heading: {"Reports"}}
+	flags.BoolVar(&f.verbose, "verbose", false, "print every figure that a verdict rests on")
 	flags.StringVar(&f.htmlDir, "html", "", "write a self-contained report to index.html in this `FOLDER`")
 	flags.StringVar(&f.junitFile, "junit", "", "write JUnit XML to this `FILE`")
 	flags.BoolVar(&f.allowInconclusive, "allow-inconclusive", false, "turn exit code 3 into a warning and 0")

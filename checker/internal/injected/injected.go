@@ -47,7 +47,9 @@ func (f *Faults) Dropped() bool { return f.droppedBytes > 0 || f.droppedChanges 
 
 // Figures are for a result's evidence. A run with power cuts states what they dropped even if that is nothing.
 func (f *Faults) Figures(h formats.Header) (figures []result.Figure) {
-	if f.Dropped() || h.Crashes > 0 && slices.Contains(h.Settings.StorageFaults, "power") {
+	// A witness or a reduced run has no notes of its cuts.
+	whole := h.Settings.Witness == "" && h.Settings.ReducedFrom == ""
+	if f.Dropped() || whole && h.Crashes > 0 && slices.Contains(h.Settings.StorageFaults, "power") {
 		figures = append(figures,
 			result.Figure{Name: "dropped_bytes", Label: "of unsynced data was dropped by the cuts", Count: f.droppedBytes},
 			result.Figure{Name: "dropped_changes", Label: "of the server's unsynced changes were dropped", Count: f.droppedChanges})

@@ -59,9 +59,9 @@ type pageFinding struct {
 	Notes                        []string
 	Output                       string
 	// InFlight says that the timeline is only what went on at the time.
-	InFlight bool
-	Timeline timeline
-	Suspects []lane
+	InFlight   bool
+	Timeline   timeline
+	Neighbours *neighbours
 	// Picture goes into a sandboxed frame, apart from the rest of the page. PictureFile is its copy beside the page.
 	Picture, PictureFile string
 	PicturePixels        int
@@ -88,7 +88,9 @@ func HTML(w io.Writer, r result.Result, log formats.Reader, extras Extras) error
 	for _, f := range firstFew(r.Evidence) {
 		p.Evidence = append(p.Evidence, figure(f))
 	}
-	p.Evidence = append(p.Evidence, asides(r)...)
+	for _, a := range asides(r) {
+		p.Evidence = append(p.Evidence, pair{a.Name + ", which this contract does not require", a.Value})
+	}
 	var largest map[formats.Op]uint32
 	if log != nil {
 		s, whole := summarize(log)
@@ -156,7 +158,7 @@ func (p *page) shed() bool {
 func newPageFinding(r result.Result, f result.Finding) pageFinding {
 	const maxNotes = 8
 	shown := pageFinding{
-		Rule: name(f.Rule), Summary: standalone(f.Summary), Times: occurrences(r.Model, f), Timeline: newTimeline(r, f), Suspects: suspectLanes(r, f),
+		Rule: name(f.Rule), Summary: standalone(f.Summary), Times: occurrences(r.Model, f), Timeline: newTimeline(r, f), Neighbours: newNeighbours(r, f),
 		Picture: string(f.Page), PicturePixels: pictureHeight(f.Witness),
 	}
 	shown.Output, shown.InFlight = output(f.Output), f.Note != nil && f.Rule != deaths.RequestLost

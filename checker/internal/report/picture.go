@@ -3,8 +3,11 @@ package report
 import (
 	"bytes"
 	_ "embed"
+	"html"
+	"io"
 	"slices"
 
+	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -20,6 +23,20 @@ func Picture(page []byte) []byte {
 		return page
 	}
 	return slices.Concat(page[:last], pictureScript, page[last+len(draw):])
+}
+
+// PicturePage writes a finding's picture as a page of its own. index is the report beside it, or empty.
+func PicturePage(w io.Writer, r result.Result, f result.Finding, index string) error {
+	title := name(f.Rule) + " in " + name(r.Log)
+	var body bytes.Buffer
+	body.WriteString("<body>")
+	if err := pages.ExecuteTemplate(&body, "picture", struct{ Index, Title, Summary string }{index, title, standalone(f.Summary)}); err != nil {
+		return err
+	}
+	// Both marks come before any text from the log.
+	page := bytes.Replace(f.Page, []byte("<body>"), body.Bytes(), 1)
+	_, err := w.Write(bytes.Replace(page, []byte("<title>Porcupine"), []byte("<title>"+html.EscapeString(title)), 1))
+	return err
 }
 
 // pictureHeight leaves room for a row for each number up to the highest

@@ -46,8 +46,12 @@ func Text(w io.Writer, r result.Result) error {
 	for _, f := range r.Evidence {
 		fmt.Fprintf(&b, "  %*s %s\n", width, figure(f).Value, figure(f).Name)
 	}
-	for _, a := range asides(r) {
-		fmt.Fprintf(&b, "  %s: %s\n", capital(a.Name), a.Value)
+	if all := asides(r); len(all) > 0 {
+		var answers []string
+		for _, a := range all {
+			answers = append(answers, capital(a.Name)+": "+a.Value+".")
+		}
+		fmt.Fprintf(&b, "  %s The contract does not require that.\n", strings.Join(answers, " "))
 	}
 	for _, gap := range firstFew(r.NotTested) {
 		fmt.Fprintf(&b, "  Not tested: %s\n", sentence(gap))

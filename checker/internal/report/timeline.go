@@ -119,13 +119,17 @@ func takesPath(h formats.Header, call formats.Event) bool {
 	return len(h.Paths) > 1 && call.Snapshot == 0 && (describe.FromClient(call.Op) || call.Op == formats.Reopen)
 }
 
-// suspectLanes leaves out what a read saw, which takes the eye from its range.
+// rangeLane leaves out what a read saw, which takes the eye from its range.
+func rangeLane(r result.Result, op formats.Operation, reason string) lane {
+	op.Outcome.Seen = nil
+	l := newLane(r, op)
+	l.Reason = reason
+	return l
+}
+
 func suspectLanes(r result.Result, f result.Finding) (lanes []lane) {
 	for _, op := range f.Suspects[:min(len(f.Suspects), tailLanes)] {
-		op.Outcome.Seen = nil
-		l := newLane(r, op)
-		l.Reason = diagnose.Reason(r.Header.Device, f, &op)
-		lanes = append(lanes, l)
+		lanes = append(lanes, rangeLane(r, op, diagnose.Reason(r.Header.Device, f, &op)))
 	}
 	return lanes
 }

@@ -70,7 +70,7 @@ func figure(f result.Figure) pair {
 func asides(r result.Result) (all []pair) {
 	for _, a := range []pair{{"stable", r.Stable}, {"linearizable", r.Linearizable}} {
 		if a.Value != "" && r.Verdict == result.Pass {
-			all = append(all, pair{a.Name + " too, which this contract does not require", name(a.Value)})
+			all = append(all, pair{a.Name + " too", name(a.Value)})
 		}
 	}
 	return all
