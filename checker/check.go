@@ -123,7 +123,7 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 		res.Notes = log.notes
 	}
 	if conclude(&res, log, err); res.Verdict == Pass {
-		res.NotTested = append(res.NotTested, notTested(res)...)
+		res.NotTested = slices.Concat(res.NotTested, notTested(res), leftOff(res))
 	}
 	res.Notes = slices.Concat(log.ignoredKeys(), log.deaths.Ends(), res.Notes)
 	return res

@@ -257,6 +257,8 @@ func TestNoPassAndNoHintMisleads(t *testing.T) {
 		{several, "write 1; read 1; read 1; read 0", checker.Violation, "stale", "--connections"},
 		{noFlush, "write 1; " + reboot + "read 0", checker.Violation, "the NBD protocol itself promises less", "--skip"},
 		{promisesNothing, "write 1; " + reboot + "read 0", checker.Inconclusive, "durability cannot be tested", "not-durable"},
+		{formats.Header{Crashes: 1}, works + "f flush; crash; f unknown; recover; read 1", checker.Pass, "1 request was cut off", "failed"},
+		{formats.Header{Crashes: 1}, works + reboot + "f flush; f unknown; read 1", checker.Pass, "1 flush failed", "cut off"},
 		{mixed, "write 1; read 1", checker.Inconclusive, "no request raced", "--workers"},
 		{mixed, works + "w write 2; read 1; w ok", checker.Pass, "raced", "inconclusive"},
 		{storedMixed, "write 1; read 1", checker.Pass, "raced", "inconclusive"},

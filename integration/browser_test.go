@@ -32,7 +32,8 @@ type browser struct {
 	console string
 }
 
-func newBrowser(t *testing.T) *browser {
+// newBrowser takes further flags, which override its own.
+func newBrowser(t *testing.T, flags ...string) *browser {
 	t.Helper()
 	pipe := func() (r, w *os.File) {
 		r, w, err := os.Pipe()
@@ -51,7 +52,7 @@ func newBrowser(t *testing.T) *browser {
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
-	cmd := command(t, t.TempDir(), "chromium", args...)
+	cmd := command(t, t.TempDir(), "chromium", append(args, flags...)...)
 	// Chromium ends by itself when the pipe closes, and takes its helpers along.
 	cmd.ExtraFiles, cmd.Cancel, cmd.WaitDelay = []*os.File{theirIn, theirOut}, out.Close, time.Minute
 	wait := start(t, cmd)

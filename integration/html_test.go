@@ -5,7 +5,10 @@ package integration
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
+	"html"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -81,7 +84,7 @@ func TestHTMLKeepsMarkupAsText(t *testing.T) {
 
 	for pattern, texts := range map[string][]string{
 		"index.html":           {"2 logs: 2 violation"},
-		"kv*":                  {"not-linearizable", "<iframe", "drawOnceSized"},
+		"kv*":                  {"not-linearizable", "<iframe", "offerToKeyboard"},
 		"sql*":                 {`id="counter"`, `class="outside"`},
 		filepath.Base(picture): {"<svg"},
 	} {
@@ -137,7 +140,7 @@ func TestHTMLAsAReaderUsesIt(t *testing.T) {
 	}{
 		{"list", []string{".pass a", ".brand a"}, []string{"2 logs: 1 violation, 1 pass"}},
 		{"pass", []string{".pass a"}, []string{"of the device's 8 GiB", "Discards, which --skip left out", "the largest sent was"}},
-		{"violation", []string{".violation a"}, []string{"such reads", `class="timeline"`, `class="suspects"`, ` fault" title=`, `<path class="outage"`, `id="evidence"`}},
+		{"violation", []string{".violation a"}, []string{"such reads", `class="timeline"`, ` fault" title=`, `<path class="outage"`, `id="evidence"`}},
 	} {
 		visit(page.links...)
 		dom := b.eval(htmlDocument)
@@ -166,6 +169,11 @@ func TestHTMLAsAReaderUsesIt(t *testing.T) {
 	run(t, dir, "sh", "-c", commands[1]+" --repeat 1").want(t, exitPass, "Wrote small.arrows.zst")
 	run(t, dir, "sh", "-c", commands[2]).want(t, exitViolation, "lost")
 
+	b.tabTo("#commands button")
+	b.eval("addEventListener('copy', () => window.copied = getSelection().toString())")
+	if b.press("Enter"); b.eval("window.copied") != commands[0] || b.eval("document.activeElement.innerText") != "Copied" {
+		t.Errorf("the button copied %q", b.eval("window.copied"))
+	}
 	b.tabTo("#device summary")
 	b.press("Enter")
 	if b.tabTo("#device .scroll"); !strings.Contains(b.eval("document.activeElement.innerText"), "lost") {
@@ -183,7 +191,11 @@ func TestHTMLPictureByKeyboard(t *testing.T) {
 	b.open(filepath.Join(out, "index.html"))
 	b.evalInFrame("new Promise(drawn => setInterval(() => document.querySelector('.target-rect') && drawn(), 10))")
 	b.tabTo("iframe")
+	b.press("Tab")
 	b.screenshot("picture")
+	if misfits := b.evalInFrame(htmlLegendMisfits); misfits != "" {
+		t.Errorf("off the screen: %s", misfits)
+	}
 	if tip := b.evalInFrame(htmlFocused); !strings.Contains(tip, "state") {
 		t.Errorf("in the frame, the focus explains %q", tip)
 	}
@@ -191,6 +203,66 @@ func TestHTMLPictureByKeyboard(t *testing.T) {
 	b.follow(func() { b.press("Enter") })
 	if b.tabTo(".target-rect"); !strings.Contains(b.eval(htmlFocused), "state") {
 		t.Error("on its own page, the focus explains nothing")
+	}
+	b.screenshot("picture-alone")
+	if title := b.eval("document.title"); !strings.HasPrefix(title, "lost in ") {
+		t.Errorf("its own page is called %q", title)
+	}
+	b.tabTo("header a")
+	if b.follow(func() { b.press("Enter") }); b.eval("document.querySelector('#verdict').innerText") != "violation" {
+		t.Error("its own page does not lead back")
+	}
+}
+
+const htmlLegendMisfits = `[...document.querySelectorAll('#legend > :not(svg)')].filter(e => e.getBoundingClientRect().right > innerWidth).map(e => e.innerText).join()`
+
+// A frame that has a process of its own, as it does for a user, may run its script before it has a layout. A hidden one always does.
+func TestHTMLPictureHasRoomForItsTextOnEveryLoad(t *testing.T) {
+	const probe = `<script>setInterval(() => {
+  const boxes = document.querySelectorAll('.history-rect'), texts = [...document.querySelectorAll('#canvas .history-text')]
+  if (texts[0].getComputedTextLength()) parent.postMessage(texts.filter((text, i) => text.getComputedTextLength() > boxes[i].width.baseVal.value).length, '*')
+}, 10)</script>`
+	out, b := t.TempDir(), newBrowser(t, "--disable-features=")
+	stampede(t, "check", filepath.Join(repoDir, "testdata/ublk/lost-write.arrows.zst"), "--html", out).want(t, exitViolation)
+	index := filepath.Join(out, "index.html")
+	page, err := os.ReadFile(index)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for load := range *pictureLoads {
+		probed := strings.Replace(string(page), "&lt;/body&gt;", html.EscapeString(probe), 1)
+		if load == 0 {
+			probed = strings.Replace(probed, "<iframe", "<iframe style='display: none'", 1)
+		}
+		writeFile(t, index, probed)
+		b.open(index)
+		b.eval("[document.querySelector('iframe').style = '', document.querySelector('iframe').scrollIntoView()]")
+		if narrow := b.eval("new Promise(told => onmessage = e => told(e.data))"); narrow != "0" {
+			t.Errorf("load %d: %s boxes are narrower than their text", load, narrow)
+		}
+	}
+}
+
+var pictureLoads = flag.Int("html.loads", 5, "load porcupine's picture this many times")
+
+func TestHTMLDrawsTheNeighboursOfTheDamage(t *testing.T) {
+	out, b := t.TempDir(), newBrowser(t)
+	stampede(t, "check", filepath.Join(repoDir, "testdata/bugs/qcow2-overlay.arrows.zst"), "--html", out).want(t, exitViolation)
+	b.open(filepath.Join(out, "index.html"))
+	for _, width := range []int{390, 1100} {
+		b.screen(width, "light")
+		b.screenshot(fmt.Sprint("neighbours-", width))
+		if misfits := b.eval(htmlMisfits); misfits != "" {
+			t.Errorf("%d px: %s", width, misfits)
+		}
+		// The destroyed write had all of the damage in its range.
+		const covers = `(row => {
+  const bar = row.querySelector('.address .bar').getBoundingClientRect(), damage = row.querySelector('.address i').getBoundingClientRect()
+  return damage.width > 1 && bar.left <= damage.left + 1 && damage.right <= bar.right + 1 && row.querySelector('.time .bar').offsetWidth > 2
+})([...document.querySelectorAll('.suspects li')].find(row => row.innerText.includes('destroyed')))`
+		if b.eval(covers) != "true" {
+			t.Errorf("%d px: the destroyed write's bar does not lie over the damage", width)
+		}
 	}
 }
 

@@ -38,7 +38,7 @@ func givenFlags(args []string, sets ...*pflag.FlagSet) (given []givenFlag) {
 }
 
 // notRepeated are the flags that say what becomes of one run, and not what it does.
-var notRepeated = []string{"output", "json", "html", "junit", "keep", "keep-all", "allow-inconclusive", "repeat", "time", "program", "bundle", "bisect", "seed", "help"}
+var notRepeated = []string{"output", "json", "verbose", "html", "junit", "keep", "keep-all", "allow-inconclusive", "repeat", "time", "program", "bundle", "bisect", "seed", "help"}
 
 // flagsFor spells out those of given that a command takes.
 func flagsFor(command *pflag.FlagSet, given []givenFlag) (words []string) {

@@ -15,7 +15,7 @@ import (
 )
 
 var singular = strings.NewReplacer(
-	"reads", "read", "writes", "write", "discards", "discard", "flushes", "flush", "crashes", "crash", "blocks", "block", " were ", " was ",
+	"reads", "read", "writes", "write", "discards", "discard", "zeroings", "zeroing", "flushes", "flush", "crashes", "crash", "blocks", "block", " were ", " was ",
 	"queries", "query", "restarts", "restart", "snapshots", "snapshot", "executions", "execution", "requests", "request", "reopenings", "reopening")
 
 type figures []result.Figure
@@ -45,18 +45,19 @@ func (d *decider) evidence() []result.Figure {
 	f.ifAny("zeroes", "write-zeroes", d.Of(formats.Zero).Sent, 0)
 	f.ifAny("discards", "discards", d.Of(formats.Discard).Sent, 0)
 	f.ifAny("flushes", "flushes", flushes.Sent, 0)
-	f.ifAny("failed_flushes", "of them did not succeed", flushes.Sent-flushes.OK, flushes.Sent)
+	f.ifAny("failed_flushes", "flushes failed", flushes.Sent-flushes.OK-flushes.CutOff, flushes.Sent)
 	f.ifAny("extents", "queries of the allocation map", d.Of(formats.Extents).Sent, 0)
 	f.ifAny("crashes", "crashes", d.Of(formats.Crash).Sent, 0)
+	f.ifAny("cut_off", "requests were cut off by a crash", reads.CutOff+flushes.CutOff+changes.CutOff, 0)
 	f.ifAny("reopens", "reopenings of a path", d.Of(formats.Reopen).Sent, 0)
-	f.ifAny("failed_reads", "reads did not succeed", reads.Sent-reads.OK, reads.Sent)
-	f.ifAny("retried_reads", "reads retried a part of those", d.Retries.Sent, 0)
-	f.ifAny("unknown_writes", "writes may or may not have taken effect", changes.Unknown, changes.Sent)
+	f.ifAny("failed_reads", "reads failed", reads.Sent-reads.OK-reads.CutOff, reads.Sent)
+	f.ifAny("retried_reads", "reads retried a part of one that failed", d.Retries.Sent, 0)
+	f.ifAny("unknown_writes", "writes, zeroings or discards may or may not have taken effect", changes.Unknown, 0)
 	for _, code := range slices.Sorted(maps.Keys(d.Errors)) {
 		f.always("errors_"+injected.FigureName(code), "requests failed with ", d.Errors[code], 0, describe.Value(code))
 	}
 	f.always("racing_reads", "reads raced a write", d.RacingReads, reads.OK)
-	f.always("racing_writes", "writes raced another", d.RacingWrites, changes.Sent)
+	f.always("racing_writes", "writes, zeroings or discards raced another", d.RacingWrites, 0)
 	f.always("writes_read_back", "writes were read back", d.WritesReadBack, writes.Sent)
 	f.ifAny("blocks_unconstrained", "blocks read could have held anything", d.Unconstrained, d.BlocksRead)
 	f.ifAny("tears", "blocks read were torn in a race, which the contract allows", d.Tears, 0)
@@ -107,6 +108,7 @@ func actionName(g scan.Group) string { return describe.Name(formats.ModelBlock, 
 func (d *decider) changes() (sum scan.Outcomes) {
 	for _, op := range []formats.Op{formats.Write, formats.Zero, formats.Discard} {
 		sum.Sent += d.Of(op).Sent
+		sum.CutOff += d.Of(op).CutOff
 		sum.Unknown += d.Of(op).Unknown
 	}
 	return sum

@@ -182,6 +182,9 @@ func keyArguments(op formats.Operation) string {
 func Dropped(note *formats.Event) string {
 	d := detail(*note)
 	words := fmt.Sprintf("%s of %s, in %s", Size(note.Value), Value(d.Data), Count(note.Block, "change"))
+	if note.Value == 0 {
+		words = fmt.Sprintf("%s to the size or name of %s", Count(note.Block, "change"), Value(d.Data))
+	}
 	if d.Code == "never-synced" {
 		words += " (the file was never synced)"
 	}

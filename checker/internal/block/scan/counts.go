@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"math"
 	"slices"
 	"sort"
 
@@ -14,6 +15,8 @@ type Outcomes struct {
 	Sent, OK, Refused, Unknown int64
 	// Replied are both refused and unknown.
 	Replied int64
+	// CutOff did not succeed, and overlapped an outage.
+	CutOff int64
 	// LargestBlocks is the longest range.
 	LargestBlocks uint32
 	// Code is that of the last error.
@@ -102,6 +105,8 @@ type counter struct {
 	retries map[uint64]uint64
 	// fua holds the FUA writes in flight, until one has succeeded.
 	fua map[uint64]bool
+	// outageCalls counts the calls up to the end of the last outage. It is the most there can be while one lasts.
+	outageCalls uint64
 }
 
 func newCounter() counter {
@@ -124,6 +129,8 @@ func (c *counter) call(e *formats.Event, row int64) {
 	switch {
 	case e.Op == formats.Action:
 		c.begin(e, row)
+	case e.Op == formats.Crash:
+		c.outageCalls = math.MaxUint64
 	case e.Snapshot != 0:
 		n = &c.SnapshotReads
 	case e.Flags&formats.Retry != 0:
@@ -169,6 +176,12 @@ func (c *counter) outcome(e *formats.Event, row int64) (lastRead uint64, retry b
 	}
 	if e.Op == formats.Read && e.Phase == formats.OK && e.Snapshot == 0 {
 		c.lastRead, c.FailedSinceRead, c.ReadSinceReopening = max(c.lastRead, e.ID+1), 0, true
+	}
+	switch {
+	case e.Op == formats.Recover && e.Phase == formats.OK, e.Op == formats.Crash && e.Phase == formats.Fail:
+		c.outageCalls = uint64(c.Calls)
+	case e.Phase != formats.OK && e.ID < c.outageCalls:
+		n.CutOff++
 	}
 	if n.add(e) && !retry && n.Code != "" && (len(c.Errors) < maxCodes || c.Errors[n.Code] > 0) {
 		c.Errors[n.Code]++
