@@ -109,16 +109,13 @@ func (s *shape) words(d formats.Device, wrong []extent) string {
 	for _, e := range wrong {
 		blocks += e.count()
 	}
-	words := fmt.Sprintf("%s of the %s's %s is wrong", describe.ExactLength(d, blocks), describe.Noun(s.read.Call.Op), describe.ExactLength(d, read.count()))
-	if len(wrong) > 1 {
-		words += fmt.Sprintf(", in %d stretches: all but %s of one range", len(wrong), describe.ExactLength(d, span.count()-blocks))
+	whole := fmt.Sprintf("the %s's %s is wrong", describe.Noun(s.read.Call.Op), describe.ExactLength(d, read.count()))
+	if len(wrong) == 1 {
+		return part(d, span, read) + " " + whole + position(d, span, read)
 	}
-	examined := read
-	if len(wrong) > 1 {
-		// What survived inside may be the clue, so the range is worth naming even if it is the read's.
-		examined = extent{}
-	}
-	words += position(d, span, examined)
+	// What survived inside may be the clue, so the range is worth naming even if it is the read's.
+	words := fmt.Sprintf("%s of %s, in %d stretches: all but %s of one range%s",
+		describe.ExactLength(d, blocks), whole, len(wrong), describe.ExactLength(d, span.count()-blocks), position(d, span, extent{}))
 	if len(wrong) == 2 {
 		between, _ := contentAt(s.read, wrong[0].end)
 		words += fmt.Sprintf("; the read found %s at %s", describe.Kind(between), describe.Offset(d, wrong[0].end))

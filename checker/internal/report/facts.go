@@ -27,6 +27,8 @@ var settingLabels = map[string]string{
 	"offset_bytes": "Range starts at", "length_bytes": "Range allowed", "base": "Base image", "skip": "Left out", "nbd": "NBD negotiated",
 	"server": "Server", "crash_cmd": "Crash command", "recover_cmd": "Recovery command", "snapshot_cmd": "Snapshot command", "reset_cmd": "Reset command",
 	"storage": "Storage", "storage_faults": "Storage faults", "ops": "Operations planned", "duration": "Duration planned",
+	"plan": "Plan", "setup_cmd": "Setup command", "disks": "Guest's disks, in bytes", "guest": "In a guest", "link_faults": "Link faults", "io": "I/O",
+	"reduced_from": "Reduced from the run", "rounds": "Rounds", "round_stride_bytes": "Rounds move by", "witness": "Witness of",
 }
 
 // facts lists what a header says of its run. largest has the most blocks that each command was sent with, and is nil if the log was not read.
@@ -62,6 +64,7 @@ func facts(h formats.Header, largest map[formats.Op]uint32) []pair {
 	add("Kernel", h.Kernel)
 	add("Run", h.RunID)
 	settings := h.Settings.Texts()
+	delete(settings, "must_complete")
 	for _, key := range firstFew(slices.Sorted(maps.Keys(settings))) {
 		label, text := cmp.Or(settingLabels[key], key), name(settings[key])
 		if bytes, err := strconv.ParseInt(text, 10, 64); err == nil && strings.HasSuffix(key, "_bytes") {
