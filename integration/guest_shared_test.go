@@ -27,6 +27,7 @@ var sharedGuest = sync.OnceValues(func() (*guest.Guest, error) {
 	return guest.Boot(context.Background(), guest.Options{
 		Init:    filepath.Join(binDir, "stampede-record"),
 		Files:   []string{self + ":" + guestTestProgram},
+		Kernel:  os.Getenv("STAMPEDE_TEST_KERNEL"),
 		Notices: os.Stderr,
 	})
 })

@@ -15,8 +15,8 @@
 // A process may do blocking I/O on the device that it serves, with two limits.
 // It must not map the device into memory: a page fault holds up the garbage
 // collector, and with it the server. And it should not be killed during that
-// I/O: Linux 6.12 ends such a process, but later kernels may keep it until the
-// next boot, because they fail its requests only once it is gone.
+// I/O: since Linux 6.15 its requests fail only once it is gone, so it stays until
+// the next boot. Leave the I/O to a child process, as package recorder does.
 package ublk
 
 import (

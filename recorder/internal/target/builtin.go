@@ -70,7 +70,9 @@ const (
 func HandleBuiltIn(h agent.Handlers, others host.Volumes) host.Volumes {
 	v := &withBuiltIn{Volumes: others}
 	makeDisk.Handle(h, func(_ context.Context, b BuiltIn) (_ agent.None, err error) {
-		v.disk, err = b.Here(nil)
+		if v.disk, err = b.Here(nil); err == nil {
+			v.disk.inGuest = true
+		}
 		return agent.None{}, err
 	})
 	type verb = agent.Procedure[agent.None, agent.None]

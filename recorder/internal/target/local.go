@@ -12,8 +12,8 @@ import (
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/device/backend"
-	"github.com/stampede/stampede/recorder/internal/device/file"
 	"github.com/stampede/stampede/recorder/internal/drive"
+	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/stamp"
 	"github.com/stampede/stampede/recorder/internal/volume"
 	"github.com/stampede/stampede/ublk"
@@ -67,6 +67,9 @@ type Local struct {
 	// closers are called after the ublk device has gone.
 	closers []io.Closer
 	served  *ublk.Device
+	// volumes opens that device.
+	volumes host.Volumes
+	inGuest bool
 
 	mu        sync.Mutex
 	snapshots []io.ReaderAt
@@ -102,11 +105,7 @@ func (l *Local) open(snapshot int, stamps *stamp.Source) (volume.Path, error) {
 		}
 		l.served = served
 	}
-	d, err := file.OpenOwn(l.served.Path(), l.Depth)
-	if err != nil {
-		return nil, err
-	}
-	return volume.Local(d, stamps), nil
+	return l.openServed(stamps)
 }
 
 // Replaced is false, since a backend has no address.
