@@ -159,6 +159,9 @@ func (f *folder) keep(kind string, p *process, t trial) (name string, err error)
 	}
 	var readme bytes.Buffer
 	p.Log = runLog
+	for i := range p.Findings {
+		p.Findings[i].Picture = "" // It goes with the scratch folder.
+	}
 	err = errors.Join(checker.WriteText(&readme, p.Result), checker.WriteCommands(&readme, []checker.Command{{Purpose: "Record a new run with the same seed", Words: t.sharedLine()}}))
 	if p.Verdict != checker.Violation && p.complaint != "" {
 		fmt.Fprintf(&readme, "\n%s\n", text.Lines(p.complaint))

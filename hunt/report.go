@@ -176,7 +176,7 @@ func (r *Report) Results() (results []checker.Result) {
 	for _, bug := range r.Bugs {
 		if pass := passes[bug.Plan]; !bug.Known {
 			delete(passes, bug.Plan)
-			finding := checker.Finding{Rule: bug.Rule, Summary: bug.Summary, Count: uint64(bug.Runs), Notes: []string{"its folder is " + bug.Folder}}
+			finding := checker.Finding{Rule: bug.Rule, Summary: bug.Summary, Notes: []string{fmt.Sprintf("%s showed it, and its folder is %s", counting(bug.Runs, "run"), bug.Folder)}}
 			results = append(results, checker.Result{Log: bug.Title, Verdict: checker.Violation, Findings: []checker.Finding{finding}})
 		} else if pass != nil {
 			pass.Notes = append(pass.Notes, "a known bug is still there: "+bug.Title)
