@@ -1,4 +1,4 @@
-# Checks the logs in logs/ on four runners, and merges them into one verdict.
+# Runs the plan storage.toml, checks the logs in logs/ on four runners, and merges them into one verdict.
 # Copy it to .github/workflows/, and set the repository variable
 # STAMPEDE_REPOSITORY to the OWNER/NAME of your clone of Stampede.
 name: stampede
@@ -23,6 +23,27 @@ jobs:
         with:
           name: stampede
           path: bin/stampede
+
+  record:
+    needs: build
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v5
+        with:
+          name: stampede
+          path: ${{ runner.temp }}
+      - run: sudo apt-get update && sudo apt-get install -y qemu-system-common fuse3
+      - name: Record and check, with power cuts and snapshots
+        run: |
+          chmod +x "$RUNNER_TEMP/stampede"
+          "$RUNNER_TEMP/stampede" run --plan storage.toml
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: run
+          overwrite: true
+          path: out
 
   check:
     needs: build
@@ -53,7 +74,7 @@ jobs:
             shard-${{ matrix.shard }}.json
             out/kept
 
-  # This is the job to require. It runs even if a shard failed, and fails if one is missing.
+  # Require this job, and record. It runs even if a shard failed, and fails if one is missing.
   verdict:
     needs: check
     if: ${{ !cancelled() }}

@@ -2,6 +2,7 @@ package secret
 
 import (
 	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,8 @@ const Omitted = " ..."
 var (
 	// program matches plain assignments, and then a program that is plainly named.
 	program = regexp.MustCompile(`^\s*(?:\w+=(?:[\w./:,+-]|'[^']*'|"[^"\\$` + "`" + `]*")*\s+|exec\s+)*([\w./+-]+)(?:\s|$)`)
+	// laterProgram matches the name of a program after the first.
+	laterProgram = regexp.MustCompile(`[;&|\n]\s*(?:exec\s+)?([a-z][\w-]*)\s`)
 	// word matches one word of a shell line, with its quotes.
 	word     = regexp.MustCompile(`(?s)(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s;&|<>()])+`)
 	variable = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
@@ -50,6 +53,11 @@ func Arguments(command string) Values {
 	}
 	name := strings.TrimSuffix(Program(command), Omitted)
 	names := append(pieces(name), name)
+	for _, match := range laterProgram.FindAllStringSubmatch(command, -1) {
+		if _, err := exec.LookPath(match[1]); err == nil {
+			names = append(names, match[1])
+		}
+	}
 	slices.Sort(values)
 	return slices.DeleteFunc(slices.Compact(values), func(v string) bool { return flagName.MatchString(v) || slices.Contains(names, v) })
 }

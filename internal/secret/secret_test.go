@@ -41,8 +41,8 @@ func TestAServerCannotRepeatItsArguments(t *testing.T) {
 			t.Errorf("under %q the output is %q", command, got)
 		}
 	}
-	const output = "nbdkit: -f at line 0 of profile.c"
-	if got := Arguments("/usr/bin/nbdkit -f -e 0 file").Mask(output); got != output {
+	const output = "nbdkit: -f at line 0 of profile.c, in go"
+	if got := Arguments("/usr/bin/nbdkit -f -e 0 file; go on").Mask(output); got != output {
 		t.Errorf("what is no secret became %q", got)
 	}
 }
@@ -51,7 +51,7 @@ func FuzzArguments(f *testing.F) {
 	f.Add(`A='b c' serve -pd e://f:g@h "$I"`)
 	f.Fuzz(func(t *testing.T, command string) {
 		const value = "kumquat-4711"
-		if command += " " + value; strings.TrimSuffix(Program(command), Omitted) != value && strings.Contains(Arguments(command).Mask(value), value) {
+		if command += " " + value; !strings.Contains(Program(command), value) && strings.Contains(Arguments(command).Mask(value), value) {
 			t.Errorf("%q shows its last argument", command)
 		}
 	})

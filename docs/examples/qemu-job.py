@@ -1,0 +1,1 @@
+../../plans/qemu/qemu-job.py
