@@ -14,9 +14,6 @@ import (
 
 const maxTitleBytes = 300
 
-// titled are the rules whose findings have a title that tells one bug from another.
-var titled = []string{"server-died", "kernel-bug", "request-lost"}
-
 // Bug is all the violations that are taken for one.
 type Bug struct {
 	Title string `json:"title"`
@@ -51,7 +48,7 @@ type Bug struct {
 func newBug(plan string, t trial, r checker.Result) *Bug {
 	f := r.Findings[0]
 	b := &Bug{
-		Title: text.Line(f.Title, maxTitleBytes), OwnTitle: f.Title != "" && slices.Contains(titled, f.Rule), Rule: f.Rule, Rules: []string{f.Rule}, Summary: f.Summary,
+		Title: text.Line(f.Title, maxTitleBytes), OwnTitle: f.Title != "", Rule: f.Rule, Rules: []string{f.Rule}, Summary: f.Summary,
 		Plan: plan, Runs: 1, Pending: true, Needs: map[string][]string{}, Shape: []string{}, Choices: t.Choices, Command: t.sharedLine(),
 	}
 	b.retitle()
@@ -132,7 +129,9 @@ func same(a, b *Bug) bool {
 	case a.Plan != b.Plan:
 		return false
 	case a.Requests > 0 && b.Requests > 0:
-		return slices.Equal(a.Shape, b.Shape) && maps.EqualFunc(a.Needs, b.Needs, overlap)
+		// A reduction may leave a part in that only makes the failure likelier.
+		nested := overlap(a.Rules, b.Rules) && (isSubset(a.Shape, b.Shape) || isSubset(b.Shape, a.Shape))
+		return (nested || slices.Equal(a.Shape, b.Shape)) && maps.EqualFunc(a.Needs, b.Needs, overlap)
 	case a.Requests > 0 || b.Requests == 0 && a.understood() && !b.understood():
 		return a.triggeredBy(b.Choices)
 	case b.Requests > 0 || b.understood() && !a.understood():
@@ -161,13 +160,13 @@ func (b *Bug) absorb(other *Bug) (folder string) {
 	return worse.Folder
 }
 
-// quality rises with how often the run fails, and with how short it is.
+// quality rises with how often the run fails, and with how short and plain it is.
 func (b *Bug) quality() float64 {
 	rate := float64(b.Failed) / float64(b.Replays+1)
 	if b.Requests == 0 {
 		return rate - 1
 	}
-	return rate / float64(b.Requests+10)
+	return rate / float64(b.Requests+10+100*len(b.Shape))
 }
 
 // seriousness puts wrong data before a death, and of each kind that first which needs the least to go wrong.

@@ -155,6 +155,7 @@ func TestResultsAreGroupedByShapeAndNeeds(t *testing.T) {
 		{Folder: "whole", Rules: []string{"torn"}, Runs: 1, Choices: Choices{Variables: map[string]string{"A": "1"}, Parts: []string{"zero"}}},
 		reduced("long", "lost", "zero", "1"),
 		reduced("b", "stale", "zero", "1", "2"),
+		reduced("c", "lost", "discard zero", "1"),
 		reduced("other shape", "lost", "crashes", "1"),
 		reduced("other needs", "lost", "zero", "3"),
 		{Folder: "death", Title: "abort in f", OwnTitle: true, Runs: 1},
@@ -163,7 +164,7 @@ func TestResultsAreGroupedByShapeAndNeeds(t *testing.T) {
 	} {
 		leftOver = append(leftOver, r.add(bug)...)
 	}
-	if first := r.Bugs[0]; len(r.Bugs) != 5 || !slices.Equal(leftOver, []string{"whole", "long", "again"}) || first.Runs != 3 || first.NeedsText() != "A=1|2" {
+	if first := r.Bugs[0]; len(r.Bugs) != 5 || !slices.Equal(leftOver, []string{"whole", "long", "c", "again"}) || first.Runs != 4 || first.NeedsText() != "A=1|2" {
 		t.Errorf("%v, without %q", r, leftOver)
 	}
 	r.markKnown(&Report{Bugs: []*Bug{reduced("old", "lost", "crashes", "1")}})

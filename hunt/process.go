@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/internal/secret"
 	"github.com/stampede/stampede/internal/text"
+	"github.com/stampede/stampede/internal/title"
 	"github.com/stampede/stampede/spec"
 )
 
@@ -140,10 +140,16 @@ func await(ctx context.Context, cmd *exec.Cmd, limit time.Duration) (hung bool) 
 	return hung
 }
 
-var number = regexp.MustCompile(`\b(0x[0-9a-f]+|\d[\d.,]*)`)
-
 // title names a result without a verdict, in words that are the same from run to run.
 func (p *process) title() string {
-	reason, _, _ := strings.Cut(cmp.Or(strings.Join(p.Reasons, "\n"), p.complaint, "the run ended without a word"), "\n")
-	return text.Line(cmp.Or(p.Title, number.ReplaceAllString(reason, "N")), maxTitleBytes)
+	if p.Title != "" {
+		return text.Line(p.Title, maxTitleBytes)
+	}
+	lines := strings.Split(cmp.Or(strings.Join(p.Reasons, "\n"), p.complaint, "the run ended without a word"), "\n")
+	name := title.OfReason(lines[0])
+	// Why a server did not start is in its last words.
+	if last := lines[len(lines)-1]; strings.HasPrefix(last, text.Indent) {
+		name += ": " + title.Of(strings.TrimSpace(last))
+	}
+	return text.Line(name, maxTitleBytes)
 }

@@ -85,9 +85,33 @@ func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
 	if !bug.understood() {
 		return nil
 	}
-	return w.findNeeds(ctx, bug, func(other trial) []string {
+	replay := func(other trial) []string {
 		return append([]string{"replay", filepath.Join(dir, smallLog)}, other.replayFlags()...)
-	})
+	}
+	if err := w.trimShape(ctx, bug, replay); err != nil {
+		return err
+	}
+	return w.findNeeds(ctx, bug, replay)
+}
+
+// trimShape takes out each kind of request without which the reduced run still fails.
+func (w worker) trimShape(ctx context.Context, bug *Bug, args func(trial) []string) error {
+	c := bug.Choices
+	for _, part := range slices.Clone(bug.Shape) {
+		without := c
+		without.LeftOut = append(slices.Clip(c.LeftOut), part)
+		t, err := w.space.trial(without)
+		if err != nil || !slices.Contains(skippable, part) {
+			continue
+		}
+		fails, err := w.fails(ctx, bug, t, args(t))
+		if err != nil {
+			return err
+		} else if fails {
+			c, bug.Shape = without, slices.DeleteFunc(bug.Shape, func(p string) bool { return p == part })
+		}
+	}
+	return nil
 }
 
 // counted has the variables that a log decides by itself, each with the part that it gives a run.

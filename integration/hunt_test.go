@@ -21,14 +21,14 @@ duration = "500ms"
 server = '''
 case $BUILD in
 good) fault= ;;
-loses) fault=--fault=lost-write ;;
-spills) fault=--fault=zero-spill ;;
+discards) fault=--fault=discard-spill ;;
+zeroes) fault=--fault=zero-spill ;;
 broken) echo cannot start as process $$; exit 1 ;;
 esac
 exec stampede serve --size 64M --target "nbd+unix:///?socket=s" $fault
 '''
 [vary]
-BUILD = ["good", "loses", "spills", "broken"]
+BUILD = ["good", "discards", "zeroes", "broken"]
 NOISE = ["a", "b"]
 `
 
@@ -61,7 +61,7 @@ func TestShardsOfAHuntMergeIntoOneShortList(t *testing.T) {
 	for _, bug := range found.Bugs {
 		needs = append(needs, bug.NeedsText())
 	}
-	if slices.Sort(needs); !slices.Equal(needs, []string{"BUILD=loses", "BUILD=spills"}) || len(found.Inconclusive) != 1 {
+	if slices.Sort(needs); !slices.Equal(needs, []string{"BUILD=discards", "BUILD=zeroes"}) || len(found.Inconclusive) != 1 {
 		t.Fatal(found)
 	}
 	run(t, t.TempDir(), "sh", filepath.Join(dir, "found", found.Bugs[0].Folder, "repro.sh")).want(t, exitViolation)
@@ -77,7 +77,7 @@ func TestShardsOfAHuntMergeIntoOneShortList(t *testing.T) {
 func TestAKilledHuntLosesNothingAndResumes(t *testing.T) {
 	dir, scratch := t.TempDir(), t.TempDir()
 	writeFile(t, filepath.Join(dir, "p.toml"), huntPlan)
-	args := []string{"TMPDIR=" + scratch, "stampede", "hunt", "p.toml", "--set", "BUILD=loses", "--set", "NOISE=a", "--reset-cmd", "true kumquat", "-o", "found"}
+	args := []string{"TMPDIR=" + scratch, "stampede", "hunt", "p.toml", "--set", "BUILD=zeroes", "--set", "NOISE=a", "--reset-cmd", "true kumquat", "-o", "found"}
 	cmd := command(t, dir, "env", args...)
 	wait := start(t, cmd)
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
@@ -118,8 +118,14 @@ func TestAHuntPassesOnlyOnVerdicts(t *testing.T) {
 
 func TestTheExamplePlanCutsThePowerAndTakesSnapshots(t *testing.T) {
 	dir := t.TempDir()
-	run(t, dir, "stampede", "run", "--plan", filepath.Join(repoDir, "docs/examples/storage.toml"), "--duration", "2s").want(t, exitPass)
-	if junit := readFile(t, filepath.Join(dir, "out/junit.xml")); !strings.Contains(junit, "snapshot") || !strings.Contains(junit, "power cut") {
+	r := run(t, dir, "stampede", "run", "--plan", filepath.Join(repoDir, "docs/examples/storage.toml"), "--duration", "2s", "--json")
+	r.want(t, exitPass)
+	for _, want := range []string{`"crashes":7`, `"snapshot":3`, `"storage_faults":"power,delay"`} {
+		if !strings.Contains(r.Stdout, want) {
+			t.Errorf("no %s in %s", want, r)
+		}
+	}
+	if junit := readFile(t, filepath.Join(dir, "out/junit.xml")); !strings.Contains(junit, `tests="1" failures="0" errors="0"`) {
 		t.Error(junit)
 	}
 }
