@@ -13,6 +13,12 @@ END
 read -r sector <"/sys/block/${disk1##*/}/queue/logical_block_size"
 MiB=2048
 
+# Under emulation the load would otherwise leave an action little of the processor.
+renice -n -20 $$ >/dev/null
+
+# The kernel gives its reason for a refusal only in its log.
+trap '[ $? = 0 ] || dmesg | tail -n 5 >&2' EXIT
+
 first_boot() { [ "$STAMPEDE_BOOT" = 1 ]; }
 
 # boot also installs the script as "act", by which name a plan calls its actions.
