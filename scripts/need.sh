@@ -16,7 +16,7 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc mdadm dmsetup e2fsprogs ;;
+		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc mdadm dmsetup e2fsprogs fabrics ;;
 		make | fio | chromium | zstd | python3 | pgbouncer | nbd-server | mdadm | dmsetup) want "$tool" "$tool" ;;
 		e2fsprogs) want mkfs.ext4 e2fsprogs ;;
 		linux-plans)
@@ -27,6 +27,11 @@ need() {
 			want iscsiadm open-iscsi
 			want ss iproute2
 			want nbd-client nbd-client
+			;;
+		fabrics)
+			want tgtd tgt
+			want iscsiadm open-iscsi
+			want ip iproute2
 			;;
 		vdo) want vdoformat vdo ;;
 		gcc) want gcc gcc libc6-dev ;;

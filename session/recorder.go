@@ -13,7 +13,7 @@ import (
 
 // recorder lends a run what only an unprivileged program has.
 func (s *Session) recorder(log io.Writer) recorder.Recorder {
-	r := recorder.Recorder{Inputs: s.Inputs, Outputs: s.Outputs, Progress: s.Progress, Notices: s.Notices}
+	r := recorder.Recorder{Inputs: s.Inputs, Outputs: s.Outputs, DiskDir: s.DiskDir, Progress: s.Progress, Notices: s.Notices}
 	if f, ok := log.(*os.File); ok {
 		r.Outputs = append(slices.Clip(r.Outputs), f.Name())
 	}

@@ -24,6 +24,8 @@ type Session struct {
 	Limits checker.Options
 	// Inputs and Outputs are the caller's files and folders, which the run must not destroy.
 	Inputs, Outputs []string
+	// DiskDir, unless empty, is a folder in which the guest's disks are left as they survived.
+	DiskDir string
 	// Progress is a terminal on which to show the rate, and Notices gets warnings.
 	Progress, Notices io.Writer
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -89,12 +90,30 @@ func (l *live) once(ctx context.Context, record func(ctx context.Context, path s
 	if err != nil {
 		return err
 	}
+	if r.keepDir != "" && len(l.Run.DiskBytes) > 0 {
+		if l.DiskDir, err = makeDiskDir(r.keepDir); err != nil {
+			return err
+		}
+	}
 	outcome, err := record(ctx, l.output)
 	if err != nil {
-		return err
+		return errors.Join(err, os.RemoveAll(l.DiskDir))
 	}
 	l.report(r, outcome)
+	if l.DiskDir != "" && (r.keepAll || outcome.Verdict != checker.Pass) {
+		r.note("Kept the guest's disks in %s", l.DiskDir)
+	} else {
+		r.try("remove the guest's disks", os.RemoveAll(l.DiskDir))
+	}
 	return r.finish()
+}
+
+// makeDiskDir has the disks made where they are to be kept, since they may be too large to copy.
+func makeDiskDir(keepDir string) (string, error) {
+	if err := os.MkdirAll(keepDir, 0o755); err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(keepDir, "disks-")
 }
 
 func (l *live) report(r *reporter, outcome session.Outcome) {

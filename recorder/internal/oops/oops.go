@@ -41,7 +41,7 @@ var (
 	reporter = regexp.MustCompile(`^_*(?:dump_stack|show_stack|v?panic|warn|report|print_|check_|k?asan|ubsan|handle_|might_|schedule_bug|lock_|lockdep|validate_chain|mark_lock` +
 		`|list_(?:add|del)|refcount_|mem(?:cpy|set|move)|(?:raw_)?spin_|mutex_|asm_|exc_|do_(?:trap|error_trap)|die|oops_end)`)
 	// details are what differs between runs: the place in a function and in the source, an address, a task.
-	details = regexp.MustCompile(`(?:\.\w+)*\+0x.*|:\d+(?::\d+)?!?$|,? (?:for [\w -]*)?address:? .*| at virtual address .*|: \S+/\d+/0x.*|:? [[:xdigit:]]{4} \[#.*|^Oops: `)
+	details = regexp.MustCompile(`(?:\.\w+)*\+0x.*|:\d+(?::\d+)?!?$|,? (?:(?:probably |maybe )?for [\w -]*)?address:? .*| at virtual address .*|: \S+/\d+/0x.*|:? [[:xdigit:]]{4} \[#.*|^Oops: `)
 )
 
 var excuses = []struct {

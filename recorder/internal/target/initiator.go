@@ -23,6 +23,8 @@ type initiator struct {
 	// bridge is nil but for vhost-user. exposed counts the requests in flight that its server may have seen.
 	bridge  *vhost.Bridge
 	exposed atomic.Int64
+	// offer is that of the server with which the guest booted.
+	offer vhost.Offer
 }
 
 // attachFabric logs in if need be, and returns the path of the device once the target can be reached.
@@ -86,18 +88,17 @@ func (i *initiator) attachVhost(ctx context.Context) (node string, err error) {
 	if i.bridge.Joined() {
 		return "/dev/" + disk, nil
 	}
-	deadline := time.Now().Add(offerWithin)
-	last := i.bridge.Offer
-	if err := i.bridge.Dial(deadline); err != nil {
+	if err := i.bridge.Dial(time.Now().Add(offerWithin)); err != nil {
 		return "", err
 	}
 	// Without the server's record, QEMU takes the oldest requests for done, sends some twice and loses others.
-	if i.up && i.bridge.Offer == last && (last.TakesOver || i.exposed.Load() == 0) {
+	if i.up && i.bridge.Offer == i.offer && (i.offer.TakesOver || i.exposed.Load() == 0) {
 		return "/dev/" + disk, i.bridge.Join()
 	}
 	if err := i.Off(); err != nil {
 		return "", err
 	}
+	i.offer = i.bridge.Offer
 	connect := func() error {
 		if err := i.bridge.Dial(time.Now().Add(offerWithin)); err != nil {
 			return err
@@ -105,7 +106,7 @@ func (i *initiator) attachVhost(ctx context.Context) (node string, err error) {
 		return i.bridge.Join()
 	}
 	return "/dev/" + disk, i.boot(ctx, host.Hardware{
-		VhostUser: &host.VhostUser{Listener: i.bridge.Listener, Queues: i.bridge.Offer.Queues, Connect: connect},
+		VhostUser: &host.VhostUser{Listener: i.bridge.Listener, Queues: i.offer.Queues, Connect: connect},
 		Modules:   []string{"virtio_blk"}, Disks: []string{"/sys/block/" + disk},
 	})
 }
