@@ -14,10 +14,10 @@ export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 # A program that nobody will run compiles in half the time without optimising.
 COMPILE     := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null
 INTEGRATION := go test -tags integration -count=1 -timeout 20m
-BENCHMARKS  := $(filter-out bench/power bench/reduce bench/storage bench/suspects,$(patsubst %/main.go,%,$(wildcard bench/*/main.go)))
+BENCHMARKS  := races recorder agent checker text etcd ublk sql storage-speed
 
 .NOTPARALLEL:
-.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz test-plans fuzz bench bench-power bench-reduce bench-storage mutants qcow2-bug install uninstall dist clean
+.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz test-plans fuzz bench bench-power bench-reduce bench-storage mutants install uninstall dist clean
 
 build: ## Put both programs in bin/
 	go build -ldflags='$(GOLDFLAGS)' -o bin/ ./cmd/...
@@ -71,23 +71,22 @@ fuzz: ## Run every fuzzer for FUZZTIME
 
 bench: build ## Measure speed beside each peer
 	@scripts/need.sh fio nbdkit procps qemu
-	@for benchmark in $(BENCHMARKS); do echo "== $$benchmark"; go run ./$$benchmark || failed="$$failed $$benchmark"; done; \
-		echo "== bench/storage"; go run ./bench/storage -speed || failed="$$failed bench/storage"; \
+	@for benchmark in $(BENCHMARKS); do echo "== $$benchmark"; go run ./bench $$benchmark || failed="$$failed $$benchmark"; done; \
 		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 bench-power: build ## Measure how often and how soon each fault is caught
 	@scripts/need.sh fio nbdfuse
-	go run ./bench/power -fio "$$(scripts/newest-fio.sh)"
+	go run ./bench power -fio "$$(scripts/newest-fio.sh)"
 
 bench-reduce: build ## Measure suspects, reductions and C programs
 	@scripts/need.sh gcc nbdkit nbd-server qemu-nbd
-	go run ./bench/suspects
-	go run ./bench/reduce -built-in
-	go run ./bench/reduce -runs 10 -programs 20
+	go run ./bench suspects
+	go run ./bench reduce -built-in
+	go run ./bench reduce -runs 10 -programs 20
 
 bench-storage: build ## Measure what power cuts and storage faults catch
 	@scripts/need.sh fuse nbdkit qemu-nbd
-	go run ./bench/storage
+	go run ./bench storage
 	go test -tags integration -run '^$$' -bench . -benchtime 1x ./recorder/internal/storage
 
 mutants: ## List the changes to the block rules that their tests miss
@@ -96,10 +95,6 @@ mutants: ## List the changes to the block rules that their tests miss
 bug-%: build ## Replay a bug of docs/bugs.md, such as bug-nbdkit-cow, on this machine's server
 	@scripts/need.sh nbdkit nbd-server qemu-nbd
 	scripts/bug.sh $*
-
-qcow2-bug: build ## Look for the qcow2 corruption in this machine's qemu-nbd
-	@scripts/need.sh qemu-nbd
-	testdata/qcow2/reproduce.sh
 
 install: build ## Install both programs and their shell completions under PREFIX
 	scripts/install.sh "$(DESTDIR)$(PREFIX)"
