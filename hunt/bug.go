@@ -23,6 +23,8 @@ type Bug struct {
 	// Needs has the variables whose other values make the bug's run pass.
 	Needs  map[string][]string `json:"needs"`
 	Folder string              `json:"folder"`
+	// Passes has those other values.
+	Passes map[string][]string `json:"passes,omitempty"`
 	// Known says that --known holds it, and Pending that it awaits its reduction.
 	Known   bool `json:"known"`
 	Pending bool `json:"pending,omitempty"`
@@ -73,9 +75,32 @@ func (b *Bug) retitle() {
 func (b *Bug) NeedsText() string {
 	var words []string
 	for _, name := range slices.Sorted(maps.Keys(b.Needs)) {
-		words = append(words, name+"="+strings.Join(b.Needs[name], "|"))
+		if b.needsMost(name) && len(b.Passes[name]) > 0 {
+			words = append(words, name+"!="+strings.Join(b.Passes[name], "|"))
+		} else {
+			words = append(words, name+"="+strings.Join(b.Needs[name], "|"))
+		}
 	}
 	return strings.Join(words, " ")
+}
+
+// needsMost reports whether the bug shows under most of a variable's values.
+func (b *Bug) needsMost(name string) bool { return len(b.Needs[name]) > len(b.Passes[name])+1 }
+
+// needsAlike allows for a race that one bug's replays missed under a few of a variable's values.
+func needsAlike(a, b *Bug) bool {
+	for name, labels := range a.Needs {
+		others, needed := b.Needs[name]
+		if a.needsMost(name) != (!needed || b.needsMost(name)) || needed && !overlap(labels, others) {
+			return false
+		}
+	}
+	return true
+}
+
+// sameTitle takes a title without details, such as a signal's name, to hold within one plan only.
+func sameTitle(a, b *Bug) bool {
+	return a.Title == b.Title && (a.Plan == b.Plan || a.Rule == "kernel-bug" || strings.Contains(a.Title, ": "))
 }
 
 // understood reports whether replays have shown what the bug needs.
@@ -105,7 +130,7 @@ func overlap(a, b []string) bool {
 // explains reports whether a violation that has not been reduced is most likely this bug again.
 func (b *Bug) explains(other *Bug) bool {
 	if b.OwnTitle || other.OwnTitle {
-		return b.Title == other.Title
+		return sameTitle(b, other)
 	}
 	return b.Plan == other.Plan && overlap(b.Rules, other.Rules) && b.triggeredBy(other.Choices)
 }
@@ -125,19 +150,19 @@ func (b *Bug) wantsSecondLook() bool {
 func same(a, b *Bug) bool {
 	switch {
 	case a.OwnTitle || b.OwnTitle:
-		return a.Title == b.Title
+		return sameTitle(a, b)
 	case a.Plan != b.Plan:
 		return false
 	case a.Requests > 0 && b.Requests > 0:
 		// A reduction may leave a part in that only makes the failure likelier.
 		nested := overlap(a.Rules, b.Rules) && (isSubset(a.Shape, b.Shape) || isSubset(b.Shape, a.Shape))
-		return (nested || slices.Equal(a.Shape, b.Shape)) && maps.EqualFunc(a.Needs, b.Needs, overlap)
+		return (nested || slices.Equal(a.Shape, b.Shape)) && needsAlike(a, b) && needsAlike(b, a)
 	case a.Requests > 0 || b.Requests == 0 && a.understood() && !b.understood():
 		return a.triggeredBy(b.Choices)
 	case b.Requests > 0 || b.understood() && !a.understood():
 		return b.triggeredBy(a.Choices)
 	}
-	return overlap(a.Rules, b.Rules) && maps.EqualFunc(a.Needs, b.Needs, overlap)
+	return overlap(a.Rules, b.Rules) && needsAlike(a, b) && needsAlike(b, a)
 }
 
 // absorb joins other with b, which keeps the better of their runs. It returns the folder that is left over.
@@ -148,12 +173,17 @@ func (b *Bug) absorb(other *Bug) (folder string) {
 	}
 	b.Runs, b.Looks = b.Runs+worse.Runs, b.Looks+worse.Looks
 	b.Rules = slices.Compact(slices.Sorted(slices.Values(slices.Concat(b.Rules, worse.Rules))))
-	b.Needs = maps.Clone(b.Needs)
+	b.Needs, b.Passes = maps.Clone(b.Needs), maps.Clone(b.Passes)
 	for name, labels := range b.Needs {
 		for _, label := range worse.Needs[name] {
 			if !slices.Contains(labels, label) {
 				b.Needs[name] = append(slices.Clip(b.Needs[name]), label)
 			}
+		}
+	}
+	for name, labels := range b.Passes {
+		if b.Passes[name] = slices.DeleteFunc(slices.Clone(labels), func(label string) bool { return slices.Contains(b.Needs[name], label) }); len(b.Passes[name]) == 0 {
+			delete(b.Needs, name)
 		}
 	}
 	b.retitle()

@@ -29,7 +29,7 @@ const (
 )
 
 // folderName is all that a list may name, since the folders of duplicates are removed.
-var folderName = regexp.MustCompile(`^([a-z][a-z-]*)-\d{3,}$`)
+var folderName = regexp.MustCompile(`^(bug|inconclusive)-\d{3,}$`)
 
 // folder is a hunt's output, locked against another hunt.
 type folder struct {
@@ -141,9 +141,6 @@ func (f *folder) replace(name string, content []byte) error {
 
 // create makes the next folder of a kind.
 func (f *folder) create(kind string) (name string, err error) {
-	if !folderName.MatchString(kind + "-001") {
-		kind = "bug"
-	}
 	for number := 1; ; number++ {
 		name = fmt.Sprintf("%s-%03d", kind, number)
 		if err := os.Mkdir(filepath.Join(f.dir, name), 0o777); !errors.Is(err, fs.ErrExist) {

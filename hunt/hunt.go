@@ -277,7 +277,7 @@ func (w worker) found(t trial, p *process) (*Bug, error) {
 		old.Looks++
 	}
 	var err error
-	if bug.Folder, err = w.folder.keep(bug.Rule, p, t); err != nil {
+	if bug.Folder, err = w.folder.keep("bug", p, t); err != nil {
 		return nil, err
 	}
 	w.report.Bugs = append(w.report.Bugs, bug)

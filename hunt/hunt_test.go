@@ -146,7 +146,7 @@ func TestResultsAreGroupedByShapeAndNeeds(t *testing.T) {
 	reduced := func(folder, rule, shape string, values ...string) *Bug {
 		return &Bug{
 			Folder: folder, Rule: rule, Rules: []string{rule}, Runs: 1, Requests: len(folder), Failed: 9, Replays: 10,
-			Shape: strings.Fields(shape), Needs: map[string][]string{"A": values},
+			Shape: strings.Fields(shape), Needs: map[string][]string{"A": values}, Passes: map[string][]string{"A": {"7", "8"}},
 		}
 	}
 	r := newReport()
@@ -158,9 +158,9 @@ func TestResultsAreGroupedByShapeAndNeeds(t *testing.T) {
 		reduced("c", "lost", "discard zero", "1"),
 		reduced("other shape", "lost", "crashes", "1"),
 		reduced("other needs", "lost", "zero", "3"),
-		{Folder: "death", Title: "abort in f", OwnTitle: true, Runs: 1},
-		{Folder: "again", Title: "abort in f", OwnTitle: true, Runs: 1, Plan: "another"},
-		{Folder: "other death", Title: "abort in g", OwnTitle: true, Runs: 1},
+		{Folder: "death", Title: "SIGABRT: in f", OwnTitle: true, Runs: 1},
+		{Folder: "again", Title: "SIGABRT: in f", OwnTitle: true, Runs: 1, Plan: "another"},
+		{Folder: "other death", Title: "SIGABRT: in g", OwnTitle: true, Runs: 1},
 	} {
 		leftOver = append(leftOver, r.add(bug)...)
 	}
@@ -176,7 +176,7 @@ func TestResultsAreGroupedByShapeAndNeeds(t *testing.T) {
 func TestAFolderIsNeverTakenFromItsOwner(t *testing.T) {
 	for name, content := range map[string]string{
 		"index.html": "mine",
-		listFile:     `{"bugs": [{"folder": "../home-001"}]}`,
+		listFile:     `{"bugs": [{"folder": "../bug-001"}]}`,
 	} {
 		dir := t.TempDir()
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666); err != nil {

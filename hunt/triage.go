@@ -114,39 +114,46 @@ func (w worker) trimShape(ctx context.Context, bug *Bug, args func(trial) []stri
 	return nil
 }
 
-// counted has the variables that a log decides by itself, each with the part that it gives a run.
-var counted = map[string]string{"crashes": partCrashes, "restarts": partRestarts, "snapshots": partSnapshots, "migrate": partCommands}
-
 // findNeeds tries the bug's run under every other value of each variable. args give the command that does so.
-func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []string) error {
+//
+// It first puts back each variable's first value where the run fails with that too. Otherwise a second
+// bug, under a value that the run had by chance, would make it fail where this one does not.
+func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []string) (err error) {
 	w.at("varying " + bug.Rule + " of")
-	bug.Needs = map[string][]string{}
-	replayed := flagsOf(new(spec.Run), spec.Replay)
-	for _, v := range w.space.variables {
-		var failing []string
-		for _, label := range v.labels {
-			other, err := w.space.trial(bug.Choices.with(v.name, label))
-			fails := true
-			switch {
-			case err != nil:
-				fails = false
-			case label == bug.Choices.Variables[v.name]:
-			case spec.IsEnvironment(v.name) || replayed.Lookup(v.name) != nil || w.space.use == spec.RecordSQL:
-				if fails, err = w.fails(ctx, bug, other, args(other)); err != nil {
-					return err
-				}
-			case slices.Contains(bug.Shape, counted[v.name]):
-				fails = slices.Contains(other.Parts, counted[v.name])
-			}
-			if fails {
-				failing = append(failing, label)
-			}
+	base, replayed := bug.Choices, flagsOf(new(spec.Run), spec.Replay)
+	if w.space.use != spec.RecordSQL {
+		base.LeftOut = nil
+	}
+	tried := map[string]bool{fmt.Sprint(base.Variables): true}
+	failsWith := func(name, label string) bool {
+		c := base.with(name, label)
+		key := fmt.Sprint(c.Variables)
+		other, invalid := w.space.trial(c)
+		switch _, done := tried[key]; {
+		case done || err != nil || invalid != nil || !isSubset(bug.Shape, other.Parts):
+		case spec.IsEnvironment(name) || replayed.Lookup(name) != nil || other.use == spec.RecordSQL:
+			tried[key], err = w.fails(ctx, bug, other, args(other))
+		default:
+			tried[key] = true // The log decides it.
 		}
-		if len(failing) < len(v.labels) {
-			bug.Needs[v.name] = failing
+		return tried[key]
+	}
+	for _, v := range w.space.variables {
+		if failsWith(v.name, v.labels[0]) {
+			base = base.with(v.name, v.labels[0])
 		}
 	}
-	return nil
+	bug.Needs, bug.Passes = map[string][]string{}, map[string][]string{}
+	for _, v := range w.space.variables {
+		passing := slices.DeleteFunc(slices.Clone(v.labels), func(label string) bool {
+			return label == bug.Choices.Variables[v.name] || failsWith(v.name, label)
+		})
+		if len(passing) > 0 {
+			bug.Passes[v.name] = passing
+			bug.Needs[v.name] = slices.DeleteFunc(slices.Clone(v.labels), func(label string) bool { return slices.Contains(passing, label) })
+		}
+	}
+	return err
 }
 
 // fails tries as often as the bug's own rate calls for.
