@@ -78,6 +78,12 @@ func TestGuestSetUpThatFails(t *testing.T) {
 	fail(guestWarning).want(t, exitViolation, "kernel-bug", "clone_endio")
 }
 
+func TestGuestFileThatNoDiskHoldsIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	sparseFile(t, dir, 1<<20)
+	run(t, dir, "stampede", "run", "--overwrite", "--disk", "1M", "--target", "disk", "--crashes", "1").want(t, exitInvalid, "in the guest's memory")
+}
+
 func TestGuestRunThatWouldAlsoNeedTheHostIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	content := strings.Repeat("precious", 1<<17)

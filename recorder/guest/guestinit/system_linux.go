@@ -52,8 +52,14 @@ func serveHost() error {
 	agent.HandleJobs(procedures, here)
 	agent.HandleFolder(procedures, here.Mount)
 	target.HandleFabric(procedures, new(initiator).attach)
-	target.HandleSync(procedures, syncDisks)
+	target.HandleDisks(procedures, syncDisks, isInMemory)
 	return agent.Serve(context.Background(), port, port, target.HandleBuiltIn(procedures, here), procedures)
+}
+
+func isInMemory(path string) bool {
+	var system unix.Statfs_t
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && unix.Statfs(path, &system) == nil && (system.Type == unix.OVERLAYFS_SUPER_MAGIC || system.Type == unix.TMPFS_MAGIC)
 }
 
 // syncDisks writes back the file systems, and then what was written to each block device through its page cache.

@@ -6,9 +6,12 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/agent"
+	"github.com/stampede/stampede/recorder/internal/device"
 	"github.com/stampede/stampede/recorder/internal/guestdisk"
 	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/server"
+	"github.com/stampede/stampede/recorder/internal/stamp"
+	"github.com/stampede/stampede/recorder/internal/volume"
 )
 
 // Machine is the guest that a run's target and commands are in. It is an action.Power.
@@ -24,11 +27,27 @@ type Machine struct {
 	installed bool
 }
 
-const syncDisks agent.Procedure[agent.None, agent.None] = "disks.sync"
+const (
+	syncDisks agent.Procedure[agent.None, agent.None] = "disks.sync"
+	inMemory  agent.Procedure[string, bool]           = "disks.in-memory"
+)
 
-// HandleSync lets the recorder have all that this machine has written sent to its disks.
-func HandleSync(h agent.Handlers, sync func() error) {
+// HandleDisks lets the recorder have all that this machine has written sent to its disks, and ask whether a path is a file on none.
+func HandleDisks(h agent.Handlers, sync func() error, isInMemory func(path string) bool) {
 	syncDisks.Handle(h, func(context.Context, agent.None) (agent.None, error) { return agent.None{}, sync() })
+	inMemory.Handle(h, func(_ context.Context, path string) (bool, error) { return isInMemory(path), nil })
+}
+
+// Open refuses a file that a power cut would take with it, which would read as the target's fault.
+func (m *Machine) Open(ctx context.Context, address string, o device.Options, stamps *stamp.Source) (volume.Path, error) {
+	if m.Disks != nil && !o.ReadOnly {
+		if lost, err := inMemory.In(ctx, m.Guest, address); err != nil {
+			return nil, err
+		} else if lost {
+			return nil, device.Unusable(fmt.Errorf("%s is in the guest's memory, and on no --disk: have --setup build the target on $STAMPEDE_DISKS", address))
+		}
+	}
+	return m.Guest.Open(ctx, address, o, stamps)
 }
 
 // On boots the guest and sets it up.
