@@ -66,6 +66,15 @@ func TestSQLDialects(t *testing.T) {
 		})
 	}
 
+	t.Run("a balancer that sends questions to a standby", func(t *testing.T) {
+		c.proxy(t, func(x sqlExchange) []byte {
+			if x.query == "SHOW transaction_read_only" {
+				x.query = "SELECT 'on'"
+			}
+			return x.pass()
+		}).run(t, "--ops", "4").want(t, exitPass)
+	})
+
 	t.Run("Materialize needs only its DSN", func(t *testing.T) {
 		p := c.materialize(t, "strict serializable", sqlExchange.pass)
 		p.run(t, "--ops", "300").want(t, exitPass, "the server is Materialize")

@@ -31,6 +31,8 @@ serve() {
 	set -- -c listen_addresses= -c port=5432 -c unix_socket_directories="$cluster" -c dynamic_shared_memory_type=mmap \
 		-c log_min_error_statement=fatal -c max_connections=50 -c shared_buffers="$BUFFERS" -c wal_level="$WAL_LEVEL" -c max_wal_senders=0 \
 		-c wal_sync_method="$WAL_SYNC" -c wal_compression="$WAL_COMPRESSION" -c commit_delay="$COMMIT_DELAY_US" -c commit_siblings=1
+	# It exits on a failed sync, and is started again on storage that works.
+	set -- "$@" -c restart_after_crash=off
 	# The least that is allowed, so that checkpoints and vacuums run under the load.
 	[ "$UPKEEP" = default ] || set -- "$@" -c max_wal_size=$((2 * SEGMENT_MIB))MB -c min_wal_size=$((2 * SEGMENT_MIB))MB -c autovacuum_naptime=1
 	become postgres -D "$cluster/data" "$@"

@@ -105,10 +105,8 @@ func (s *server) validate(ctx context.Context, conn *pgconn.PgConn) error {
 		if err := s.config.ValidateConnect(ctx, conn); err != nil {
 			return err
 		}
-	} else if readOnly, err := ask(ctx, conn, "SHOW transaction_read_only"); err != nil {
+	} else if err := takesWrites(ctx, conn); err != nil {
 		return err
-	} else if readOnly == "on" {
-		return errReadOnly
 	}
 	if s.level == "" {
 		return nil
@@ -118,6 +116,19 @@ func (s *server) validate(ctx context.Context, conn *pgconn.PgConn) error {
 		return fmt.Errorf("%w: %s, not %s", errOtherLevel, cmp.Or(level, "an unknown one"), s.level)
 	}
 	return err
+}
+
+func takesWrites(ctx context.Context, conn *pgconn.PgConn) error {
+	readOnly, err := ask(ctx, conn, "SHOW transaction_read_only")
+	if err != nil || readOnly != "on" {
+		return err
+	}
+	// Pgpool-II may send SHOW to a standby, though it sends writes, and this, to the primary.
+	readOnly, err = ask(ctx, conn, "/*NO LOAD BALANCE*/ SELECT current_setting('transaction_read_only')")
+	if err != nil || readOnly == "off" {
+		return err
+	}
+	return errReadOnly
 }
 
 // defaultLevel is empty if the server does not say.
