@@ -69,7 +69,7 @@ func TestSQLCompareAndSet(t *testing.T) {
 
 	sqlSeries(t, "stale-zero", func(t *testing.T) {
 		p := c.proxy(t, c.staleZeros(t, 50))
-		got := wantSQLFinding(t, p.run(t, "--json", "--ops", "100000", "-o", sqlLogPath(t)), "not-linearizable")
+		got := wantSQLFinding(t, p.run(t, "--json", "--ops", "100000", "--duration", "4s", "-o", sqlLogPath(t)), "not-linearizable")
 		if f := got.Findings[0]; !strings.Contains(f.Summary, "did not match") || len(f.Witness) > 6 {
 			t.Errorf("want a few statements, and one that did not match: %+v", f)
 		}

@@ -100,6 +100,8 @@ func (t *tables) explain(r *refusal) error {
 		}
 	case inClass(r.err, noPrivilege, "3F"):
 		advice = "the user needs the CREATE privilege on a schema in its search_path, and all privileges on the tables that it creates"
+	case inClass(r.err, undefinedTable):
+		advice = "the table had just been created, so reads may be going to a replica that lags: make it synchronous, or connect to the primary"
 	case inClass(r.err, readOnlyTransaction):
 		advice = "connect to a server that takes writes"
 	}
