@@ -17,6 +17,7 @@ import (
 	"github.com/stampede/stampede/checker/internal/counter"
 	"github.com/stampede/stampede/checker/internal/diagnose"
 	"github.com/stampede/stampede/checker/internal/fixture"
+	"github.com/stampede/stampede/checker/internal/injected"
 	"github.com/stampede/stampede/checker/internal/keyed"
 	"github.com/stampede/stampede/checker/internal/report"
 	"github.com/stampede/stampede/checker/internal/result"
@@ -113,6 +114,9 @@ func CheckStream(ctx context.Context, name string, r io.Reader, o Options) Resul
 	if err = errors.Join(err, diedErr); len(died) > 0 {
 		// That such a run tested little goes without saying.
 		decided.Findings, decided.Reasons = append(died, decided.Findings...), nil
+	}
+	if len(decided.Findings) > 0 {
+		err = errors.Join(err, injected.NoteLinks(ctx, job.Reopen, header, decided.Findings))
 	}
 	res := decided
 	res.Log, res.Header, res.Model, res.Contract, res.Ops = name, header, header.Model, job.Contract, log.calls

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stampede/stampede/recorder/internal/disk"
+	"github.com/stampede/stampede/recorder/internal/fault"
 	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/target"
 	"github.com/stampede/stampede/spec"
@@ -25,6 +26,8 @@ type Recorder struct {
 	Progress, Notices io.Writer
 	// Hypervisor is needed for a run that has a guest. guest.New makes it.
 	Hypervisor host.Hypervisor
+	// NewLinks is needed for a run that has links. It is link.New.
+	NewLinks func(run spec.Run, targets []string) ([]fault.Source, error)
 	// DiskDir, unless empty, is a folder in which the guest's disks are made, and left as they survived.
 	DiskDir string
 }

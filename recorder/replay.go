@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/stampede/stampede/formats"
@@ -118,6 +119,9 @@ func (o job) checkStandsFor(old formats.Header) error {
 	if o.Act {
 		offered++
 	}
+	// A link has the same feature as storage that fails.
+	storageFailed := old.Has(formats.FeatureStorage) && (len(old.Settings.Links) == 0 ||
+		slices.ContainsFunc(old.Settings.StorageFaults, func(name string) bool { return name != "power" && name != "names" && name != "delay" }))
 	var lacks []string
 	for _, rule := range []struct {
 		broken  bool
@@ -128,10 +132,11 @@ func (o job) checkStandsFor(old formats.Header) error {
 		{o.Snapshots > 0 && o.External() && o.SnapshotCommand == "", "it has snapshots, so give --snapshot-cmd"},
 		{offered < commands, fmt.Sprintf("it has commands under load, so give %d --during, in the same order", commands)},
 		{old.Has(formats.FeatureBase) && o.Base == "", "its volume started as a base, so give --base"},
+		{len(o.Links) < len(old.Settings.Links), fmt.Sprintf("it has links that fail, so give %d --link", len(old.Settings.Links))},
 		{o.PathCount() < len(old.Paths), fmt.Sprintf("it has %d paths, so give as many with --also or --via", len(old.Paths))},
-		{o.Storage == "" && (old.Has(formats.FeatureStorage) || old.Settings.Storage != "" && (o.Crashes > 0 || old.Settings.Scripted)) && len(o.DiskBytes) == 0,
+		{o.Storage == "" && (storageFailed || old.Settings.Storage != "" && (o.Crashes > 0 || old.Settings.Scripted)) && len(o.DiskBytes) == 0,
 			"its server's storage had faults, so give --storage"},
-		{o.Storage != "" && old.Has(formats.FeatureStorage) && len(o.StorageFaults) == 0, "its server's storage had errors, so give --storage-faults"},
+		{o.Storage != "" && storageFailed && len(o.StorageFaults) == 0, "its server's storage had errors, so give --storage-faults"},
 	} {
 		if rule.broken {
 			lacks = append(lacks, rule.message)

@@ -151,7 +151,7 @@ func (s *subject) builtIn(o job, shape target.Shape, blockBytes int64) target.Bu
 
 // underside is where the commands run, and what the target stands on.
 func (s *subject) underside(o job) action.Host {
-	h := action.Host{Shell: s.host, Mount: s.host.Mount, Outputs: o.Outputs}
+	h := action.Host{Shell: s.host, Mount: s.host.Mount, Outputs: o.Outputs, Links: o.NewLinks, Targets: o.Addresses()}
 	if s.machine != nil && s.machine.Disks != nil {
 		h.Power, h.Faults = s.machine, []fault.Source{s.machine.Disks}
 	}

@@ -9,11 +9,12 @@ import (
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder"
 	"github.com/stampede/stampede/recorder/guest"
+	"github.com/stampede/stampede/recorder/link"
 )
 
 // recorder lends a run what only an unprivileged program has.
 func (s *Session) recorder(log io.Writer) recorder.Recorder {
-	r := recorder.Recorder{Inputs: s.Inputs, Outputs: s.Outputs, DiskDir: s.DiskDir, Progress: s.Progress, Notices: s.Notices}
+	r := recorder.Recorder{Inputs: s.Inputs, Outputs: s.Outputs, DiskDir: s.DiskDir, Progress: s.Progress, Notices: s.Notices, NewLinks: link.New}
 	if f, ok := log.(*os.File); ok {
 		r.Outputs = append(slices.Clip(r.Outputs), f.Name())
 	}

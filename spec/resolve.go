@@ -181,6 +181,7 @@ func (r Run) serverRules(external bool) []rule {
 		{r.Storage == "" && !disks && len(r.StorageFaults) > 0, "--storage-faults needs --storage or --disk"},
 		{r.Crashes == 0 && slices.ContainsFunc(r.StorageFaults, needsCrash), "the storage faults power and names happen at a crash: add --crashes, or leave them out"},
 		{len(r.Links) == 0 && len(r.LinkFaults) > 0, "--link-faults needs --link"},
+		{len(r.Links) > 0 && r.InGuest(), "a link listens on this host, which a server in a guest cannot reach: leave out --link, or the guest's flags"},
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/stampede/stampede/formats"
@@ -39,6 +40,18 @@ func (s *server) front() action.Front {
 		// A wrong user, password or setting.
 		Fatal: func(err error) bool { return inClass(err, "28", undefinedObject) },
 	}
+}
+
+// addresses has each of the DSN's hosts in the form of a link's.
+func (s *server) addresses() (list []string) {
+	for _, e := range endpointsOf(s.config) {
+		network, address := pgconn.NetworkAddress(e.host, e.port)
+		if network == "unix" {
+			address = "unix:" + address
+		}
+		list = append(list, address)
+	}
+	return list
 }
 
 // load is the clients as an action.Load. They reconnect by themselves after any

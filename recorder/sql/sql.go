@@ -45,7 +45,7 @@ func RecordWith(ctx context.Context, w io.Writer, given Options, lent recorder.R
 		return err
 	}
 	r := &run{options: o, given: given, server: server, id: fmt.Sprintf("%016x", rand.Uint64())}
-	r.service = action.NewService(o.Run, server.front(), action.Host{Outputs: o.Outputs})
+	r.service = action.NewService(o.Run, server.front(), action.Host{Outputs: o.Outputs, Links: lent.NewLinks, Targets: server.addresses()})
 	for i := range o.Workers {
 		r.clients = append(r.clients, &client{session: session{server: server}, number: uint32(i)})
 	}

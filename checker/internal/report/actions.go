@@ -12,7 +12,8 @@ import (
 
 // The positions in actionKinds.
 const (
-	commandKind = iota
+	linkKind = iota
+	commandKind
 	snapshotKind
 	restartKind
 	crashKind
@@ -20,6 +21,7 @@ const (
 
 // actionKinds has the class and the legend of each kind of action, in the order of drawing.
 var actionKinds = [...]struct{ class, label string }{
+	linkKind:    {"link", "a link failed"},
 	commandKind: {"command", "command"}, snapshotKind: {"snapshot", "snapshot"},
 	restartKind: {"restart", "clean restart"}, crashKind: {"outage", "crash, until recovery"},
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"math/bits"
+	"strings"
 
 	"github.com/stampede/stampede/checker/internal/describe"
 	"github.com/stampede/stampede/formats"
@@ -125,6 +126,9 @@ func summarize(log formats.Reader) (s *summary, whole bool) {
 func (s *summary) add(model formats.Model, e *formats.Event) {
 	if e.Phase == formats.Note {
 		s.actions.note(e)
+		if d := e.Detail; d != nil && d.Key == formats.NoteInjected && strings.HasPrefix(d.Code, "link-") && d.Code != "link-delay" {
+			s.slotAt(e.TimeNs).actions |= 1 << linkKind
+		}
 		return
 	}
 	now := s.slotAt(e.TimeNs)

@@ -54,7 +54,7 @@ func (r *reducer) firstGuesses(originals []*failure) iter.Seq[Run] {
 				for guess := range r.affordable(guesses) {
 					run := f.with(guess)
 					run.Recipe.Unpaced = unpaced
-					if f.Header.Has(formats.FeatureStorage) && !run.Recipe.Scripted && !yield(run.scattered()) || !yield(run) {
+					if f.Header.Has(formats.FeatureStorage) && f.hasStorage() && !run.Recipe.Scripted && !yield(run.scattered()) || !yield(run) {
 						return
 					}
 				}

@@ -42,7 +42,10 @@ type Host struct {
 	Power Power
 	// Mount returns the source for the folder of --storage, not yet open.
 	Mount func(storage.Options) fault.Source
-	// Faults are the sources besides the folder of --storage.
+	// Links makes the run's links. Targets are the addresses that the recorder connects to, which a link may have.
+	Links   func(run spec.Run, targets []string) ([]fault.Source, error)
+	Targets []string
+	// Faults are the sources besides those and the folder of --storage.
 	Faults []fault.Source
 }
 
@@ -64,6 +67,8 @@ type Service struct {
 	faults *fault.Set
 	// process is nil until the server starts, and while its machine is off.
 	process atomic.Pointer[server.Process]
+	// refusal is what Prepare returns of a run that cannot work.
+	refusal error
 	ends    ends
 	masker  spec.Masker
 	// background has the commands of which some process may be left.
@@ -78,16 +83,20 @@ func NewService(o spec.Run, f Front, h Host) *Service {
 	if h.Mount == nil {
 		h.Mount = func(o storage.Options) fault.Source { return storage.NewSource(o) }
 	}
-	sources := slices.Clip(h.Faults)
+	links, err := h.links(o, &f)
+	sources := slices.Concat(h.Faults, links)
 	if o.Storage != "" {
 		faults, _ := storage.ParseFaults(o.StorageFaults, o.Crashes > 0) // Package spec has reported any error.
 		sources = append(sources, h.Mount(storage.Options{Folder: o.Storage, Faults: faults, Seed: o.Seed, Outputs: h.Outputs}))
 	}
-	return &Service{o: o, front: f, host: h, masker: o.Masker(), faults: fault.NewSet(sources...)}
+	return &Service{o: o, front: f, host: h, masker: o.Masker(), refusal: err, faults: fault.NewSet(sources...)}
 }
 
 // Prepare comes first. It switches the machine on, and makes a fresh volume with the run's command, if it has one.
 func (s *Service) Prepare(ctx context.Context) error {
+	if s.refusal != nil {
+		return s.refusal
+	}
 	if err := s.powerOn(ctx); err != nil {
 		return err
 	}

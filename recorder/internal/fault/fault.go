@@ -6,6 +6,8 @@
 package fault
 
 import (
+	"context"
+
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/internal/faultlog"
 )
@@ -42,6 +44,16 @@ type Follower interface {
 type Weigher interface {
 	// Written is told how many blocks of data that is so far.
 	Written(blocks int64)
+}
+
+// Gateway is a Source through which the recorder may reach the target. It accepts connections whether or not the server runs.
+type Gateway interface {
+	// ListensAt reports whether an address of the target is the Gateway's. Only then are the other methods called.
+	ListensAt(target string) bool
+	// Served reports whether the server's own address accepts, and fails if it cannot tell.
+	Served(ctx context.Context) (bool, error)
+	// ClearRemains removes what a dead server has left at that address.
+	ClearRemains() error
 }
 
 // Stage is one step of a power cut.
