@@ -178,17 +178,21 @@ func (s *subject) start(ctx context.Context, o job) (paths []volume.Path, err er
 			return nil, err
 		}
 	}
-	if err := s.service.Prepare(ctx); err != nil {
-		return nil, err
+	// The agents come first, since it is they who see whether an older server is in the way.
+	// Without a server there is no such question, and the reset command may start their hosts.
+	steps := []func(context.Context) error{s.service.Prepare}
+	if x, external := s.Target.(*target.External); external && o.Server != "" {
+		steps = append([]func(context.Context) error{x.Connect}, steps...)
+	} else if external {
+		steps = append(steps, x.Connect)
 	}
-	if o.resetsBase() {
-		if err := s.loadBase(o); err != nil {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
 			return nil, err
 		}
 	}
-	// The agents come first, since it is they who see whether an older server is in the way.
-	if x, external := s.Target.(*target.External); external {
-		if err := x.Connect(ctx); err != nil {
+	if o.resetsBase() {
+		if err := s.loadBase(o); err != nil {
 			return nil, err
 		}
 	}

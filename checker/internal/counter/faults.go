@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stampede/stampede/checker/internal/describe"
+	"github.com/stampede/stampede/checker/internal/injected"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
@@ -21,7 +22,7 @@ const maxServers = 1000
 // faults follows what the recorder did to the server: crashes, restarts and commands, which
 // never overlap. It counts the commits that were made before one, and looked for after it.
 type faults struct {
-	// throughout says that the server's storage fails all through the run.
+	// throughout says that the server's storage, or a link, fails all through the run.
 	throughout bool
 	// begun counts the faults, and over is the number of the last one that ended well.
 	begun, over int
@@ -42,6 +43,7 @@ type faults struct {
 	// readAfter is the number of the last fault after which a read or a scan succeeded.
 	readAfter int
 	servers   map[string]bool
+	injected  injected.Faults
 }
 
 type fault struct {
@@ -62,7 +64,7 @@ type callAmidFaults struct {
 func newFaults(h formats.Header) *faults {
 	storage := h.Settings.StorageFaults
 	return &faults{
-		throughout: slices.Contains(storage, "errors") || slices.Contains(storage, "full"),
+		throughout: slices.Contains(storage, "errors") || slices.Contains(storage, "full") || len(h.Settings.Links) > 0,
 		open:       map[uint64]callAmidFaults{}, commandsRun: map[uint64]bool{}, servers: map[string]bool{},
 	}
 }
@@ -70,6 +72,7 @@ func newFaults(h formats.Header) *faults {
 func (f *faults) add(e *formats.Event) {
 	switch {
 	case e.Phase == formats.Note:
+		f.injected.Note(e)
 		if d := detail(e); d.Key == formats.NoteConnected && len(f.servers) < maxServers {
 			f.servers[strings.Clone(d.Data)] = true
 		}
@@ -137,7 +140,7 @@ func (f *faults) figures(committed int64) []result.Figure {
 	if len(f.servers) > 1 {
 		figures = append(figures, result.Figure{Name: "servers", Label: "servers were reached", Count: int64(len(f.servers))})
 	}
-	return figures
+	return append(figures, f.injected.Figures(formats.Header{})...)
 }
 
 // gaps says how the faults that the header plans were not put to the test.

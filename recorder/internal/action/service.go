@@ -100,10 +100,10 @@ func (s *Service) Prepare(ctx context.Context) error {
 	if err := s.powerOn(ctx); err != nil {
 		return err
 	}
-	if s.o.ResetCommand != "" && s.o.Server != "" {
-		// The reset would destroy that server's image. Start asks again, and takes no doubt for an answer.
-		if served, _ := s.probe(ctx, s.front.Served); served {
-			return s.alreadyServed()
+	// The reset would destroy another server's image.
+	if s.o.ResetCommand != "" {
+		if err := s.checkVacant(ctx); err != nil {
+			return err
 		}
 	}
 	if err := s.run(ctx, s.o.ResetCommand); err != nil {
@@ -131,14 +131,8 @@ func (s *Service) powerOff() error {
 
 // Start opens the sources of faults and starts the server, if there is one, and tries connect until it succeeds.
 func (s *Service) Start(ctx context.Context, connect func(context.Context) error) error {
-	if s.o.Server != "" {
-		switch served, err := s.probe(ctx, s.front.Served); {
-		case err != nil:
-			return fmt.Errorf("cannot tell whether another server has %s, whose disk the run would overwrite: %w; "+
-				"add --allow-served if only your --server can answer there", s.front.Name, err)
-		case served:
-			return s.alreadyServed()
-		}
+	if err := s.checkVacant(ctx); err != nil {
+		return err
 	}
 	if err := s.faults.Open(); err != nil {
 		return err
@@ -146,9 +140,20 @@ func (s *Service) Start(ctx context.Context, connect func(context.Context) error
 	return s.await(ctx, connect, nil)
 }
 
-func (s *Service) alreadyServed() error {
-	return fmt.Errorf("%s is already served, before --server has started, so the run would overwrite another server's disk: "+
-		"stop that server, or add --allow-served if it is a front end to yours", s.front.Name)
+// checkVacant refuses a target that is, or may be, served before the run's own server has started.
+func (s *Service) checkVacant(ctx context.Context) error {
+	if s.o.Server == "" {
+		return nil
+	}
+	switch served, err := s.probe(ctx, s.front.Served); {
+	case err != nil:
+		return fmt.Errorf("cannot tell whether another server has %s, whose disk the run would overwrite: %w; "+
+			"add --allow-served if only your --server can answer there", s.front.Name, err)
+	case served:
+		return fmt.Errorf("%s is already served, before --server has started, so the run would overwrite another server's disk: "+
+			"stop that server, or add --allow-served if it is a front end to yours", s.front.Name)
+	}
+	return nil
 }
 
 // Sync makes all that the server has written so far durable, as sync(1) would. It is for a recorder's own set-up.

@@ -52,6 +52,14 @@ func (e *Engine) awaitNext(c *connection) {
 	}
 }
 
+// Reconnect drops the connections, as a link that was cut does. Requests wait until they are back.
+func (e *Engine) Reconnect() {
+	if conn := e.connection.Load(); !conn.ending() && !e.Acting() {
+		conn.stopped.Store(true)
+		e.actions.Lost(false)
+	}
+}
+
 // load is the Engine as an action.Load.
 type load struct{ *Engine }
 

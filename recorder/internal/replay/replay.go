@@ -116,6 +116,9 @@ func (r *round) next() (call formats.Event, client int, ok bool) {
 		case r.down && r.outageOver:
 			// The outage cut this call off.
 		case replaylog.FromRecorder(r.header, &event):
+			if event.Op == formats.Reopen && !r.down && len(r.header.Settings.Links) > 0 {
+				r.engine.Reconnect()
+			}
 			if event.Flags&formats.Retry != 0 && !r.retrying {
 				r.retrying, r.retryNow = true, true
 				r.halt()
