@@ -31,6 +31,49 @@ func notTested(r Result) (gaps []string) {
 	if h.Device.Used && !h.Has(formats.FeatureBase) {
 		gaps = append(gaps, "whether blocks held the right data before the run wrote them (see --base)")
 	}
+	if h.Model == formats.ModelBlock && h.Workload != "replay" {
+		gaps = append(gaps, dataAndSpaceNeverTried(r)...)
+	}
+	return gaps
+}
+
+// dataAndSpaceNeverTried is for a recorder's block log. The built-in disk gets no advice on how to set it up.
+func dataAndSpaceNeverTried(r Result) (gaps []string) {
+	h := r.Header
+	var data []string
+	if figure(r, "duplicate_writes") == 0 {
+		data = append(data, "repeats")
+	}
+	if figure(r, "compressible_writes") == 0 {
+		data = append(data, "compresses")
+	}
+	if len(data) > 0 {
+		gaps = append(gaps, "data that "+describe.List(data, "or")+" (see --workload mixed and --skip)")
+	}
+	if h.Target == "mem" || h.Target == "ublk" {
+		return gaps
+	}
+	var space []string
+	if figure(r, "grown_bytes") == 0 {
+		space = append(space, "grows (see --during)")
+	}
+	if figure(r, "errors_enospc") == 0 {
+		space = append(space, "runs out of space")
+	}
+	// A short last chunk needs a size that is no multiple of the chunk's.
+	const roundBytes = 64 << 10
+	if size := h.Device.SizeBytes; size > 0 && size%roundBytes == 0 {
+		space = append(space, "has no round size (add 12 KiB to it)")
+	}
+	if len(space) > 0 {
+		gaps = append(gaps, "a volume that "+describe.List(space, "or"))
+	}
+	if h.Device.Connections == 0 && h.Settings.IO != "buffered" {
+		gaps = append(gaps, "writes through the page cache (see --io buffered)")
+	}
+	if s := h.Settings; s.Storage != "" && len(s.StorageFaults) > 0 && !slices.Contains(s.StorageFaults, "writeback") {
+		gaps = append(gaps, "a failed sync that loses data (see --storage-faults writeback)")
+	}
 	return gaps
 }
 

@@ -139,11 +139,14 @@ const (
 	// as Runs with a Count of 0; those of kind Garbage and OtherRun have no hash.
 	Mixed
 	// Base blocks hold what the base image has at their address. Value is 0 if
-	// that is zeros, which a write may have put there too, and otherwise 1.
+	// that is zeros, which a write may have put there too, the stamp if it is
+	// Anonymous data, and otherwise 1.
 	// Base is never a part of a Mixed block.
 	Base
 	// Unstated blocks are those that an answer to Extents does not call zeros.
 	Unstated
+	// Undefined blocks are those that such an answer calls a hole whose content may be anything, and may change.
+	Undefined
 )
 
 // Run describes consecutive blocks of one read that held the same Content.

@@ -6,7 +6,9 @@ import (
 	"slices"
 )
 
-var knownFeatures = []Feature{FeatureActions, FeatureSnapshots, FeaturePaths, FeatureBase, FeatureExtents, FeatureStorage, FeatureDeaths, FeatureRegisters}
+var knownFeatures = []Feature{
+	FeatureActions, FeatureSnapshots, FeaturePaths, FeatureBase, FeatureExtents, FeatureStorage, FeatureDeaths, FeatureRegisters, FeaturePatterns, FeatureQueries,
+}
 
 // Has reports whether the log announces f.
 func (h Header) Has(f Feature) bool { return slices.Contains(h.Features, f) }

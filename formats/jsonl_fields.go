@@ -20,7 +20,7 @@ var (
 	phaseNames   = []string{Call: "call", OK: "ok", Fail: "fail", Unknown: "unknown", Note: "note"}
 	contentNames = []string{
 		Stamped: "stamped", Misplaced: "misplaced", OtherRun: "other-run", Garbage: "garbage", Untouched: "untouched", Mixed: "mixed",
-		Base: "base", Unstated: "unstated",
+		Base: "base", Unstated: "unstated", Undefined: "undefined",
 	}
 )
 

@@ -108,8 +108,8 @@ func (p *pairing) call(e *Event) error {
 		return fmt.Errorf("the call is numbered %d where %d is due", e.ID, p.calls)
 	case p.ops>>e.Op&1 == 0:
 		return fmt.Errorf("the %s model has no operation of this kind (%d)", p.header.Model, e.Op)
-	case ranged && (e.Count == 0 || e.Count > maxCount || e.Block > maxBlock-uint64(e.Count)):
-		return fmt.Errorf("a range holds 1 to %d blocks and ends by block 2^63, not %d from block %d", maxCount, e.Count, e.Block)
+	case ranged && (e.Count == 0 || e.Count > maxCount && e.Count > p.header.mostBlocks(e.Op) || e.Block > maxBlock-uint64(e.Count)):
+		return fmt.Errorf("a range holds 1 to %d blocks and ends by block 2^63, not %d from block %d", p.header.mostBlocks(e.Op), e.Count, e.Block)
 	case !ranged && e.Count != 0:
 		return errors.New("this operation has no range, so its count must be 0")
 	}
@@ -174,7 +174,7 @@ func (p *pairing) checkRuns(runs []Run, count uint32) error {
 		switch {
 		case head.Count == 0 || head.Content > Base:
 			return errors.New("a run is empty or of an unknown kind")
-		case head.Content == Base && (head.Value > 1 || head.Other != 0):
+		case head.Content == Base && (head.Value > 1 && !p.header.Anonymous(head.Value) || head.Other != 0):
 			return errors.New("a run of base blocks has the value 0 for zeros, or else 1")
 		case head.Content == Base && !p.header.Has(FeatureBase):
 			return unannounced("a run of base blocks", FeatureBase)
@@ -201,8 +201,10 @@ func (p *pairing) checkExtents(runs []Run, count uint32) error {
 	var total uint64
 	for _, run := range runs {
 		switch {
-		case run.Count == 0 || run.Value != 0 || run.Other != 0 || run.Content != Stamped && run.Content != Base && run.Content != Unstated:
-			return errors.New("an extent holds at least one block, and is either zeros or unstated")
+		case run.Count == 0 || run.Value != 0 || run.Other != 0 || run.Content != Stamped && run.Content != Base && run.Content != Unstated && run.Content != Undefined:
+			return errors.New("an extent holds at least one block, and is zeros, unstated or undefined")
+		case run.Content == Undefined && !p.header.Has(FeatureQueries):
+			return unannounced("an undefined extent", FeatureQueries)
 		case run.Content == Base && !p.header.Has(FeatureBase):
 			return unannounced("a run of base blocks", FeatureBase)
 		}

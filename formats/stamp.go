@@ -111,3 +111,8 @@ func (s Stamp) In(block uint64, blockBytes int64) (held Stamp, end uint64) {
 	}
 	return s, block + 1
 }
+
+// Anonymous reports whether a value in this log is an Anonymous stamp.
+func (h *Header) Anonymous(value uint64) bool {
+	return Stamp(value).Anonymous() && h.Has(FeaturePatterns)
+}

@@ -76,6 +76,21 @@ var faultRules = map[string]string{
 
 	"collect-live":  "unreadable",
 	"checksum-race": "unreadable",
+
+	"dedup-overwrite":  "misdirected " + faultOldData,
+	"dedup-free":       faultOldData,
+	"dedup-count":      faultOldData,
+	"dedup-index":      "misdirected " + faultOldData,
+	"compress-overrun": "misdirected",
+	"compress-barely":  "corrupt torn",
+	"fill-tail":        faultOldData,
+	"fill-byte":        faultOldData,
+	"fill-word":        "corrupt",
+
+	"grow-wrap":    "misdirected",
+	"grow-clear":   faultOldData,
+	"full-ignored": faultOldData,
+	"full-reuse":   "misdirected",
 }
 
 func TestEveryFaultFiresAndIsCaught(t *testing.T) {

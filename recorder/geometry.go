@@ -45,24 +45,30 @@ func commonInfo(paths []volume.Path) device.Info {
 	return all
 }
 
-const skipExtents = "extents"
+const (
+	skipExtents      = "extents"
+	skipDuplicates   = "duplicates"
+	skipCompressible = "compressible"
+)
 
-// skips take a command from what a target offers. A cache that is never flushed is still a cache.
+// skips take a command or a kind of data from what a target offers. A cache that is never flushed is still a cache.
 var skips = map[string]func(*device.Info){
 	"zero":      func(i *device.Info) { i.MaxZeroBytes, i.ZeroFUA = 0, false },
 	"discard":   func(i *device.Info) { i.MaxDiscardBytes = 0 },
 	"flush":     func(i *device.Info) { i.Flush = false },
 	"fua":       func(i *device.Info) { i.FUA, i.ZeroFUA = false, false },
 	skipExtents: func(i *device.Info) { i.Extents = false },
+
+	skipDuplicates:   func(i *device.Info) { i.Duplicates = false },
+	skipCompressible: func(i *device.Info) { i.Compressible = false },
 }
 
 // measure fits a run to its open target. Its blocks are at least blockBytes long.
 func measure(o job, paths []volume.Path, blockBytes int64) (geometry, error) {
 	info := commonInfo(paths)
+	info.Duplicates, info.Compressible = true, true
 	for _, name := range slices.Concat(o.Skip, o.unused) {
-		if skip := skips[name]; skip != nil {
-			skip(&info)
-		}
+		skips[name](&info)
 	}
 	unit := max(blockBytes, info.SectorBytes)
 	length := cmp.Or(o.LengthBytes, info.SizeBytes-o.OffsetBytes)
@@ -83,6 +89,11 @@ func measure(o job, paths []volume.Path, blockBytes int64) (geometry, error) {
 		length = min(length, basicBlocks*unit)
 	}
 	return geometry{unit, drive.Span{Block: o.OffsetBytes / unit, Count: length / unit}, info}, nil
+}
+
+// grows reports whether the run takes in new space. A base does not say what that holds.
+func (o job) grows() bool {
+	return o.LengthBytes == 0 && o.Blocks == 0 && o.Workload != spec.Basic && o.Base == ""
 }
 
 func (g geometry) device(o job) formats.Device {

@@ -35,7 +35,10 @@ func newHeader(o job, s *subject, g geometry) formats.Header {
 		h.Features = append(h.Features, formats.FeatureBase)
 	}
 	if info.Extents {
-		h.Features = append(h.Features, formats.FeatureExtents)
+		h.Features = append(h.Features, formats.FeatureExtents, formats.FeatureQueries)
+	}
+	if info.Patterns() {
+		h.Features = append(h.Features, formats.FeaturePatterns)
 	}
 	if routes := o.routes(); len(routes) > 1 {
 		h.Features = append(h.Features, formats.FeaturePaths)

@@ -85,6 +85,9 @@ func (o job) replaying(old formats.Header, blockBytes int64) job {
 	if !old.Has(formats.FeatureExtents) {
 		o.unused = []string{skipExtents}
 	}
+	if !old.Has(formats.FeaturePatterns) {
+		o.unused = append(o.unused, skipDuplicates, skipCompressible)
+	}
 	if o.BuiltIn() {
 		o.SizeBytes = cmp.Or(o.SizeBytes, old.Device.SizeBytes/blockBytes*blockBytes)
 		o.WriteCache = o.WriteCache || old.Device.WriteCache

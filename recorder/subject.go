@@ -93,7 +93,7 @@ func (s *subject) loadBase(o job) (err error) {
 func (s *subject) prepareExternal(o job, spared []device.Spared) {
 	x := &target.External{
 		Routes: o.routes(), Stamps: s.stamps, Timeout: o.StartTimeout,
-		Options: device.Options{Connections: min(o.Connections, o.Workers), Depth: o.depth(), Spared: spared, SimpleReplies: o.SimpleReplies},
+		Options: device.Options{Connections: min(o.Connections, o.Workers), Depth: o.depth(), Spared: spared, SimpleReplies: o.SimpleReplies, Buffered: o.IO == spec.Buffered},
 		Link:    agent.Config{Patience: o.IOTimeout}, Host: s.host, Hypervisor: o.Hypervisor,
 	}
 	s.closers = append(s.closers, x)

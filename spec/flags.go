@@ -37,6 +37,9 @@ const (
 	maxSQLWorkers = 10_000
 )
 
+// Buffered is the IO that goes through the page cache.
+const Buffered = "buffered"
+
 // Skippable lists what Skip may name.
 var Skippable = []string{"zero", "discard", "flush", "fua", "extents", "duplicates", "compressible"}
 
@@ -68,7 +71,7 @@ func (r *Run) table() []group {
 		{"via", block, each(&r.Via, command), "reach the target through \"`COMMAND` stampede-record --agent\", such as 'ssh host1'; one for each host"},
 		{"connections", block, count(&r.Connections, 1, MaxWorkers), "most NBD connections, where the server allows several (default 4)"},
 		{"simple-replies", block, toggle(&r.SimpleReplies), "do not ask an NBD server for structured replies"},
-		{"io", block, word(&r.IO, "direct", "buffered"), "how a file or a device is opened (default direct)"},
+		{"io", block, word(&r.IO, "direct", Buffered), "how a file or a device is opened (default direct)"},
 		{"io-timeout", block, period(&r.IOTimeout), "end the run when a request hangs for this long (default 30s)"},
 		{"io-timeout", RecordSQL, period(&r.IOTimeout), "give up on one attempt or connection after this long (default 10s)"},
 		{"reconnect-timeout", RecordSQL, period(&r.ReconnectTimeout), "give up on a server that is down after this long (default 1m)"},

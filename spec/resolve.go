@@ -130,7 +130,7 @@ func firstBroken(rules []rule) error {
 }
 
 func (r Run) targetRules() []rule {
-	external, paths := r.External(), r.PathCount()
+	external, paths, buffered := r.External(), r.PathCount(), r.IO == Buffered
 	builtInName := func(address string) bool { return !Run{Target: address}.External() }
 	return []rule{
 		{paths > maxPaths, fmt.Sprintf("--via and --also make %d paths, and a run takes at most %d", paths, maxPaths)},
@@ -147,6 +147,10 @@ func (r Run) targetRules() []rule {
 		{!external && len(r.Via)+len(r.Also) > 0, "--via and --also need --target with a path or a URI; `stampede serve` gives the built-in disk one"},
 		{!external && r.SnapshotCommand != "", "--snapshot-cmd needs --target with the path or URI that it copies; with --snapshots alone the built-in disk takes its own"},
 		{!external && r.SimpleReplies, "--simple-replies needs --target with an NBD URI"},
+		{buffered && (!external || strings.HasPrefix(strings.ToLower(r.Target), "nbd") && strings.Contains(r.Target, "://")), "--io buffered needs --target with a file or a device"},
+		{buffered && paths > 1, "--io buffered takes one path, since nothing makes two page caches agree"},
+		{buffered && (r.Restarts > 0 || r.Server != "" && len(r.During) > 0 || r.SnapshotHolds == formats.HoldsAcknowledged),
+			"with --io buffered, acknowledged writes may not have reached the target, so it cannot be held to them: leave out --restarts, --during and --snapshot-holds acknowledged"},
 		{external && r.Act, "--migrate moves the built-in disk; to migrate your target, give the command to --during"},
 		{external && r.Snapshots > 0 && r.SnapshotCommand == "", "snapshots of your target need the --snapshot-cmd that takes one"},
 	}

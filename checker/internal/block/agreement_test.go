@@ -30,7 +30,9 @@ func agree(t *testing.T, newStory func(seed uint64, rng *rand.Rand) (s story, sp
 		want := way.byBruteForce(s)
 		r, d := way.decide(t, seed, s)
 		named := slices.ContainsFunc(r.Findings, func(f result.Finding) bool {
-			return slices.Contains(want.names, f.Rule) || spoils > 1 || f.Rule == "stale" && f.Count > 1 && slices.Contains(want.names, "lost")
+			// Anonymous data may be named as a write's or as unknown data.
+			either := want.read != nil && slices.ContainsFunc(want.read.saw, func(c content) bool { return isAnonymous(c[0]) })
+			return slices.Contains(want.names, f.Rule) || either || spoils > 1 || f.Rule == "stale" && f.Count > 1 && slices.Contains(want.names, "lost")
 		})
 		switch {
 		case spoils == 0 && len(r.Findings) > 0:
@@ -62,7 +64,9 @@ func agree(t *testing.T, newStory func(seed uint64, rng *rand.Rand) (s story, sp
 }
 
 func isTorn(a *action) bool {
-	return slices.ContainsFunc(a.saw, func(c content) bool { return len(c) > 1 })
+	return slices.ContainsFunc(a.saw, func(c content) bool {
+		return len(c) > 1 || c[0] == sliver || c[0].Content == formats.Garbage && c[0].Value >= tornHash
+	})
 }
 
 func spoiled(newShape func(*rand.Rand) shape) func(uint64, *rand.Rand) (story, int) {

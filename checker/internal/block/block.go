@@ -58,6 +58,11 @@ func (d *decider) decide(ctx context.Context) (r result.Result, err error) {
 	default:
 		err = d.addAsides(ctx, &r)
 	}
+	if err == nil {
+		var refused []result.Finding
+		refused, err = d.refusedQuery(ctx)
+		r.Findings = append(r.Findings, refused...)
+	}
 	if len(r.Findings) == 0 {
 		r.Reasons = append(r.Reasons, d.untested()...)
 	}
@@ -66,6 +71,7 @@ func (d *decider) decide(ctx context.Context) (r result.Result, err error) {
 
 // scan makes the streaming pass. A read may have leaned on a write in flight
 // that then failed; so if any did fail, it makes the pass again without them.
+// It does so too if the map has released the target from first content that it did not keep to.
 func (d *decider) scan(ctx context.Context) (err error) {
 	j := &d.job
 	d.config = scan.Config{
@@ -75,8 +81,13 @@ func (d *decider) scan(ctx context.Context) (err error) {
 		},
 		Jobs: j.Jobs, MemoryBytes: j.MemoryBytes, OnViolation: j.OnViolation,
 	}
-	if d.Result, err = scan.Run(ctx, j.Log, d.config); err != nil || len(d.NewlyFailed) == 0 {
+	if d.Result, err = scan.Run(ctx, j.Log, d.config); err != nil {
 		return err
+	}
+	if d.Undefined && d.Violated() && d.config.MayWaiveFirstContent() {
+		d.config.AllowUnzeroed = true
+	} else if len(d.NewlyFailed) == 0 {
+		return nil
 	}
 	log, err := j.Reopen()
 	if err != nil {

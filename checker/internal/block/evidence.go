@@ -42,6 +42,11 @@ func (d *decider) evidence() []result.Figure {
 	f.always("reads", "reads", reads.Sent, 0)
 	f.always("writes", "writes", writes.Sent, 0)
 	f.ifAny("fua_writes", "of them with FUA", d.FUAWrites.Sent, 0)
+	if h.Has(formats.FeaturePatterns) {
+		f.ifAny("compressible_writes", "writes had data that compresses", d.Patterns[formats.Compressible], 0)
+		f.ifAny("duplicate_writes", "writes had data that is elsewhere too", d.Patterns[formats.ShortCopy]+d.Patterns[formats.LongCopy], 0)
+		f.ifAny("uniform_writes", "writes had one word over and over, or nearly all zeros", d.Patterns[formats.Fill]+d.Patterns[formats.Sparse], 0)
+	}
 	f.ifAny("zeroes", "write-zeroes", d.Of(formats.Zero).Sent, 0)
 	f.ifAny("discards", "discards", d.Of(formats.Discard).Sent, 0)
 	f.ifAny("flushes", "flushes", flushes.Sent, 0)
@@ -76,8 +81,13 @@ func (d *decider) evidence() []result.Figure {
 				f = append(f, result.Figure{Name: name, Label: label, Count: blocks * unit, Of: of})
 			}
 		}
-		size("touched_bytes", "of the device was touched", d.Touched, h.Device.SizeBytes)
-		size("written_bytes", "was written with data", d.Filled, h.Device.SizeBytes)
+		sizeBytes := h.Device.SizeBytes
+		if grown := int64(d.End) - sizeBytes/unit; sizeBytes > 0 && d.config.Recorded() && grown > 0 && int64(d.End) <= math.MaxInt64/unit {
+			size("grown_bytes", "of new space was reached after the volume grew", grown, 0)
+			sizeBytes += grown * unit
+		}
+		size("touched_bytes", "of the device was touched", d.Touched, sizeBytes)
+		size("written_bytes", "was written with data", d.Filled, sizeBytes)
 		size("largest_write_bytes", "was the largest write", int64(writes.LargestBlocks), 0)
 		size("largest_read_bytes", "was the largest read", int64(reads.LargestBlocks), 0)
 	}

@@ -49,7 +49,7 @@ func (b *bruteForce) phantom(piece formats.Run, by int) []string {
 	switch {
 	case piece.Content != formats.Stamped || b.initial.op == 0 && b.mayPredate(piece) || piece.Value == 0 || slices.ContainsFunc(b.writes, wroteIt):
 		return nil
-	case b.header.RunID == "":
+	case b.header.RunID == "" || formats.Stamp(piece.Value).Repeated():
 		// Where values repeat, any write of this one may be cited.
 		return []string{"misdirected", "corrupt"}
 	case slices.ContainsFunc(b.actions, func(w *action) bool { return wroteIt(w) && !w.covers(b.block) }):

@@ -29,7 +29,7 @@ func judgeSnapshot(blocks []*bruteForce, taking *action) (first verdict) {
 		for _, r := range reads {
 			saw := r.saw[b.block-r.block]
 			for _, piece := range saw.plain() {
-				if isStray(piece) && !b.atomic && len(ever) > 1 {
+				if (isStray(piece) || isAnonymous(piece) && isStray(saw.unnamed()[0])) && !b.atomic && len(ever) > 1 {
 					continue
 				}
 				misses := func(moment int) bool { return !b.inSnapshot(held[moment], ever, saw, piece) }
@@ -73,8 +73,15 @@ func (b *bruteForce) inSnapshot(held, ever []*action, saw content, piece formats
 		known = b.known
 	}
 	blurred := !b.atomic && slices.ContainsFunc(ever, func(w *action) bool { return w.op == formats.Write || w.op == formats.Zero })
+	unnamed := piece
+	if isAnonymous(piece) {
+		saw = saw.unnamed()
+		unnamed = saw[0]
+	}
+	mayMix := !b.atomic || b.header.SnapshotHolds != formats.HoldsAcknowledged && b.header.Device.BlockBytes > b.header.Device.SectorBytes ||
+		b.unzeroed && slices.Contains(ever, b.initial)
 	return slices.ContainsFunc(held, func(w *action) bool {
-		return w.op == formats.Discard || wrote(w, piece) || w.op == 0 && b.mayBeFirst(known, saw, piece, blurred)
+		return w.op == formats.Discard || wrote(w, piece) || w.op == 0 && b.mayBeFirst(known, saw, unnamed, blurred) || mayMix && mayBeTornFrom(w, unnamed, ever)
 	})
 }
 

@@ -69,7 +69,7 @@ func (way settings) newBruteForce(s story, block uint64) *bruteForce {
 		b.initial.op = 0
 	}
 	if s.header.Has(formats.FeatureBase) {
-		b.known = content{s.first[block]}
+		b.known = content{s.first[block]}.unnamed()
 	}
 	for _, a := range s.actions {
 		switch {
@@ -79,6 +79,10 @@ func (way settings) newBruteForce(s story, block uint64) *bruteForce {
 			b.outages[len(b.outages)-1][1] = a
 		case !a.covers(block) || a.outcome == formats.Fail || a.snapshot != 0:
 		case a.changes():
+			if s.valueIn(a.value, block) != a.value {
+				zeros := *a
+				zeros.value, a = 0, &zeros
+			}
 			b.writes = append(b.writes, a)
 		case a.outcome == formats.OK && a.saw[block-a.block][0].Content != formats.Unstated:
 			b.reads = append(b.reads, a)
@@ -160,7 +164,7 @@ func (b *bruteForce) mayBeFirst(known, saw content, piece formats.Run, blurred b
 	hasBase := b.header.Has(formats.FeatureBase)
 	switch {
 	case b.unzeroed:
-		return b.mayPredate(piece) || piece.Content == formats.Misplaced
+		return b.mayPredate(piece) || piece.Content == formats.Misplaced || piece.Content == formats.Stamped && formats.Stamp(piece.Value).Repeated()
 	case !b.mayPredate(piece):
 		return false
 	case known == nil || known.head().Content == saw.head().Content && known.head().Value == saw.head().Value:
@@ -176,7 +180,7 @@ func (b *bruteForce) mayBeFirst(known, saw content, piece formats.Run, blurred b
 // sources returns the candidates that a piece can be from.
 func (b *bruteForce) sources(r *action, candidates []*action, piece formats.Run) []*action {
 	return slices.DeleteFunc(slices.Clone(candidates), func(w *action) bool {
-		return !wrote(w, piece) && (w.op != 0 || !b.mayBeFirst(b.known, r.saw[b.block-r.block], piece, !b.atomic && b.writtenBy(r.ret)))
+		return !wrote(w, piece) && (w.op != 0 || !b.mayBeFirst(b.known, b.judged(r, candidates), piece, !b.atomic && b.writtenBy(r.ret)))
 	})
 }
 
@@ -200,7 +204,7 @@ func (b *bruteForce) hasSliver(saw content, candidates []*action) bool {
 func (b *bruteForce) splitByCrash(r *action, seen []*action) bool {
 	recovered := b.lastOutage(r.call)[1].ret
 	return b.header.Device.BlockBytes > b.header.Device.SectorBytes && b.outageIn(b.newest(r).call, r.ret) &&
-		(b.outageIn(r.call, r.ret) || !slices.ContainsFunc(seen, func(w *action) bool { return w.value != 0 && w.call > recovered }))
+		(b.outageIn(r.call, r.ret) || !slices.ContainsFunc(seen, func(w *action) bool { return w.value != 0 && !formats.Stamp(w.value).Repeated() && w.call > recovered }))
 }
 
 // newest is the write that a read is held to: of those that it must not miss, the one that was called last.
@@ -216,7 +220,8 @@ func (b *bruteForce) newest(r *action) (last *action) {
 func (b *bruteForce) judge() verdict {
 	var rested []*action
 	for _, r := range b.reads {
-		candidates, saw := b.candidates(r.call, r.ret, false), r.saw[b.block-r.block].plain()
+		candidates := b.candidates(r.call, r.ret, false)
+		saw := b.judged(r, candidates).plain()
 		if anyDiscard(candidates) {
 			continue
 		}
@@ -230,6 +235,11 @@ func (b *bruteForce) judge() verdict {
 			}
 			allFirst = allFirst && slices.Contains(from, b.initial)
 		}
+		if !b.atomic || b.splitByCrash(r, seen) {
+			wrong = slices.DeleteFunc(wrong, func(piece formats.Run) bool {
+				return slices.ContainsFunc(candidates, func(w *action) bool { return mayBeTornFrom(w, piece, candidates) })
+			})
+		}
 		switch {
 		case len(wrong) > 0:
 			return verdict{r, b.names(r, candidates, wrong)}
@@ -237,7 +247,7 @@ func (b *bruteForce) judge() verdict {
 			return verdict{r, []string{"torn"}}
 		case b.atRest(r, candidates) && !b.mayDiffer(candidates, r):
 			for _, earlier := range rested {
-				if !b.changedIn(earlier.call, r.ret) && !slices.Equal(earlier.saw[b.block-earlier.block].plain(), saw) {
+				if !b.changedIn(earlier.call, r.ret) && !slices.Equal(earlier.saw[b.block-earlier.block].plain(), r.saw[b.block-r.block].plain()) {
 					return verdict{r, []string{"unstable"}}
 				}
 			}
@@ -249,7 +259,10 @@ func (b *bruteForce) judge() verdict {
 }
 
 func (b *bruteForce) learn(r *action, candidates, seen []*action) {
-	saw := r.saw[b.block-r.block].plain()
+	saw := b.judged(r, candidates).plain()
+	if isVague(saw, candidates) {
+		return
+	}
 	if len(saw) == 1 && b.known == nil && b.initial.op == 0 && slices.Equal(seen, []*action{b.initial}) && !b.unstable &&
 		(saw[0].Content == formats.Stamped || b.atomic || !b.writtenBy(r.ret)) {
 		b.known = saw

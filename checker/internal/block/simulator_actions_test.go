@@ -31,7 +31,7 @@ func (d *device) logs(a *action) (call, succeed func()) {
 func (d *device) survivor(block uint64) content {
 	left := pick(d.Rand, d.cached[block]...).content
 	if d.sectors && d.chance(40) {
-		return mix(left, pick(d.Rand, d.cached[block]...).content)
+		return d.tear(block, left, pick(d.Rand, d.cached[block]...).content)
 	}
 	return left
 }

@@ -16,7 +16,9 @@ type shape struct {
 	// values is the number of distinct values written, or 0 for unique stamps.
 	values                   uint64
 	zeros, discards, extents int
-	unknown, fail            int
+	// patterns is the rate of repeated values among the stamps.
+	patterns      int
+	unknown, fail int
 	// These are counts.
 	crashes, commands, restarts, snapshots, morePaths int
 	holds                                             formats.Holds
@@ -65,6 +67,9 @@ func (sh shape) header() formats.Header {
 	if sh.values == 0 {
 		h.RunID = "simulated"
 	}
+	if sh.patterns > 0 {
+		h.Device.BlockBytes, h.Device.SectorBytes = 512, 512
+	}
 	if sh.sectors {
 		h.Device.BlockBytes, h.Device.SectorBytes = 4096, 512
 	}
@@ -75,6 +80,7 @@ func (sh shape) header() formats.Header {
 	}
 	announce(formats.FeatureActions, sh.commands+sh.restarts+sh.snapshots > 0)
 	announce(formats.FeatureSnapshots, sh.snapshots > 0)
+	announce(formats.FeaturePatterns, sh.patterns > 0)
 	announce(formats.FeatureBase, sh.base)
 	announce(formats.FeatureExtents, sh.extents > 0)
 	if announce(formats.FeaturePaths, sh.morePaths > 0); sh.morePaths > 0 {
@@ -88,6 +94,10 @@ func simulate(seed uint64, sh shape) story {
 	d.story.header, d.story.first = sh.header(), map[uint64]formats.Run{}
 	for b := sh.first; b < sh.first+sh.blocks; b++ {
 		switch {
+		case sh.patterns > 0 && sh.base && d.chance(30):
+			d.story.first[b] = formats.Run{Content: formats.Base, Value: d.valueIn(pick(d.Rand, anonymous...), b)}
+		case sh.patterns > 0 && sh.used && !sh.base && d.chance(30):
+			d.story.first[b] = formats.Run{Value: d.valueIn(pick(d.Rand, anonymous...), b)}
 		case sh.base:
 			d.story.first[b] = pick(d.Rand, baseData, baseData, baseZeros)
 		case sh.used:
@@ -147,6 +157,8 @@ func (d *device) begin() {
 		a.op = formats.Zero
 	case d.chance(d.discards):
 		a.op = formats.Discard
+	case d.patterns > 0 && d.chance(d.patterns):
+		a.value = pick(d.Rand, repeated...)
 	case d.values > 0:
 		a.value = d.Uint64N(d.values + 1)
 	default:
@@ -195,7 +207,7 @@ func (d *device) stepAction(i int) {
 
 // serve does one block of an operation, atomically unless reads may tear.
 func (d *device) serve(f *flyingAction) {
-	block, now := f.left[0], stamped(f.value)
+	block, now := f.left[0], stamped(d.valueIn(f.value, f.left[0]))
 	switch f.left = f.left[1:]; f.op {
 	case formats.Flush:
 		for b, versions := range d.cached {
@@ -233,7 +245,11 @@ func (d *device) read(block uint64, snapshot uint16) content {
 	saw := d.content(block)
 	for _, other := range d.flying {
 		if d.tears && len(saw) == 1 && other.op == formats.Write && other.outcome == 0 && other.covers(block) && d.chance(30) {
-			if saw = mix(saw, stamped(other.value)); len(saw) == 2 && saw[0].Value != 0 && saw[1].Value != 0 && d.chance(30) {
+			racing := stamped(d.valueIn(other.value, block))
+			if d.patterns > 0 && slices.Equal(saw.plain(), stamped(0)) && racing[0].Value != 0 && d.chance(30) {
+				return content{sliver}
+			}
+			if saw = d.tear(block, saw, racing); len(saw) == 2 && saw[0].Value != 0 && saw[1].Value != 0 && d.chance(30) {
 				// So little of the other shows that it cannot be named.
 				saw = mix(saw[:1], content{strayBytes})
 			}

@@ -71,10 +71,10 @@ func (c content) head() formats.Run {
 	return head
 }
 
-// plain has zeros where the log has a base image's zeros.
+// plain has zeros where the log has a base image's zeros, and likewise anonymous data.
 func (c content) plain() content {
-	if c[0] == baseZeros {
-		return stamped(0)
+	if c[0].Content == formats.Base && c[0] != baseData {
+		return stamped(c[0].Value)
 	}
 	return c
 }
@@ -142,6 +142,8 @@ func (s story) events() []formats.Event {
 func (s story) logged(block uint64, c content) content {
 	if first, ours := s.first[block]; (first == baseZeros || !ours && s.header.Has(formats.FeatureBase)) && slices.Equal(c, stamped(0)) {
 		return content{baseZeros}
+	} else if first.Content == formats.Base && isAnonymous(first) && slices.Equal(c, stamped(first.Value)) {
+		return content{first}
 	}
 	return c
 }
@@ -171,7 +173,7 @@ func (s story) spoil(rng *rand.Rand, exotic bool) {
 	choices := []content{{s.first[block]}}
 	for _, a := range s.actions[max(at-12, 0):min(at+4, len(s.actions))] {
 		if a.op == formats.Write && a.covers(block) && stamped(a.value)[0] != was[0] {
-			choices = append(choices, stamped(a.value))
+			choices = append(choices, stamped(s.valueIn(a.value, block)))
 		}
 	}
 	now := choices[len(choices)-1-min(rng.IntN(len(choices)), rng.IntN(len(choices)))]
@@ -183,7 +185,9 @@ func (s story) spoil(rng *rand.Rand, exotic bool) {
 	switch {
 	case read.op == formats.Extents:
 		now = s.logged(block, stamped(0))
-	case exotic && s.header.RunID != "" && rng.IntN(3) == 0:
+	case exotic && s.header.Has(formats.FeaturePatterns) && rng.IntN(6) == 0:
+		now = s.logged(block, stamped(s.valueIn(pick(rng, repeated...), block)))
+	case exotic && s.header.RunID != "" && !isAnonymous(was[0]) && !isAnonymous(now[0]) && rng.IntN(3) == 0:
 		now = s.logged(block, mix(was, now))
 	default:
 		now = s.logged(block, now)

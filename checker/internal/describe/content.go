@@ -9,10 +9,35 @@ import (
 
 // Stamp names the data of the write with that stamp: "data #238", or "zeros".
 func Stamp(value uint64) string {
+	s := formats.Stamp(value)
+	switch s.Pattern() {
+	case formats.Compressible:
+		return fmt.Sprintf("compressible data #%d", s.Number())
+	case formats.ShortCopy, formats.LongCopy:
+		return fmt.Sprintf("copy #%d", s.Number())
+	case formats.Fill:
+		return "a fill of " + fillWord(s)
+	case formats.Sparse:
+		return fmt.Sprintf("zeros with 0x%02x at byte %d of each %s", s.Parameter(), s.Number(), Size(float64(s.PeriodBytes())))
+	default:
+	}
 	if value == 0 {
 		return "zeros"
 	}
 	return fmt.Sprintf("data #%d", value)
+}
+
+// fillWord gives the shortest unit that repeats, as a little-endian number.
+func fillWord(s formats.Stamp) string {
+	low := uint32(s.Number())
+	digits := fmt.Sprintf("%08x", low)
+	if s.Parameter() == 1 {
+		return fmt.Sprintf("0x%08x%s", ^low, digits)
+	}
+	for half := len(digits) / 2; half >= 2 && digits[:half] == digits[half:]; half /= 2 {
+		digits = digits[:half]
+	}
+	return "0x" + digits
 }
 
 // Content names what a read found in a block, or in one part of a mix. parts
@@ -22,7 +47,7 @@ func Content(run formats.Run, parts ...formats.Run) string {
 	case formats.Stamped:
 		return Stamp(run.Value)
 	case formats.Misplaced:
-		return fmt.Sprintf("misplaced data #%d", run.Value)
+		return "misplaced " + Stamp(run.Value)
 	case formats.OtherRun:
 		return "another run's data" + hash(run)
 	case formats.Untouched:
@@ -36,6 +61,8 @@ func Content(run formats.Run, parts ...formats.Run) string {
 		return "the base image's data"
 	case formats.Unstated:
 		return "data"
+	case formats.Undefined:
+		return "a hole without defined content"
 	}
 	switch {
 	case run.Other == 0:

@@ -106,6 +106,10 @@ func Request(call formats.Event) string {
 	switch {
 	case call.Op == formats.Write && call.Value == 0:
 		words = Noun(formats.Zero)
+	case call.Op == formats.Write && formats.Stamp(call.Value).Repeated():
+		words += " of " + Stamp(call.Value)
+	case call.Op == formats.Write && formats.Stamp(call.Value).Pattern() == formats.Compressible:
+		words += fmt.Sprintf(" #%d", formats.Stamp(call.Value).Number())
 	case call.Op == formats.Write:
 		words += fmt.Sprintf(" #%d", call.Value)
 	case call.Flags&formats.Retry != 0:

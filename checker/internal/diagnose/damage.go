@@ -63,7 +63,8 @@ func (d damage) isAlike(run formats.Run) bool {
 	switch {
 	case d.missed != nil && d.missed.Call.Op == formats.Write && run.Content == formats.Stamped:
 		// A higher stamp is from a later write, which may rightly have replaced the missing one.
-		return run.Value == d.saw.Value || run.Value < d.missed.Call.Value
+		seen, missed := formats.Stamp(run.Value), formats.Stamp(d.missed.Call.Value)
+		return run.Value == d.saw.Value || !seen.Repeated() && !missed.Repeated() && seen.Number() < missed.Number()
 	case d.missed != nil && run.Content != formats.Stamped:
 		return isOldContent(run) && !isDataOf(run, d.missed)
 	case run.Content == formats.Stamped:

@@ -115,6 +115,9 @@ func isDataOf(run formats.Run, write *formats.Operation) bool {
 	if write.Call.Op == formats.Zero || write.Call.Value == 0 {
 		return isZeros(run)
 	}
+	if isZeros(run) {
+		return formats.Stamp(write.Call.Value).Pattern() == formats.Sparse
+	}
 	return run.Content == formats.Stamped && run.Value == write.Call.Value
 }
 

@@ -46,7 +46,6 @@ const (
 	// maxQuestions bounds the calls at work that are not commands.
 	maxQuestions  = 4096
 	maxBlockBytes = 1 << 20
-	maxBlocks     = 1 << 20
 	maxSegments   = 255
 	maxPatience   = 24 * time.Hour
 )
@@ -138,7 +137,7 @@ func (c command) check(info device.Info, readOnly bool) error {
 	case formats.Read, formats.Write:
 		mostBytes = device.MaxIOBytes
 	case formats.Extents:
-		mostBytes = maxBlocks * c.BlockBytes
+		mostBytes = formats.MaxQueryBytes
 	case formats.Zero, formats.Discard, formats.Flush:
 	default:
 		return fmt.Errorf("there is no command %d", c.Op)
@@ -167,7 +166,7 @@ func appendRuns(b []byte, runs []formats.Run) []byte {
 func parseRuns(runs []formats.Run, b []byte, blocks int64) ([]formats.Run, error) {
 	for ; len(b) >= runBytes; b = b[runBytes:] {
 		r := formats.Run{Value: le.Uint64(b), Other: le.Uint64(b[8:]), Count: le.Uint32(b[16:]), Content: formats.Content(b[20])}
-		if r.Content > formats.Unstated || r.Content == formats.Base || r.Count == 0 && len(runs) == 0 {
+		if r.Content > formats.Undefined || r.Content == formats.Base || r.Count == 0 && len(runs) == 0 {
 			break
 		}
 		runs, blocks = append(runs, r), blocks-int64(r.Count)

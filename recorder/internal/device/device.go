@@ -24,6 +24,8 @@ type Options struct {
 	Spared []Spared
 	// ReadOnly opens a snapshot, which others may have open, for reads alone.
 	ReadOnly bool
+	// Buffered sends a file's or a device's writes through the page cache.
+	Buffered bool
 	// SimpleReplies keeps an NBD server from sending structured replies.
 	SimpleReplies bool
 	// ShareKey, unless it is 0, lets every opener with the same key use one disk
@@ -50,7 +52,7 @@ type Info struct {
 	FUA, ZeroFUA bool
 	// Connections counts NBD connections, and is 0 for other targets.
 	Connections int
-	// Extents says that the allocation map can be asked, about MaxIOBytes at a time.
+	// Extents says that the allocation map can be asked.
 	Extents bool
 	// Duplicates and Compressible say that the run sends such data. Any target takes it, so no Device sets them.
 	Duplicates, Compressible bool
@@ -84,10 +86,13 @@ type Request struct {
 	NoUnmap bool
 	// Segments is how many pieces to send Data in, where a request can have several. 0 is one.
 	Segments int
-	// Zeros is where Extents appends the parts of the range that the map calls
-	// zeros: in order, not adjoining, and not always aligned to sectors.
-	Zeros *[]Range
+	// Map is where Extents puts its answer.
+	Map *Map
 }
+
+// Map has the parts of a range that the allocation map calls zeros, and the holes whose
+// content it leaves undefined. Each list is in order, and need not be aligned to sectors.
+type Map struct{ Zeros, Undefined []Range }
 
 // Transferred returns the error of a read or write that moved n bytes. A short one has failed.
 func (r Request) Transferred(n int, err error) error {

@@ -30,11 +30,16 @@ const (
 	kindSnapshot   = "snapshot"
 	kindBase       = "base image"
 	kindUnreadable = "unreadable"
+	kindDedup      = "deduplication"
+	kindCompress   = "compression"
+	kindFill       = "fill detection"
+	kindGrowth     = "growth"
+	kindPool       = "full pool"
 	kindHarmless   = "harmless"
 )
 
 // needs holds the flags without which a kind of fault cannot show.
-var needs = map[string]string{kindDurability: "--crashes 10", kindMigration: "--migrate", kindSnapshot: "--snapshots 5", kindBase: "--base FILE"}
+var needs = map[string]string{kindDurability: "--crashes 10", kindMigration: "--migrate", kindGrowth: "--migrate", kindSnapshot: "--snapshots 5", kindBase: "--base FILE"}
 
 type model struct {
 	faultInfo
@@ -101,6 +106,24 @@ var catalog = []model{
 
 	{faultInfo{"collect-live", kindUnreadable, "garbage collection deletes a segment under a racing write", "chunk=64KiB,window=20us,rate=200"}, collectLive},
 	{faultInfo{"checksum-race", kindUnreadable, "two writes to a chunk leave the wrong one's checksum", "chunk=4KiB,window=20us,rate=50"}, checksumRace},
+
+	{faultInfo{"dedup-overwrite", kindDedup, "a shared chunk is overwritten where it lies", "chunk=4KiB,rate=1"}, dedupOverwrite},
+	{faultInfo{"dedup-free", kindDedup, "unmapping one copy frees the chunk that others share", "chunk=4KiB,rate=1"}, dedupFree},
+	{faultInfo{"dedup-count", kindDedup, "a reference count wraps at 256", "chunk=4KiB,rate=1"}, dedupCount},
+	{faultInfo{"dedup-index", kindDedup, "the index points to a place that now holds other data", "chunk=4KiB,rate=1"}, dedupIndex},
+
+	{faultInfo{"compress-overrun", kindCompress, "a chunk that shrinks less than before overruns its slot", "chunk=4KiB,rate=1"}, compressOverrun},
+	{faultInfo{"compress-barely", kindCompress, "a chunk that barely shrinks leaves no room for its header", "chunk=4KiB,rate=1"}, compressBarely},
+
+	{faultInfo{"fill-tail", kindFill, "the test for zeros misses a chunk's last byte", "chunk=4KiB,rate=1"}, fillTail},
+	{faultInfo{"fill-byte", kindFill, "any one byte repeated is taken for zeros", "chunk=4KiB,rate=1"}, fillByte},
+	{faultInfo{"fill-word", kindFill, "only half of a repeated word is kept", "chunk=4KiB,rate=1"}, fillWord},
+
+	{faultInfo{"grow-wrap", kindGrowth, "new space shares the map of the start of the disk", "rate=1"}, growWrap},
+	{faultInfo{"grow-clear", kindGrowth, "growing clears the chunk that the old end lay in", "chunk=64KiB,rate=1"}, growClear},
+
+	{faultInfo{"full-ignored", kindPool, "a write that finds the pool full is acknowledged", "chunk=64KiB,pool=48MiB,rate=1"}, fullIgnored},
+	{faultInfo{"full-reuse", kindPool, "a pool that was full hands out a freed chunk uncleared", "chunk=64KiB,pool=48MiB,rate=1"}, fullReuse},
 }
 
 // FaultHelp is an indented table of the faults for help text, one line each.

@@ -52,7 +52,9 @@ type Config struct {
 
 // Disk is one built-in disk. Its methods are safe for concurrent use.
 type Disk struct {
+	// The disk had sizeBytes at first, and has grownBytes more.
 	sizeBytes   int64
+	grownBytes  atomic.Int64
 	sectorBytes int64
 	medium      medium
 	cache       *cache // nil without a write cache
@@ -113,7 +115,7 @@ func New(c Config) (*Disk, error) {
 	}
 	d.volume = newVolume(d.top)
 	d.top = d.volume.do
-	d.injector = &injector{Fault: c.Fault, disk: d, seed: c.Seed}
+	d.injector = &injector{Fault: c.Fault, disk: d, seed: c.Seed, onMigrated: func() error { return nil }}
 	if c.Fault.model != nil {
 		d.top = c.Fault.model.wrap(d.injector, d.top)
 	}
@@ -122,6 +124,9 @@ func New(c Config) (*Disk, error) {
 	}
 	return d, nil
 }
+
+// SizeBytes is the disk's present size.
+func (d *Disk) SizeBytes() int64 { return d.sizeBytes + d.grownBytes.Load() }
 
 // Fired counts the times that the fault has struck.
 func (d *Disk) Fired() int64 { return d.injector.fired.Load() }
@@ -206,10 +211,10 @@ func (d *Disk) drained(f func() error) error {
 func (d *Disk) do(r request) error { return d.send(d.top, r) }
 
 func (d *Disk) send(l layer, r request) error {
-	if r.offsetBytes < 0 || r.lengthBytes < 0 || r.lengthBytes > d.sizeBytes-r.offsetBytes ||
+	if r.offsetBytes < 0 || r.lengthBytes < 0 || r.lengthBytes > d.SizeBytes()-r.offsetBytes ||
 		r.offsetBytes%minSectorBytes != 0 || r.lengthBytes%minSectorBytes != 0 {
 		return fmt.Errorf("%d bytes at offset %d are not whole sectors within a disk of %d bytes: %w",
-			r.lengthBytes, r.offsetBytes, d.sizeBytes, syscall.EINVAL)
+			r.lengthBytes, r.offsetBytes, d.SizeBytes(), syscall.EINVAL)
 	}
 	return d.during(d.life.Load(), l, r)
 }

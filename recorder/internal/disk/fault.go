@@ -4,18 +4,20 @@ package disk
 //
 // A fault is one defect in an otherwise correct server, written as a layer
 // around the correct disk. It sees only what such a server sees: commands,
-// addresses, lengths and time. It knows nothing of stamps, workers or workloads.
+// addresses, lengths, data and time. It knows nothing of stamps, workers or workloads.
 //
 // Most faults are a mechanism that does harm only when requests meet it in the
 // right way: two in one chunk at once, one across a boundary, one after a
-// pause. Four parameters shape them.
+// pause. Five parameters shape them.
 //
 //   - chunk is the size of the server's own unit: a cluster, a stripe, a buffer.
 //   - window is how long a race stays open. It stands for the backing I/O that
 //     a real server would be waiting for.
+//   - pool is the space behind a thin disk.
 //   - idle is the time after which a timer goes off.
 //   - rate makes the defective path rare: of each rate requests that could take
 //     it, one does. The seed picks which. A race must still be won on top of that.
+//     With 0 none does, which gives the fault's correct twin.
 //
 // A fault has fired when it has done what a correct disk would not. That is not
 // always visible: the damage may be overwritten before anybody reads it.
@@ -40,12 +42,17 @@ type injector struct {
 	chances   atomic.Uint64
 	fired     atomic.Int64
 	onRecover func() error
+	// onMigrated is called while a migration holds the requests.
+	onMigrated func() error
 	// meanwhile, if set, takes the place of a window's time, so that a test can win each race.
 	meanwhile func()
 }
 
 // due counts one chance to take the defective path, and says whether to take it.
 func (in *injector) due() bool {
+	if in.rate == 0 {
+		return false
+	}
 	n, rate := in.chances.Add(1)-1, uint64(in.rate)
 	// A fixed place in each period could fall into step with a workload.
 	var random rand.PCG
@@ -54,6 +61,15 @@ func (in *injector) due() bool {
 }
 
 func (in *injector) fire() { in.fired.Add(1) }
+
+// strikes counts a chance, and fires if the fault is due.
+func (in *injector) strikes() bool {
+	due := in.due()
+	if due {
+		in.fire()
+	}
+	return due
+}
 
 // pause holds a race open. It yields rather than sleeps, because a sleep of
 // microseconds may last a millisecond.

@@ -57,13 +57,7 @@ func fuaIgnored(in *injector, below layer) layer {
 // meanwhile. Reads find the change in the cache, and no flush ever saves it.
 func dirtyRace(in *injector, below layer) layer {
 	in.disk.cache.duringWriteback = in.pause
-	in.disk.cache.dropsDirtyMark = func() bool {
-		due := in.due()
-		if due {
-			in.fire()
-		}
-		return due
-	}
+	in.disk.cache.dropsDirtyMark = in.strikes
 	return below
 }
 

@@ -1,7 +1,9 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"syscall"
@@ -162,6 +164,91 @@ var triggers = map[string]func(s *shadow){
 
 	"collect-live":  racingWrites(page, sector),
 	"checksum-race": racingWrites(sector, sector),
+
+	"dedup-overwrite": sharing(2, func(s *shadow) { s.write(0, page) }),
+	"dedup-free":      sharing(2, func(s *shadow) { s.zero(0, page) }),
+	"dedup-count":     sharing(257, func(s *shadow) { s.write(0, page) }),
+	"dedup-index": func(s *shadow) {
+		storing(filled(77, page), filled(78, page))(s)
+		storingAt(s, page, filled(77, page))
+	},
+	"compress-overrun": func(s *shadow) {
+		s.write(0, 2*page)
+		storingAt(s, 0, slices.Concat(noise(sector), filled(77, page-sector)))
+		s.read(page, page)
+	},
+	"compress-barely": storing(slices.Concat(noise(page-16), filled(77, 16))),
+	"fill-tail":       storing(append(make([]byte, page-1), 1)),
+	"fill-byte":       storing(bytes.Repeat([]byte{0xff}, page)),
+	"fill-word":       storing(filled(77, page)),
+
+	"grow-wrap": func(s *shadow) {
+		end := s.disk.SizeBytes()
+		if s.migrate(); s.disk.SizeBytes() > end {
+			s.write(end, page)
+		}
+		s.read(0, page)
+	},
+	"grow-clear": func(s *shadow) {
+		s.migrate()
+		last := s.disk.SizeBytes() - page
+		s.write(last, page)
+		s.migrate()
+		s.read(last, page)
+	},
+	"full-ignored": func(s *shadow) {
+		fillPool(s)
+		if _, err := s.disk.Backend().WriteAt(filled(77, page), 1<<30); err == nil {
+			storingAt(s, 1<<30, filled(77, page))
+		}
+	},
+	"full-reuse": func(s *shadow) {
+		fillPool(s)
+		_, _ = s.disk.Backend().WriteAt(filled(77, page), 2<<30)
+		s.zero(0, chunk)
+		s.write(1<<30+page, page)
+		s.read(1<<30, chunk)
+	},
+}
+
+func fillPool(s *shadow) {
+	for at := int64(0); at < 48<<20; at += chunk {
+		s.write(at, sector)
+	}
+}
+
+// sharing gives some pages the same content, and changes the first.
+func sharing(pages int64, change func(*shadow)) func(*shadow) {
+	return func(s *shadow) {
+		s.write(0, pages*page)
+		change(s)
+		s.read(0, pages*page)
+	}
+}
+
+func noise(lengthBytes int) []byte {
+	p := make([]byte, lengthBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(p) // it never fails
+	return p
+}
+
+func storing(contents ...[]byte) func(*shadow) {
+	return func(s *shadow) {
+		for _, data := range contents {
+			storingAt(s, 0, data)
+		}
+	}
+}
+
+// storingAt writes data that the shadow does not follow, and reads it back.
+func storingAt(s *shadow, offsetBytes int64, data []byte) {
+	_, err := s.disk.Backend().WriteAt(data, offsetBytes)
+	must(s.t, err)
+	got := make([]byte, len(data))
+	_, err = s.disk.Backend().ReadAt(got, offsetBytes)
+	if must(s.t, err); !bytes.Equal(got, data) {
+		s.wrong = append(s.wrong, "other data was read than was written")
+	}
 }
 
 func afterSnapshot(change func(*shadow)) func(*shadow) {
@@ -229,7 +316,7 @@ func TestEachFaultFiresAndDoesHarm(t *testing.T) {
 		}
 		t.Run(info.Name, func(t *testing.T) {
 			fault := parsed(t, info.Name+":rate=1")
-			for _, f := range []Fault{{}, fault} {
+			for _, f := range []Fault{{}, parsed(t, info.Name+":rate=0"), fault} {
 				synctest.Test(t, func(t *testing.T) {
 					c := Config{SizeBytes: 8 << 30, Seed: lossySeed, WriteCache: fault.Durability(), Fault: f}
 					if info.Kind == kindBase {
@@ -239,7 +326,7 @@ func TestEachFaultFiresAndDoesHarm(t *testing.T) {
 					defer s.disk.Close()
 					s.disk.injector.meanwhile = func() {}
 					triggers[info.Name](s)
-					if faulty := f.Name != ""; faulty != (s.disk.Fired() > 0) || faulty != (len(s.wrong) > 0) {
+					if faulty := f.rate > 0; faulty != (s.disk.Fired() > 0) || faulty != (len(s.wrong) > 0) {
 						t.Errorf("fault %q fired %d times, and %d sectors were wrong", f, s.disk.Fired(), len(s.wrong))
 					}
 				})
@@ -300,7 +387,7 @@ func TestParseFault(t *testing.T) {
 	for text, want := range map[string]string{
 		"lost-writes":          "lost-write ",
 		"lost-write:chunk=4k":  "takes rate=32",
-		"lost-write:rate=0":    "whole number",
+		"lost-write:rate=-1":   "whole number",
 		"rmw-race:chunk=1000":  "multiple of 512",
 		"rmw-race:chunk=4kk":   "multiple of 512",
 		"rmw-race:chunk=65MiB": "up to 64MiB",

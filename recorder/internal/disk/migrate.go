@@ -3,6 +3,7 @@ package disk
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"math"
 	"sync"
 	"time"
@@ -61,7 +62,7 @@ func (d *Disk) Migrate() error {
 			m.lastPass()
 		}
 		v.mirror.Store(nil)
-		return m.destination.copyTo(d.revert)
+		return errors.Join(m.destination.copyTo(d.revert), d.injector.onMigrated())
 	})
 }
 

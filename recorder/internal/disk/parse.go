@@ -22,6 +22,7 @@ type Fault struct {
 	model      *model
 	text       string
 	chunkBytes int64
+	poolBytes  int64
 	rate       int64
 	window     time.Duration
 	idle       time.Duration
@@ -75,9 +76,12 @@ func (f *Fault) set(setting string) error {
 	case "chunk":
 		f.chunkBytes, err = parseChunk(value)
 		return err
+	case "pool":
+		f.poolBytes, err = parseChunk(value)
+		return err
 	case "rate":
-		if f.rate, err = strconv.ParseInt(value, 10, 64); err != nil || f.rate < 1 {
-			return errors.New("give a whole number N, for one request in N")
+		if f.rate, err = strconv.ParseInt(value, 10, 64); err != nil || f.rate < 0 {
+			return errors.New("give a whole number N, for one request in N, or 0 for the same disk without its defect")
 		}
 	case "window":
 		if f.window, err = time.ParseDuration(value); err != nil || f.window < 0 || f.window > maxWindow {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/stampede/stampede/formats"
@@ -50,12 +51,14 @@ var errNotSent = errors.New("not sent")
 // is stopping or an action has interrupted it.
 func (e *Engine) Do(clientID int, op Op) bool {
 	switch {
-	case op.Kind != formats.Flush && !e.config.Range.Holds(op.Span):
-		r, unit := e.config.Range, e.config.BlockBytes
+	case op.Kind != formats.Flush && !e.mayTouch(op.Span):
+		r, unit := e.Range(), e.config.BlockBytes
 		e.Abort(fmt.Errorf("refused to touch %d blocks of %d bytes from block %d: the run must stay between offsets %d and %d",
 			op.Count, unit, op.Block, r.Block*unit, r.End()*unit))
 	case op.Snapshot > 0:
 		e.readSnapshot(clientID, op)
+	case op.Kind == formats.Extents:
+		e.query(clientID, op)
 	default:
 		if err := e.sendWhenConnected(clientID, op); err != nil && op.Kind == formats.Read && !errors.Is(err, errNotSent) {
 			e.retries.failed(op.Span)
@@ -157,6 +160,10 @@ func (e *Engine) seen(c *client, path volume.Path, r request) (seen []formats.Ru
 		if c.marker == nil {
 			c.marker = e.config.Base.NewMarker(e.config.BlockBytes)
 		}
+		if r.op.Kind == formats.Extents {
+			// To compare gigabytes of zeros with the base would hold up the log.
+			seen = shortened(seen, MaxIOBytes/e.config.BlockBytes)
+		}
 		seen, err = c.marker.Mark(seen, r.op.Block)
 	}
 	if !e.config.Info.Patterns() {
@@ -212,6 +219,9 @@ func (e *Engine) failed(r request, err error) formats.Event {
 		outcome.Phase = formats.Fail
 	default:
 		outcome.Flags = formats.Replied
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		e.outOfSpace.Add(1)
 	}
 	// Retries are aimed at what fails, and are bounded by themselves.
 	if r.op.Flags&formats.Retry == 0 && e.failures.Add(1) == maxFailures {

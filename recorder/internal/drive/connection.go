@@ -158,6 +158,7 @@ func (l load) Resume() error {
 	err := errors.New("requests from before the target was reopened still hang")
 	if l.awaitQuiet(l.previous, l.config.IOTimeout) {
 		l.failures.Store(0)
+		l.grow(l.opened)
 		err = l.proveOneVolume(next)
 	}
 	// Even after a failure it is the connection to close, but nothing may be sent on it.
@@ -206,6 +207,9 @@ func (e *Engine) observed(a *action.Action) *action.Action {
 		return &observed
 	}
 	observed.Run = func(ctx context.Context, number int) error {
+		if a.Kind == formats.ActionSnapshot {
+			e.snapshots.ranges.Store(number, e.Range())
+		}
 		err := a.Run(ctx, number)
 		if err == nil && e.config.Target.Replaced() {
 			e.actions.Lost(false)

@@ -32,7 +32,7 @@ var ErrWindUp = errors.New("interrupted")
 type Target interface {
 	// Open makes one attempt to open every path to the volume.
 	Open(ctx context.Context) ([]volume.Path, error)
-	// Replaced reports whether an address that is open has come to name something else.
+	// Replaced reports whether an address that is open has come to name something else, or something of another size.
 	Replaced() bool
 	// OpenSnapshot opens, for reading, a snapshot that an action has taken.
 	OpenSnapshot(ctx context.Context, number int) (volume.Path, error)
@@ -51,8 +51,9 @@ type Config struct {
 	Base *volume.Base
 	// BlockBytes is the unit of every Span.
 	BlockBytes int64
-	// Range is all that the run may touch.
+	// Range is all that the run may touch. If it Grows, it ends where the volume does.
 	Range     Span
+	Grows     bool
 	Workers   int
 	IOTimeout time.Duration
 	// Seed chooses the requests that the Engine adds of its own.
@@ -82,6 +83,8 @@ type Engine struct {
 	failures  atomic.Int64
 	snapshots snapshots
 	retries   retries
+	// grownBlocks have been added to the range, and outOfSpace requests have failed with ENOSPC.
+	grownBlocks, outOfSpace atomic.Int64
 	// everRead is kept only if there are several paths.
 	everRead  *blockHints
 	landmarks landmarks
@@ -135,9 +138,6 @@ func (e *Engine) Info() device.Info { return e.config.Info }
 
 // BlockBytes is the unit of every Span.
 func (e *Engine) BlockBytes() int64 { return e.config.BlockBytes }
-
-// Range is all that the run may touch.
-func (e *Engine) Range() Span { return e.config.Range }
 
 // Workers counts both the goroutines of Each and the clients of Do.
 func (e *Engine) Workers() int { return e.config.Workers }

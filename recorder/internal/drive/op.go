@@ -63,10 +63,12 @@ func (e *Engine) MaxBlocks(kind formats.Op) int64 {
 		limitBytes = e.config.Info.MaxZeroBytes
 	case formats.Discard:
 		limitBytes = e.config.Info.MaxDiscardBytes
-	default:
-		if kind == formats.Extents && !e.config.Info.Extents {
+	case formats.Extents:
+		if !e.config.Info.Extents {
 			return 0
 		}
+		return formats.MaxQueryBytes / e.config.BlockBytes
+	default:
 		return min(limitBytes, MaxIOBytes) / e.config.BlockBytes
 	}
 	// These carry no data, so they can be longer.

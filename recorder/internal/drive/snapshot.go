@@ -17,6 +17,13 @@ const snapshotTries = 8
 type snapshots struct {
 	mu   sync.Mutex
 	open map[int]volume.Path
+	// ranges has the run's Span as each was taken, since the volume may grow afterwards.
+	ranges sync.Map
+}
+
+func (s *snapshots) rangeOf(number int) Span {
+	stored, _ := s.ranges.Load(number)
+	return stored.(Span)
 }
 
 // Snapshots counts those that have been taken. They are numbered from 1.
@@ -45,8 +52,8 @@ func (e *Engine) openSnapshot(conn *connection, number int) (volume.Path, error)
 		return nil, err
 	}
 	switch info, unit := path.Info(), e.config.BlockBytes; {
-	case info.SizeBytes < e.Range().End()*unit:
-		err = fmt.Errorf("it has %d bytes, and the run reaches to offset %d; it must be a raw image of the volume", info.SizeBytes, e.Range().End()*unit)
+	case info.SizeBytes < s.rangeOf(number).End()*unit:
+		err = fmt.Errorf("it has %d bytes, and the run reaches to offset %d; it must be a raw image of the volume", info.SizeBytes, s.rangeOf(number).End()*unit)
 	case info.SectorBytes > unit || info.MaxIOBytes < unit:
 		err = fmt.Errorf("it has sectors of %d bytes, and the run has blocks of %d", info.SectorBytes, unit)
 	}
@@ -67,7 +74,7 @@ func (e *Engine) readSnapshot(clientID int, op Op) {
 		return
 	}
 	op.Path = 0
-	for left, failures := op.Span, 0; left.Count > 0 && !e.halted.Load(); {
+	for left, failures := op.Within(e.snapshots.rangeOf(op.Snapshot)), 0; left.Count > 0 && !e.halted.Load(); {
 		conn := e.connection.Load()
 		path, err := e.openSnapshot(conn, op.Snapshot)
 		if err == nil {

@@ -56,6 +56,8 @@ type Question struct {
 type Answer struct {
 	Yes  bool
 	File device.FileID
+	// SizeBytes is that of the file, or of the block device that it stands for.
+	SizeBytes int64
 }
 
 // Local is the machine that this process runs on.
@@ -86,7 +88,7 @@ func (Local) Ask(ctx context.Context, q Question) (a Answer, err error) {
 		err = address.ClearRemains(q.Address)
 	case Identity:
 		if info, err := os.Stat(q.Address); err == nil {
-			a.File = device.Identify(info)
+			a.File, a.SizeBytes = device.Identify(info), device.SizeBytes(info)
 		}
 	default:
 		err = fmt.Errorf("there is no question about %.40q", q.Topic)

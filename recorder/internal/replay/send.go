@@ -44,6 +44,15 @@ func (r *round) prepare(call *formats.Event) bool {
 	return false
 }
 
+// data makes unique what the run leaves out.
+func (s *session) data(logged formats.Stamp) formats.Stamp {
+	info := s.engine.Info()
+	if logged.Repeated() && !info.Duplicates || (logged.Pattern() == formats.Compressible || logged.Anonymous()) && !info.Compressible {
+		return 0
+	}
+	return logged
+}
+
 // send sends a call, in pieces if the target takes less at once than the log's did. It reports whether to go on.
 func (r *round) send(client int, call formats.Event) bool {
 	e := r.engine
@@ -56,7 +65,7 @@ func (r *round) send(client int, call formats.Event) bool {
 		Pinned: len(r.header.Paths) > 0, Path: int(call.Path), Snapshot: int(call.Snapshot),
 	}
 	if r.header.Has(formats.FeaturePatterns) {
-		op.Data = formats.Stamp(call.Value)
+		op.Data = r.data(formats.Stamp(call.Value))
 	}
 	if r.recipe.From != "" {
 		op.Detail = call.Detail

@@ -51,7 +51,7 @@ func (b BuiltIn) Here(stamps *stamp.Source) (*Local, error) {
 		return nil, errors.Join(err, base.Close())
 	}
 	own := builtInDisk{d}
-	return &Local{Shape: b.Shape, Backend: d.Backend(), Stamps: stamps, Crasher: own, Actor: own, Snapshotter: own, fired: d.Fired, closers: []io.Closer{d, base}}, nil
+	return &Local{Shape: b.Shape, Backend: d.Backend(), Stamps: stamps, Crasher: own, Actor: own, Snapshotter: own, fired: d.Fired, measure: d.SizeBytes, closers: []io.Closer{d, base}}, nil
 }
 
 // The calls of a Backend in a guest. Its paths are opened as any other, at builtInScheme and the number of a snapshot, or 0.

@@ -38,7 +38,7 @@ type External struct {
 
 	mu sync.Mutex
 	// files has what each path named when it was opened.
-	files map[Route]device.FileID
+	files map[Route]host.Answer
 	// snapshots has their addresses, in order.
 	snapshots []string
 }
@@ -99,7 +99,7 @@ func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
 		return nil, err
 	}
 	var paths []volume.Path
-	files := map[Route]device.FileID{}
+	files := map[Route]host.Answer{}
 	for i, r := range x.Routes {
 		path, err := x.open(ctx, r, x.Options)
 		if err != nil {
@@ -114,7 +114,7 @@ func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
 			if err != nil {
 				return nil, errors.Join(err, volume.CloseAll(paths))
 			}
-			files[r] = answer.File
+			files[r] = answer
 		}
 	}
 	x.mu.Lock()
@@ -123,12 +123,12 @@ func (x *External) Open(ctx context.Context) ([]volume.Path, error) {
 	return paths, nil
 }
 
-// Replaced reports whether another file may have been moved to a path that is open.
+// Replaced reports whether another file may have been moved to a path that is open, or the file there resized.
 func (x *External) Replaced() bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for r, opened := range x.files {
-		if now, err := x.ask(context.Background(), r, host.Identity, ""); err != nil || now.File != opened {
+		if now, err := x.ask(context.Background(), r, host.Identity, ""); err != nil || now.File != opened.File || now.SizeBytes != opened.SizeBytes {
 			return true
 		}
 	}

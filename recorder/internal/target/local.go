@@ -64,6 +64,8 @@ type Local struct {
 	Snapshotter
 
 	fired func() int64
+	// measure, if not nil, gives the present size of a backend that can grow.
+	measure func() int64
 	// closers are called after the ublk device has gone.
 	closers []io.Closer
 	served  *ublk.Device
@@ -93,6 +95,9 @@ func (l *Local) OpenSnapshot(_ context.Context, number int) (volume.Path, error)
 func (l *Local) open(snapshot int, stamps *stamp.Source) (volume.Path, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if snapshot == 0 && l.hasGrown() {
+		l.SizeBytes = l.measure()
+	}
 	if snapshot > 0 {
 		return volume.Local(backend.New(readOnly{l.snapshots[snapshot-1]}, l.SizeBytes, l.SectorBytes), stamps), nil
 	} else if !l.BehindUblk {
@@ -108,8 +113,17 @@ func (l *Local) open(snapshot int, stamps *stamp.Source) (volume.Path, error) {
 	return l.openServed(stamps)
 }
 
-// Replaced is false, since a backend has no address.
-func (l *Local) Replaced() bool { return false }
+// Replaced reports whether the backend has grown.
+func (l *Local) Replaced() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.hasGrown()
+}
+
+// hasGrown is false behind ublk, whose device keeps its size.
+func (l *Local) hasGrown() bool {
+	return l.measure != nil && !l.BehindUblk && l.measure() != l.SizeBytes
+}
 
 // Fired is only for the built-in disk.
 func (l *Local) Fired() (int64, error) { return l.fired(), nil }

@@ -24,7 +24,7 @@ type localClient struct {
 	examiner   *stamp.Examiner
 	own        buffer
 	borrowed   *buffer
-	zeros      []device.Range
+	extents    device.Map
 	runs       []formats.Run
 }
 
@@ -47,8 +47,8 @@ func (l *local) Prepare(client int, command Command) {
 	}
 	switch {
 	case command.Op == formats.Extents:
-		c.zeros = c.zeros[:0]
-		c.request.Zeros = &c.zeros
+		c.extents = device.Map{Zeros: c.extents.Zeros[:0], Undefined: c.extents.Undefined[:0]}
+		c.request.Map = &c.extents
 	case command.Op == formats.Read:
 		l.stamps.Poison(l.data(c))
 	case command.Op == formats.Write && command.Stamp == 0:
@@ -89,7 +89,7 @@ func (l *local) Release(client int) {
 	}
 }
 
-// mapped counts a block as zeros only if one range of the answer holds all of it.
+// mapped counts a block as zeros, or as undefined, only if one range of the answer holds all of it.
 func (c *localClient) mapped() []formats.Run {
 	c.runs = c.runs[:0]
 	at, end := c.request.OffsetBytes/c.blockBytes, (c.request.OffsetBytes+c.request.LengthBytes)/c.blockBytes
@@ -99,9 +99,15 @@ func (c *localClient) mapped() []formats.Run {
 			at = block
 		}
 	}
-	for _, z := range c.zeros {
-		until((z.OffsetBytes+c.blockBytes-1)/c.blockBytes, formats.Unstated)
-		until((z.OffsetBytes+z.LengthBytes)/c.blockBytes, formats.Stamped)
+	for zeros, undefined := c.extents.Zeros, c.extents.Undefined; len(zeros)+len(undefined) > 0; {
+		next, content := &zeros, formats.Stamped
+		if len(zeros) == 0 || len(undefined) > 0 && undefined[0].OffsetBytes < zeros[0].OffsetBytes {
+			next, content = &undefined, formats.Undefined
+		}
+		r := (*next)[0]
+		*next = (*next)[1:]
+		until((r.OffsetBytes+c.blockBytes-1)/c.blockBytes, formats.Unstated)
+		until((r.OffsetBytes+r.LengthBytes)/c.blockBytes, content)
 	}
 	until(end, formats.Unstated)
 	return c.runs

@@ -10,6 +10,8 @@ type episode struct {
 	stage, sent, inFlight int
 	// solo makes the other episodes wait until this one is over.
 	solo bool
+	// unwatched keeps its ranges out of those that are read back.
+	unwatched bool
 	// steady asks for the same client and path as the last request had.
 	steady       bool
 	client, path int

@@ -24,7 +24,7 @@ func Mixed(e *drive.Engine, s Schedule) error {
 	m.touched[wholeRun] = m.planner.layout.Touched
 	for scope, wanted := range map[scope]bool{sinceInterruption: s.interrupts(), duringAction: s.actsUnderLoad(), sinceSnapshot: s.snapshots() > 0} {
 		if wanted {
-			m.touched[scope] = layout.NewFootprint(e.Range(), e.BlockBytes())
+			m.touched[scope] = layout.NewFootprint(e.BlockBytes())
 		}
 	}
 	return s.run(e, m)
@@ -148,7 +148,9 @@ func (m *mixed) take(s *segment) (_ *episode, index int) {
 		m.wake.Signal()
 	}
 	for _, f := range m.touched {
-		f.Add(ep.ops[index].Span)
+		if !ep.unwatched {
+			f.Add(ep.ops[index].Span)
+		}
 	}
 	return ep, index
 }
@@ -210,12 +212,16 @@ func (m *mixed) readBack(s scope, snapshot int) error {
 		touched.Add(p.untouched(n))
 	}
 	var ops []drive.Op
-	for _, span := range touched.Spans(min(p.layout.Blocks(longestBytes), m.engine.MaxBlocks(formats.Read))) {
+	for _, span := range touched.Spans(p.layout.All, min(p.layout.Blocks(longestBytes), m.engine.MaxBlocks(formats.Read))) {
 		op := drive.Op{Kind: formats.Read, Span: span, Snapshot: snapshot, Pinned: true, Path: m.random.IntN(m.engine.Paths())}
 		if snapshot == 0 && p.offers(formats.Extents) && m.random.IntN(extentsEvery) == 0 {
 			ops = append(ops, drive.Op{Kind: formats.Extents, Span: span, Pinned: true, Path: op.Path})
 		}
 		ops = append(ops, op)
+	}
+	if final && p.offers(formats.Extents) {
+		all := p.layout.All
+		ops = append(ops, drive.Op{Kind: formats.Extents, Span: drive.Span{Block: all.Block, Count: min(all.Count, m.engine.MaxBlocks(formats.Extents))}})
 	}
 	if s != wholeRun {
 		touched.Clear()

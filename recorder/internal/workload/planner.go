@@ -15,6 +15,9 @@ type planner struct {
 	layout *layout.Layout
 	selector
 	actionState
+	spaceState
+	// laps says that the run may overwrite all of its range. That would leave no base to read, and fill the snapshots.
+	laps bool
 	// interrupted says that the run has crashes or restarts, and timed that it ends by the clock.
 	interrupted, timed bool
 	segment            *segment
@@ -45,6 +48,7 @@ func newPlanner(e *drive.Engine, s Schedule) *planner {
 		Range: e.Range(), BlockBytes: e.BlockBytes(), Base: e.Base(),
 		Compact: s.interrupts() || s.actsUnderLoad(), Sparing: s.actsUnderLoad(), Snapshots: s.snapshots(),
 	}, p.random)
+	p.laps = e.Range().Count*e.BlockBytes() <= layout.MaxTouchedBytes && e.Base().Count == 0 && s.snapshots() == 0
 	p.grid = p.layout.Grid()
 	p.selector = p.newSelector(s)
 	return p
@@ -55,6 +59,10 @@ func (p *planner) enter(s *segment) {
 		p.clockAtEntry = p.clock()
 	}
 	p.segment, p.costAtEntry = s, p.cost
+	if now := p.engine.Range(); now != p.layout.All {
+		p.gained, p.owed = p.layout.Grow(now), newSpaceEpisodes
+		p.laps = p.laps && now.Count*p.engine.BlockBytes() <= layout.MaxTouchedBytes
+	}
 	if s.underLoad() {
 		p.beginWalk()
 	}
@@ -133,6 +141,6 @@ func (p *planner) cut(s drive.Span, n int64) []drive.Span {
 	return p.pieces
 }
 
-func pick[T int | int64 | float64 | formats.Flags | formats.Stamp](random *rand.Rand, choices ...T) T {
+func pick[T int | int64 | float64 | formats.Flags | formats.Stamp | drive.Span](random *rand.Rand, choices ...T) T {
 	return choices[random.IntN(len(choices))]
 }

@@ -89,7 +89,7 @@ func (p *planner) anything() {
 	switch clock := p.clock(); {
 	case p.segment.underLoad():
 		p.duringAction()
-	case p.urgent():
+	case p.urgent(), p.spaceIsDue():
 	case p.mix.serial:
 		p.planNext(p.serial)
 	case p.timed && p.earlyPlayed < earlyTurns && clock > earlyGap*float64(p.earlyPlayed+1) && clock < 2*earlyTurns*earlyGap:

@@ -145,7 +145,8 @@ func (p *planner) shuffle(ops []drive.Op) {
 // verify adds a stage that reads s. Now and then the allocation map is asked first, since a read might put it right.
 func (p *planner) verify(s drive.Span) {
 	if p.chance(p.mix.extents) {
-		p.add(formats.Extents, 0, s)
+		// A part may begin in the middle of a chunk.
+		p.add(formats.Extents, 0, pick(p.random, s, p.part(s, s.Count), drive.Between(p.part(s, 1).Block, s.End())))
 		p.then()
 	}
 	p.read(s)

@@ -8,6 +8,7 @@
 //	rest.go        regular, rule 2: reads at rest agree
 //	relaxed.go     where the relaxed contract waives that
 //	initial.go     first content, and a base image
+//	anonymous.go   data that names no write
 //	write.go       discards and unknown writes
 //	durability.go  across a crash, or a restart
 //	snapshot.go    a snapshot is one instant
@@ -51,8 +52,8 @@ type Settings struct {
 	AllowUnzeroed bool
 }
 
-// Recorded reports whether the log is a recorder's, whose values are stamps:
-// unique, and not on the device before the run.
+// Recorded reports whether the log is a recorder's, whose values are stamps: unique
+// unless they are Repeated, and not on the device before the run unless they are anonymous.
 func (s *Settings) Recorded() bool { return s.Header.RunID != "" }
 
 // Used reports whether first content is anything but plain zeros.

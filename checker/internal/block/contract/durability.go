@@ -113,7 +113,7 @@ func (b *Block) splitByCrash(v *Volume, r *Read) bool {
 	}
 	return r.Interrupted || !slices.ContainsFunc(r.Saw.Parts, func(piece formats.Run) bool {
 		src := b.sourceSeen(piece)
-		return src != nil && src.Call > v.recovered && piece.Value != 0
+		return src != nil && src.Call > v.recovered && piece.Value != 0 && !v.Repeated(piece.Value)
 	})
 }
 

@@ -21,8 +21,8 @@ func (v *Volume) notOfThisRun(piece formats.Run) bool {
 func (v *Volume) fitsInitial(saw *Seen, piece formats.Run, blurred bool) bool {
 	switch {
 	case v.AllowUnzeroed:
-		// A recycled chunk holds whatever was last written to it.
-		return v.notOfThisRun(piece) || piece.Content == formats.Misplaced
+		// A recycled chunk holds whatever was last written to it, and a copy does not say where that was meant to go.
+		return v.notOfThisRun(piece) || piece.Content == formats.Misplaced || piece.Content == formats.Stamped && v.Repeated(piece.Value)
 	case !v.notOfThisRun(piece):
 		return false
 	}

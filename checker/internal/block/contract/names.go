@@ -16,6 +16,7 @@ const (
 	NotDurable      Rule = "not-durable"
 	WrongBase       Rule = "wrong-base"
 	Unreadable      Rule = "unreadable"
+	MapRefused      Rule = "map-refused"
 	SnapshotLost    Rule = "snapshot-lost"
 	SnapshotTorn    Rule = "snapshot-torn"
 	SnapshotChanged Rule = "snapshot-changed"

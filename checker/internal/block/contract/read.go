@@ -94,16 +94,25 @@ func (b *Block) sourceSeen(piece formats.Run) *Source {
 // returnsACandidate is the rule that each part of a block comes from a write
 // that was called before the read returned, and is not superseded.
 func (b *Block) returnsACandidate(v *Volume, r *Read) *Breach {
-	if r.Source.valid(r.floor) {
+	switch {
+	case r.Source.valid(r.floor):
 		return nil
+	case v.IsAnonymous(r.Saw.Run):
+		return b.judgeUnnamed(v, r)
 	}
+	return b.isMadeOfCandidates(v, r)
+}
+
+func (b *Block) isMadeOfCandidates(v *Volume, r *Read) *Breach {
 	var worst *Breach
 	var strays formats.Run
-	allInitial := true
+	allInitial, whole := true, r.Saw.Content != formats.Mixed
 	for _, piece := range r.Saw.Pieces() {
 		initial := b.mayBeInitial(v, r, piece)
 		switch allInitial = allInitial && initial; {
 		case initial || b.sourceSeen(piece).valid(r.floor):
+		case b.mayBeTornAnonymous(v, r, piece):
+			whole = false
 		case IsStray(piece):
 			strays = piece
 		default:
@@ -119,7 +128,7 @@ func (b *Block) returnsACandidate(v *Volume, r *Read) *Breach {
 		// Stray bytes are blamed last, because a witness need not hold the write that would excuse them.
 		r.Piece = strays
 		return b.classify(v, r, strays)
-	case r.Saw.Content != formats.Mixed && !IsStray(strays), b.splitByCrash(v, r), allInitial && v.AllowUnzeroed:
+	case whole && !IsStray(strays), b.splitByCrash(v, r), allInitial && v.AllowUnzeroed:
 		return nil
 	case v.Atomic:
 		return Mixed
@@ -169,7 +178,15 @@ func (b *Block) classify(v *Volume, r *Read, piece formats.Run) *Breach {
 
 // learn draws the conclusions from a read that the rules allow and no discard excuses.
 func (b *Block) learn(v *Volume, r *Read) {
+	if v.IsAnonymous(r.Saw.Run) && !r.Source.valid(r.floor) {
+		named := r.Saw.Run
+		r.Saw.Run = r.Saw.unnamed()
+		defer func() { r.Saw.Run = named }()
+	}
+	vague := b.isVague(v, r)
 	switch {
+	case vague:
+		r.readBack(r.Source)
 	case r.Source.valid(r.floor):
 		b.learnOfWrite(v, r, r.Saw.Run, r.Source)
 	case r.Saw.Content == formats.Mixed:
@@ -187,17 +204,22 @@ func (b *Block) learn(v *Volume, r *Read) {
 	// Zeros where there have only been zeros are what a device that stores nothing returns too.
 	r.Floor = b.heldData && r.floor != 0
 	if r.floor < v.recovered {
-		if r.Durable = b.heldData && r.Request.Durable.Call != 0; b.unfixed {
+		if r.Durable = b.heldData && r.Request.Durable.Call != 0; b.unfixed && !vague {
 			b.fixSurvivor(v, r)
 		}
 	}
 }
 
-func (b *Block) learnOfWrite(v *Volume, r *Read, piece formats.Run, src *Source) {
-	if r.Data = r.Data || src.value != 0; src.unread {
+func (r *Read) readBack(src *Source) {
+	if src.valid(r.floor) && src.unread {
 		src.unread = false
 		r.ReadBack++
 	}
+}
+
+func (b *Block) learnOfWrite(v *Volume, r *Read, piece formats.Run, src *Source) {
+	r.Data = r.Data || src.value != 0
+	r.readBack(src)
 	if b.initialUntil == 0 {
 		// It was kept to tell a lost first write from corruption.
 		b.initial = Observation{}

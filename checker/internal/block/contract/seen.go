@@ -8,18 +8,23 @@ import (
 
 // Seen is what a read found in one block.
 type Seen struct {
-	// Run has plain zeros where the log has a base image's zeros, since a write may have put them there too.
+	// Run has plain zeros where the log has a base image's zeros, since a write may have put them there too, and likewise anonymous data.
 	formats.Run
-	Parts  []formats.Run
-	isBase bool
-	whole  [1]formats.Run
+	Parts []formats.Run
+	// Undefined says that what is Unstated here is a hole without defined content.
+	Undefined bool
+	isBase    bool
+	whole     [1]formats.Run
 }
 
 // Take makes s the first run of a read's Seen, and returns the others.
 func (s *Seen) Take(runs []formats.Run) (rest []formats.Run) {
 	s.Run, s.Parts, rest = formats.SplitRun(runs)
-	if s.isBase = s.Content == formats.Base; s.isBase && s.Value == 0 {
+	if s.isBase = s.Content == formats.Base; s.isBase && s.Value != 1 {
 		s.Content = formats.Stamped
+	}
+	if s.Undefined = s.Content == formats.Undefined; s.Undefined {
+		s.Content = formats.Unstated
 	}
 	return rest
 }

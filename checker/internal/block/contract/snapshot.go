@@ -37,25 +37,32 @@ func (b *Block) ReadSnapshot(v *Volume, e *Event, r *Read) {
 // heldAtSomeMoment is the rule that each piece was there at some moment of the command. It lists the other moments in r.Gaps.
 func (v *Volume) heldAtSomeMoment(r *Read, all []held, during Interval) (worst *Breach) {
 	pieces, blurred := r.Saw.Pieces(), !v.Atomic && anyHeld(all, heldWrite)
-	for _, piece := range pieces {
+	// A crash may leave the sectors of one block from different writes, but a read may not.
+	mayMix := !v.Atomic || v.Header.SnapshotHolds != formats.HoldsAcknowledged && v.sectorsSurviveApart() ||
+		v.AllowUnzeroed && anyHeld(all, heldInitial)
+	for _, named := range pieces {
+		piece := named
+		if v.IsAnonymous(named) {
+			piece = r.Saw.unnamed()
+		}
 		if IsStray(piece) && !v.Atomic && len(all) > 1 {
 			// They may be a sliver of any of the others.
 			continue
 		}
-		found := r.addGaps(all, during, piece, func(h held) bool {
+		found := r.addGaps(all, during, named, func(h held) bool {
 			return h.kind == heldDiscard || h.kind == heldInitial && v.fitsInitial(&r.Saw, piece, blurred) ||
-				h.kind == heldWrite && piece.Content == formats.Stamped && piece.Value == h.value
+				h.kind == heldWrite && (named.Content == formats.Stamped && named.Value == h.value || mayMix && len(all) > 1 && v.mayBePartOf(h.value, piece))
 		})
 		if found {
 			continue
+		}
+		if v.IsAnonymous(named) {
+			piece = r.Saw.blamed(anyHeld(all, heldInitial))
 		}
 		if breach := v.classifyInSnapshot(piece, all); worst == nil || breach.Rank < worst.Rank {
 			worst, r.Piece = breach, piece
 		}
 	}
-	// A crash may leave the sectors of one block from different writes, but a read may not.
-	mayMix := !v.Atomic || v.Header.SnapshotHolds != formats.HoldsAcknowledged && v.sectorsSurviveApart() ||
-		v.AllowUnzeroed && anyHeld(all, heldInitial)
 	if worst == nil && len(pieces) > 1 && !mayMix && !r.Unconstrained {
 		return Mixed
 	}

@@ -34,11 +34,6 @@ func (o *Op) Returned() int64 {
 // Covers reports whether a block is in the operation's range.
 func (o *Op) Covers(block uint64) bool { return block-o.Call.Block < uint64(o.Call.Count) }
 
-// Writes reports whether o puts value in its blocks.
-func (o *Op) Writes(value uint64) bool {
-	return o.Call.Op == formats.Write && o.Call.Value == value || o.Call.Op == formats.Zero && value == 0
-}
-
 // runsFrom returns the rest of Seen, from the run that holds a block.
 func (o *Op) runsFrom(block uint64) []formats.Run {
 	runs := o.Outcome.Seen

@@ -18,7 +18,8 @@ import (
 // History is the operations on one block, as a register's.
 type History struct {
 	linearize.History
-	Block uint64
+	Block    uint64
+	settings *contract.Settings
 	// outages counts those that are in Ops, or that nothing could have noticed.
 	outages int
 	// An excerpt ends at until, and has dropped what only reads called before from could need.
@@ -27,7 +28,7 @@ type History struct {
 
 // NewHistory returns that of a block which nothing has touched.
 func NewHistory(s *contract.Settings, block uint64) *History {
-	h := &History{Block: block, until: linearize.Never}
+	h := &History{Block: block, settings: s, until: linearize.Never}
 	if s.Used() {
 		h.Start.Holds = linearize.Old
 	}
@@ -54,7 +55,8 @@ func (h *History) Add(op *operation.Op, saw formats.Run, outages contract.Outage
 			r.Value = saw.Value
 		}
 	case formats.Write:
-		r.Kind, r.Value = linearize.Write, op.Call.Value
+		r.Kind = linearize.Write
+		r.Value, _ = h.settings.ValueIn(op.Call.Value, h.Block)
 	case formats.Zero:
 		r.Kind = linearize.Write
 	default:
@@ -87,7 +89,7 @@ func (h *History) markFresh(s *contract.Settings, outages contract.Outages) {
 		}
 	}
 	for i := range h.Ops {
-		if op := &h.Ops[i]; op.Kind == linearize.Read && op.Value != 0 {
+		if op := &h.Ops[i]; op.Kind == linearize.Read && op.Value != 0 && !s.Header.Anonymous(op.Value) && (!s.AllowUnzeroed || !s.Repeated(op.Value)) {
 			var recovered int64
 			if n := outages.EndedBy(op.Call); n > 0 {
 				recovered = outages[n-1].End
@@ -169,6 +171,9 @@ func (d *Decider) representatives(ctx context.Context, spans []scan.Span, maxBlo
 		if block := op.Call.Block; op.Call.Count > 0 {
 			note(block)
 			note(block + uint64(op.Call.Count))
+			for at := block; op.Call.Op == formats.Write && op.Covers(at); _, at = d.Settings.ValueIn(op.Call.Value, at) {
+				note(at)
+			}
 			for _, run := range op.Outcome.Seen {
 				block += uint64(run.Count)
 				note(block)

@@ -87,7 +87,9 @@ func (t *Tally) Accusations() (all []Accusation) {
 
 func (s *shard) accuse(a Accusation) {
 	s.Found(a.Breach).add(a)
-	s.OnViolation()
+	if s.isCertain(&a.Violation) {
+		s.OnViolation()
+	}
 }
 
 // TornSnapshot is one whose blocks leave no moment of its command between them.

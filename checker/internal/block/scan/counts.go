@@ -77,6 +77,13 @@ type Counts struct {
 	// NewlyFailed holds the writes and crashes that ended in Fail and are not in Config.Failed.
 	NewlyFailed IDSet
 
+	// RefusedQuery holds the tries of the first query of the map that was refused every time, and RefusedQueries counts such queries.
+	RefusedQuery   []uint64
+	RefusedQueries int64
+	// Patterns counts the writes by their formats.Pattern, and End is the block after the last that one reached.
+	Patterns [256]int64
+	End      uint64
+
 	Actions   []Action
 	Groups    []Group
 	Snapshots map[uint16]*Snapshot
@@ -126,6 +133,10 @@ func (c *counter) call(e *formats.Event, row int64) {
 	c.Calls++
 	c.Unanswered++
 	n := c.Of(e.Op)
+	if e.Op == formats.Write {
+		c.Patterns[formats.Stamp(e.Value).Pattern()]++
+		c.End = max(c.End, e.Block+uint64(e.Count))
+	}
 	switch {
 	case e.Op == formats.Action:
 		c.begin(e, row)

@@ -30,6 +30,10 @@ func (s *shard) orderCall(x *extentState, src *contract.Source, repeated bool) {
 	case repeated && e.Op == formats.Write && e.Value != 0 && (src.InFlight > 1 || src.Tag == 0):
 		// The Orderer would not be told of both writes of this value.
 		s.giveUp(x)
+		x.guessed = true
+	case repeated && e.Value != 0:
+		// A read is taken for one of the last write of its value.
+		x.guessed = true
 	}
 	src.Tag = 0
 }
@@ -129,7 +133,7 @@ func (s *shard) finishOrder(x *extentState) {
 func (s *shard) leftOver(x *extentState, read *linearize.Op) {
 	s.giveUp(x)
 	left := Accusation{Block: s.at.Start, Read: read.ID, Row: s.now}
-	if x.guessed || !s.Recorded() {
+	if x.guessed || !s.Recorded() || s.Repeated(read.Value) {
 		s.Doubtful.add(left)
 		return
 	}

@@ -18,6 +18,8 @@ type router struct {
 	row    int64
 	// unjudged holds the reads of a snapshot that were called before it was there.
 	unjudged IDSet
+	// refused holds the tries so far of the queries that have not been answered since.
+	refused map[query][]uint64
 }
 
 func newRouter(c Config) *router {
@@ -65,6 +67,9 @@ func (r *router) add(e *formats.Event) {
 	default:
 		if lastRead, retry := r.outcome(e, r.row); retry && e.Count == 1 {
 			value, flags = lastRead, flags|formats.Retry
+		}
+		if e.Op == formats.Extents {
+			r.answered(e)
 		}
 		if e.Phase == formats.Fail && (contract.Changes(e.Op) || e.Op == formats.Crash) && !r.Failed.Has(e.ID) {
 			r.NewlyFailed.Add(e.ID)
@@ -115,7 +120,11 @@ func (r *router) split(e *formats.Event, value uint64, flags formats.Flags) {
 	seen := runCursor{rest: e.Seen}
 	for block, end := e.Block, e.Block+uint64(e.Count); block < end && !r.full(); {
 		page, pageEnd := pageOf(block)
-		count := uint32(min(end, pageEnd) - block)
+		held, heldEnd := value, end
+		if e.Phase == formats.Call && e.Op == formats.Write {
+			held, heldEnd = r.ValueIn(value, block)
+		}
+		count := uint32(min(end, pageEnd, heldEnd) - block)
 		l := r.lanes[page*0x9e3779b97f4a7c15>>32*uint64(len(r.lanes))>>32]
 		b := l.filling
 		before := len(b.runs)
@@ -127,7 +136,7 @@ func (r *router) split(e *formats.Event, value uint64, flags formats.Flags) {
 		// A literal would be built on the stack and copied, which stalls on the stores before it.
 		b.steps = append(b.steps, step{})
 		s := &b.steps[len(b.steps)-1]
-		s.Row, s.ID, s.Value, s.Path, s.Snapshot, s.Op, s.Phase, s.Flags = r.row, e.ID, value, e.Path, e.Snapshot, e.Op, e.Phase, flags
+		s.Row, s.ID, s.Value, s.Path, s.Snapshot, s.Op, s.Phase, s.Flags = r.row, e.ID, held, e.Path, e.Snapshot, e.Op, e.Phase, flags
 		s.block, s.count, s.runs, s.first = block, count, uint32(len(b.runs)-before), block == e.Block
 		if block += uint64(count); len(b.steps) >= batchSteps {
 			l.send()

@@ -37,6 +37,8 @@ type Result struct {
 	Torn []TornSnapshot
 	// OutOfMemory says that only the start of the log was judged.
 	OutOfMemory bool
+	// Undefined says that the map called a block which was never written a hole without defined content.
+	Undefined bool
 }
 
 // shared is what the router and the shards have in common.
@@ -44,6 +46,8 @@ type shared struct {
 	Config
 	// roomBytes is the memory left for extents. Below 0, the scan only skips to the end.
 	roomBytes atomic.Int64
+	// surveyed says that the map has answered about much of the volume, and undefined that it left some first content open.
+	surveyed, undefined atomic.Bool
 }
 
 func (s *shared) full() bool { return s.roomBytes.Load() < 0 }
@@ -126,7 +130,7 @@ func Run(ctx context.Context, log formats.Reader, c Config) (*Result, error) {
 	}
 	shards.Wait()
 
-	result := &Result{Counts: r.Counts, Outages: r.volume.Outages(), OutOfMemory: r.full()}
+	result := &Result{Counts: r.Counts, Outages: r.volume.Outages(), OutOfMemory: r.full(), Undefined: r.undefined.Load()}
 	for _, l := range r.lanes {
 		result.merge(&l.shard.Tally)
 	}

@@ -121,6 +121,9 @@ func (s *shard) end(x *extentState) {
 		s.countSnapshot(x)
 		s.charge(x)
 	case e.Phase != formats.OK || r.Saw.Content == formats.Unstated:
+		if e.Phase == formats.OK && r.Saw.Undefined && !x.Basis().Written {
+			s.undefined.Store(true)
+		}
 		x.DropRead(s.volume, e)
 	default:
 		x.EndRead(s.volume, e, r)

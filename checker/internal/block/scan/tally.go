@@ -19,7 +19,7 @@ type Tally struct {
 	Durable IDSet
 	// Tested holds, for each Group, the writes whose blocks were read after an execution that they came before or during.
 	Tested [MaxGroups]IDSet
-	// InSnapshots holds the stamps that were found in snapshots.
+	// InSnapshots holds the numbers of the stamps that were found in snapshots.
 	InSnapshots IDSet
 
 	found   map[*contract.Breach]*Occurrences
@@ -106,8 +106,8 @@ func (s *shard) countSnapshot(x *extentState) {
 	for _, gap := range r.Gaps {
 		s.exclude(gap)
 	}
-	if !r.Unconstrained && r.Saw.Content == formats.Stamped && r.Saw.Value != 0 {
-		s.InSnapshots.Add(r.Saw.Value)
+	if !r.Unconstrained && r.Saw.Content == formats.Stamped && r.Saw.Value != 0 && !s.Repeated(r.Saw.Value) {
+		s.InSnapshots.Add(formats.Stamp(r.Saw.Value).Number())
 	}
 }
 

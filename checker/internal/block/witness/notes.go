@@ -28,7 +28,8 @@ func (b *Builder) notes(ctx context.Context, p *proof, rule contract.Rule) ([]st
 		"mirrors such as RAID 1 may do this after writes that raced, which --contract relaxed allows")
 	note(p.Breach == contract.ChangedAtRest && !p.Written && p.neighbour == nil,
 		"the run never wrote this block. Space that was discarded before the run reads differently each time on some drives; --allow-unstable excuses that")
-	note(rule == contract.Corrupt && p.Piece.Content == formats.Garbage && h.Device.Used && !h.Has(formats.FeatureBase) && !p.Initial.Exists && p.holds(p.newest),
+	mayBeFirst := p.Piece.Content == formats.Garbage && !p.Initial.Exists || b.Config.IsAnonymous(p.Piece)
+	note(rule == contract.Corrupt && mayBeFirst && h.Device.Used && !h.Has(formats.FeatureBase) && p.holds(p.newest),
 		"this may be what the device held before the run, which would make it a lost write")
 	note(rule == contract.NotDurable && !h.Device.WriteCache && h.Settings.NoFlush,
 		"the server offers no flush. Linux takes that to mean that every acknowledged write is durable, and so does this finding, but the NBD protocol itself promises less")

@@ -15,7 +15,8 @@ import (
 // proof is an accusation with its operations, narrowed to its block. Any but bad may be nil.
 type proof struct {
 	scan.Accusation
-	bad *op
+	settings *contract.Settings
+	bad      *op
 	// newest is the write that the read should have seen, or one after it, and promised is the same across a crash.
 	newest, promised *op
 	// flush covered promised, and sighting is another read that did see newest.
@@ -55,6 +56,7 @@ func (b *Builder) prove(ctx context.Context) (proofs, torn []*proof, err error) 
 	}
 	var ids []uint64
 	for _, p := range all {
+		p.settings = &b.Config.Settings
 		ids = append(append(ids, p.Read, p.Floor.ID, p.Durable.ID, p.Fixer.ID, p.Rest.ID, p.Initial.ID), p.Cites...)
 		if p.snapshot != nil {
 			ids = append(ids, p.snapshot.actionID)
@@ -101,7 +103,8 @@ func (p *proof) take(known map[uint64]*op) {
 	p.origins = map[uint64]*op{}
 	for _, read := range operation.InCallOrder(p.bad, p.fixedBy, p.restedAt) {
 		for _, piece := range read.Saw(p.Block).Pieces() {
-			if p.unnamed = p.unnamed || piece.Content == formats.Garbage || piece.Content == formats.OtherRun; read.OK() && (piece.Content == formats.Stamped || piece.Content == formats.Misplaced) {
+			p.unnamed = p.unnamed || piece.Content == formats.Garbage || piece.Content == formats.OtherRun || p.settings.IsAnonymous(piece)
+			if read.OK() && (piece.Content == formats.Stamped || piece.Content == formats.Misplaced) {
 				p.origins[piece.Value] = nil
 			}
 		}
@@ -133,12 +136,22 @@ func (p *proof) unwritten() bool {
 	return p.Piece.Content == formats.Stamped && p.Piece.Value != 0 && p.origins[p.Piece.Value] == nil
 }
 
-func (p *proof) considerWrite(o *op, blockBytes int64) {
-	value := o.Call.Value
+// valueOf is what a write, or a write of zeros, leaves in the block.
+func (p *proof) valueOf(o *op) uint64 {
 	if o.Call.Op == formats.Zero {
-		value = 0
+		return 0
 	}
-	if o.Covers(p.Block) && p.newest != nil && o.ID() > p.newest.ID() && (p.newest.Writes(value) || o.OK() && o.Called() > p.Row) {
+	held, _ := p.settings.ValueIn(o.Call.Value, p.Block)
+	return held
+}
+
+func (p *proof) writes(o *op, value uint64) bool {
+	return (o.Call.Op == formats.Write || o.Call.Op == formats.Zero) && p.valueOf(o) == value
+}
+
+func (p *proof) considerWrite(o *op, blockBytes int64) {
+	value := p.valueOf(o)
+	if o.Covers(p.Block) && p.newest != nil && o.ID() > p.newest.ID() && (p.writes(p.newest, value) || o.OK() && o.Called() > p.Row) {
 		p.overwritten = true
 	}
 	held, wanted := p.origins[value]
@@ -162,7 +175,7 @@ func (p *proof) considerWrite(o *op, blockBytes int64) {
 func (p *proof) explains(write *op) bool {
 	deadline := p.Row
 	if s := p.snapshot; s != nil {
-		if deadline = s.during.To; s.gap != nil && p.Piece.Content == formats.Stamped && write.Writes(p.Piece.Value) {
+		if deadline = s.during.To; s.gap != nil && p.Piece.Content == formats.Stamped && p.writes(write, p.Piece.Value) {
 			deadline = s.gap.From + 1
 		}
 	}
@@ -171,7 +184,8 @@ func (p *proof) explains(write *op) bool {
 
 func (p *proof) considerSliver(o *op) {
 	const maxSlivers = 16
-	if !p.unnamed || !p.explains(o) {
+	// Zeros may be a part of sparse data.
+	if !p.unnamed && !p.settings.Header.Anonymous(o.Call.Value) || !p.explains(o) {
 		return
 	}
 	p.slivers = append(p.slivers, o.Narrow(p.Block))
@@ -191,8 +205,8 @@ func (p *proof) considerRead(o *op) {
 	if p.Breach != contract.Missed || p.sighting != nil || p.overwritten || p.newest == nil || saw.Content != formats.Stamped || o.Call.Op != formats.Read {
 		return
 	}
-	// Zeros that race their write may be older zeros.
-	if p.newest.Writes(saw.Value) && o.Returned() > p.newest.Called() && (saw.Value != 0 || o.Called() > p.newest.Returned()) {
+	// Zeros that race their write may be older zeros, and so may any data that repeats.
+	if p.writes(p.newest, saw.Value) && o.Returned() > p.newest.Called() && (saw.Value != 0 && !p.settings.Repeated(saw.Value) || o.Called() > p.newest.Returned()) {
 		p.sighting = o.Narrow(p.Block)
 	}
 }

@@ -17,7 +17,11 @@ import (
 // fault in the whole log, and keeps the writes that it saw, so no move invents a violation.
 func (b *Builder) reduce(ctx context.Context, p *proof) {
 	accuses := func(ops []*op, s *scan.Result) bool {
-		return s.Found(p.Breach).Reads.Has(uint64(slices.IndexFunc(ops, func(o *op) bool { return o.ID() == p.Read })))
+		read, found := uint64(slices.IndexFunc(ops, func(o *op) bool { return o.ID() == p.Read })), s.Found(p.Breach)
+		// Anonymous data is blamed as a write's or as first content, and the finding's name depends on which.
+		blamedOtherwise := p.settings.IsAnonymous(p.bad.Saw(p.Block).Run) &&
+			slices.ContainsFunc(found.First, func(a scan.Accusation) bool { return a.Read == read && a.Piece.Content != p.Piece.Content })
+		return found.Reads.Has(read) && !blamedOtherwise
 	}
 	if p.witness = b.minimize(ctx, p.pinned(), p.optional(), accuses); p.sighting == nil {
 		return

@@ -91,7 +91,7 @@ func (p *proof) considerForSnapshot(o *op) {
 			s.later = o.Narrow(p.Block)
 		}
 	case p.Breach != contract.MissedInSnapshot:
-	case p.Piece.Content == formats.Stamped && o.Writes(p.Piece.Value):
+	case p.Piece.Content == formats.Stamped && p.writes(o, p.Piece.Value):
 		if s.later == nil && deadline < o.Called() && o.Called() < p.Row {
 			s.later = o.Narrow(p.Block)
 		}

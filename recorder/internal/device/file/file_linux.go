@@ -15,6 +15,8 @@ import (
 	"github.com/stampede/stampede/recorder/internal/device"
 )
 
+var errClosed = fmt.Errorf("%w: the device is closed", device.ErrNoReply)
+
 // direct is an open block device or file.
 type direct struct {
 	fd      int
@@ -52,15 +54,25 @@ func Open(path string, o device.Options) (device.Device, error) {
 		// The kernel grants this to one opener, and to none while it has the device or a part of it mounted.
 		flags = unix.O_EXCL
 	}
-	return openWritable(path, flags, o.Depth, func(d *direct) error { return d.lock(path, o.ShareKey, number) })
+	d, err := openWritable(path, flags, o.Depth, func(d *direct) error { return d.lock(path, o.ShareKey, number) })
+	if err != nil {
+		return nil, err
+	} else if o.Buffered {
+		return throughCache(d, path)
+	}
+	return d, nil
 }
 
 // OpenOwn opens a block device that this process made.
 func OpenOwn(path string, depth int) (device.Device, error) {
-	return openWritable(path, 0, depth, func(*direct) error { return nil })
+	d, err := openWritable(path, 0, depth, func(*direct) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
 }
 
-func openWritable(path string, flags, depth int, claim func(*direct) error) (device.Device, error) {
+func openWritable(path string, flags, depth int, claim func(*direct) error) (*direct, error) {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_DIRECT|unix.O_CLOEXEC|flags, 0)
 	switch {
 	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.ETXTBSY):
@@ -109,7 +121,7 @@ func (d *direct) Info() device.Info { return d.info }
 
 func (d *direct) Do(worker int, r device.Request) error {
 	if !d.inUse.TryRLock() {
-		return fmt.Errorf("%w: the device is closed", device.ErrNoReply)
+		return errClosed
 	}
 	defer d.inUse.RUnlock()
 	switch {
@@ -144,7 +156,7 @@ func (d *direct) holes(r device.Request) error {
 			return err
 		}
 		if data > at {
-			*r.Zeros = device.AppendRange(*r.Zeros, device.Range{OffsetBytes: at, LengthBytes: min(data, end) - at})
+			r.Map.Zeros = device.AppendRange(r.Map.Zeros, device.Range{OffsetBytes: at, LengthBytes: min(data, end) - at})
 		}
 		if data >= end {
 			break

@@ -82,9 +82,9 @@ func TestAReadOnlyFileIsMappedAndNeverWritten(t *testing.T) {
 	if err := d.Do(0, device.Request{Op: formats.Zero, OffsetBytes: 2 * mib, LengthBytes: mib}); !errors.Is(err, unix.EBADF) {
 		t.Errorf("a write of zeros got %v", err)
 	}
-	var got []device.Range
-	err = d.Do(0, device.Request{Op: formats.Extents, OffsetBytes: mib, LengthBytes: 6 * mib, Zeros: &got})
-	if want := []device.Range{{OffsetBytes: mib, LengthBytes: mib}, {OffsetBytes: 4 * mib, LengthBytes: 3 * mib}}; err != nil || !slices.Equal(got, want) {
+	var got device.Map
+	err = d.Do(0, device.Request{Op: formats.Extents, OffsetBytes: mib, LengthBytes: 6 * mib, Map: &got})
+	if want := []device.Range{{OffsetBytes: mib, LengthBytes: mib}, {OffsetBytes: 4 * mib, LengthBytes: 3 * mib}}; err != nil || !slices.Equal(got.Zeros, want) {
 		t.Errorf("got %v and %v, want %v", got, err, want)
 	}
 }

@@ -132,7 +132,7 @@ func (c *Client) Do(worker int, r device.Request) error {
 	if !allowed {
 		return fmt.Errorf("the server does not offer this request for %d bytes at offset %d: %w", r.LengthBytes, r.OffsetBytes, syscall.EINVAL)
 	}
-	return c.connections[worker%len(c.connections)].do(message, r.Data, r.Zeros)
+	return c.connections[worker%len(c.connections)].do(message, r.Data, r.Map)
 }
 
 func (c *Client) translate(r device.Request) (message request, allowed bool) {
@@ -154,7 +154,11 @@ func (c *Client) translate(r device.Request) (message request, allowed bool) {
 		message.command, maxBytes = commandTrim, c.info.MaxDiscardBytes
 	case formats.Extents:
 		if message.command = commandStatus; c.info.Extents {
-			maxBytes = c.info.MaxIOBytes
+			maxBytes = formats.MaxQueryBytes
+		}
+		// The range alone decides, so that a replay asks as the run did.
+		if r.LengthBytes <= c.info.MaxIOBytes && uint64(r.OffsetBytes^r.LengthBytes<<32)*0x9e3779b97f4a7c15>>40%3 == 0 {
+			message.flags |= flagOne
 		}
 	default:
 		return message, false

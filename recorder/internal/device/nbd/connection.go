@@ -49,11 +49,11 @@ func newConnection(conn net.Conn, agreed negotiated) *connection {
 	return c
 }
 
-func (c *connection) do(r request, data []byte, zeros *[]device.Range) error {
+func (c *connection) do(r request, data []byte, extents *device.Map) error {
 	waiter, _ := calls.Get().(*call)
 	defer calls.Put(waiter)
 	var payload []byte
-	waiter.answer = answer{asked: r, zeros: zeros, pieces: waiter.pieces[:0]}
+	waiter.answer = answer{asked: r, extents: extents, pieces: waiter.pieces[:0]}
 	switch r.command {
 	case commandRead:
 		waiter.into = data[:r.lengthBytes]

@@ -89,7 +89,7 @@ func FuzzClient(f *testing.F) {
 		var workers sync.WaitGroup
 		for worker, op := range ops {
 			workers.Go(func() {
-				err := client.Do(worker, device.Request{Op: op, LengthBytes: info.SectorBytes, Data: make([]byte, info.SectorBytes), Zeros: new([]device.Range)})
+				err := client.Do(worker, device.Request{Op: op, LengthBytes: info.SectorBytes, Data: make([]byte, info.SectorBytes), Map: new(device.Map)})
 				if _, replied := errors.AsType[syscall.Errno](err); err != nil && replied == errors.Is(err, device.ErrNoReply) {
 					t.Errorf("%v must be either a reply or the lack of one", err)
 				}

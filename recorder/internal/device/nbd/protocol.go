@@ -84,6 +84,7 @@ const (
 
 	flagFUA    = 1 << 0
 	flagNoHole = 1 << 1
+	flagOne    = 1 << 3
 )
 
 // The chunks of a structured reply.
@@ -99,9 +100,10 @@ const (
 	flagDone = 1 << 0
 )
 
-// The allocation map. Its other state, HOLE, says nothing of what a read returns.
+// The allocation map. A hole that is not zeros too has no defined content.
 const (
 	allocationContext = "base:allocation"
+	stateHole         = 1 << 0
 	stateZero         = 1 << 1
 )
 

@@ -21,9 +21,9 @@ type answer struct {
 	into        []byte
 	pieces      []device.Range
 	piecesBytes int64
-	// zeros takes the result of block status, and mapped says that it has come.
-	zeros  *[]device.Range
-	mapped bool
+	// extents takes the result of block status, and mapped says that it has come.
+	extents *device.Map
+	mapped  bool
 	// code and message are the first error.
 	code    uint32
 	message string
@@ -207,11 +207,17 @@ func (r *replyReader) status(h chunk, a *answer) error {
 		if wire.Uint32(p) == 0 {
 			return a.violation("has an extent of no length")
 		}
-		length := min(int64(wire.Uint32(p)), end-next)
-		if length > 0 && wire.Uint32(p[4:])&stateZero != 0 {
-			*a.zeros = device.AppendRange(*a.zeros, device.Range{OffsetBytes: next, LengthBytes: length})
+		if a.asked.flags&flagOne != 0 && (h.lengthBytes/8 > 1 || wire.Uint32(p) > a.asked.lengthBytes) {
+			return a.violation("is not one extent within that range, as NBD_CMD_FLAG_REQ_ONE demands")
 		}
-		next += length
+		extent, state := device.Range{OffsetBytes: next, LengthBytes: min(int64(wire.Uint32(p)), end-next)}, wire.Uint32(p[4:])
+		switch next += extent.LengthBytes; {
+		case extent.LengthBytes == 0:
+		case state&stateZero != 0:
+			a.extents.Zeros = device.AppendRange(a.extents.Zeros, extent)
+		case state&stateHole != 0:
+			a.extents.Undefined = device.AppendRange(a.extents.Undefined, extent)
+		}
 	}
 	return nil
 }

@@ -80,13 +80,30 @@ func TestAFailedReadNeedNotBeWhole(t *testing.T) {
 	}
 }
 
-func TestOnlyStateZeroCountsAsZeros(t *testing.T) {
-	const stateHole = 1
+func TestZerosAreToldFromHolesWithoutContent(t *testing.T) {
 	client, _ := answering(t, status(512, stateHole, 512, stateZero, 512, stateZero|stateHole, 512, 0, 1<<31, stateZero))
-	var got []device.Range
-	err := client.Do(0, device.Request{Op: formats.Extents, OffsetBytes: 4096, LengthBytes: 4096, Zeros: &got})
-	if want := []device.Range{{OffsetBytes: 4608, LengthBytes: 1024}, {OffsetBytes: 6144, LengthBytes: 2048}}; err != nil || !slices.Equal(got, want) {
-		t.Errorf("got %v and %v, want %v", got, err, want)
+	var got device.Map
+	err := client.Do(0, device.Request{Op: formats.Extents, OffsetBytes: 4096, LengthBytes: 4096, Map: &got})
+	zeros := []device.Range{{OffsetBytes: 4608, LengthBytes: 1024}, {OffsetBytes: 6144, LengthBytes: 2048}}
+	if err != nil || !slices.Equal(got.Zeros, zeros) || !slices.Equal(got.Undefined, []device.Range{{OffsetBytes: 4096, LengthBytes: 512}}) {
+		t.Errorf("got %v and %v", got, err)
+	}
+}
+
+func TestSomeQueriesAskForOneExtentAndHoldTheServerToIt(t *testing.T) {
+	const queries = 12
+	broken := 0
+	for i := range int64(queries) {
+		client, _ := answering(t, status(512, 0, 512, stateZero))
+		err := client.Do(0, device.Request{Op: formats.Extents, OffsetBytes: 512 * i, LengthBytes: 1024, Map: new(device.Map)})
+		if errors.Is(err, device.ErrProtocol) && strings.Contains(err.Error(), "REQ_ONE") {
+			broken++
+		} else if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if broken == 0 || broken == queries {
+		t.Errorf("%d of %d queries asked for one extent", broken, queries)
 	}
 }
 
@@ -115,7 +132,7 @@ func TestBreaksOfTheProtocolAreNamed(t *testing.T) {
 		for want, replies := range cases {
 			client, _ := answering(t, replies)
 			r := transfer(op, 512, 512)
-			r.Zeros = new([]device.Range)
+			r.Map = new(device.Map)
 			if err := client.Do(0, r); !errors.Is(err, device.ErrProtocol) || !errors.Is(err, device.ErrNoReply) || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want a break of the protocol and %q", err, want)
 			}

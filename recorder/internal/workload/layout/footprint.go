@@ -10,17 +10,16 @@ import (
 
 const grainBytes = 4 << 10
 
-// Footprint is a set of places in a range, as a sparse bitmap of grains.
+// Footprint is a set of places, as a sparse bitmap of grains.
 type Footprint struct {
-	all                     drive.Span
 	blockBytes, grainBlocks int64
 	words                   map[int64]uint64
 	grains                  int64
 }
 
 // NewFootprint returns an empty one.
-func NewFootprint(all drive.Span, blockBytes int64) *Footprint {
-	return &Footprint{all: all, blockBytes: blockBytes, grainBlocks: max(grainBytes/blockBytes, 1), words: map[int64]uint64{}}
+func NewFootprint(blockBytes int64) *Footprint {
+	return &Footprint{blockBytes: blockBytes, grainBlocks: max(grainBytes/blockBytes, 1), words: map[int64]uint64{}}
 }
 
 // Add does nothing to a nil Footprint.
@@ -40,6 +39,16 @@ func (f *Footprint) Add(s drive.Span) {
 	}
 }
 
+// Meets reports whether any grain near s is in it.
+func (f *Footprint) Meets(s drive.Span) bool {
+	for word := s.Block / f.grainBlocks / 64; word*64*f.grainBlocks < s.End(); word++ {
+		if f.words[word] != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Clear empties it.
 func (f *Footprint) Clear() {
 	clear(f.words)
@@ -49,14 +58,14 @@ func (f *Footprint) Clear() {
 // Bytes is its size in whole grains.
 func (f *Footprint) Bytes() int64 { return f.grains * f.grainBlocks * f.blockBytes }
 
-// Spans covers the footprint and a grain on either side of each part, in pieces of at most longest blocks.
-func (f *Footprint) Spans(longest int64) []drive.Span {
+// Spans covers the footprint and a grain on either side of each part, within all and in pieces of at most longest blocks.
+func (f *Footprint) Spans(all drive.Span, longest int64) []drive.Span {
 	var spans []drive.Span
-	covered := f.all.Block
+	covered := all.Block
 	for _, index := range slices.Sorted(maps.Keys(f.words)) {
 		for word := f.words[index]; word != 0; word &= word - 1 {
 			grain := drive.Span{Block: (index*64 + int64(bits.TrailingZeros64(word))) * f.grainBlocks, Count: f.grainBlocks}
-			wanted := grain.Widened(f.grainBlocks).Within(f.all)
+			wanted := grain.Widened(f.grainBlocks).Within(all)
 			for covered = max(covered, wanted.Block); covered < wanted.End(); {
 				if n := len(spans); n == 0 || spans[n-1].End() != covered || spans[n-1].Count == longest {
 					spans = append(spans, drive.Span{Block: covered})

@@ -54,7 +54,8 @@ type Layout struct {
 	random          *rand.Rand
 	blockBytes      int64
 	maxTouchedBytes int64
-	fresh, base     spread
+	// gained is the part of the range that was added last.
+	fresh, base, gained spread
 	// visited holds the first block of each slot handed out, oldest first.
 	visited  []int64
 	wideNext int64
@@ -64,10 +65,11 @@ type Layout struct {
 
 // New divides a range.
 func New(o Options, random *rand.Rand) *Layout {
-	l := &Layout{All: o.Range, random: random, blockBytes: o.BlockBytes, Touched: NewFootprint(o.Range, o.BlockBytes)}
+	l := &Layout{All: o.Range, random: random, blockBytes: o.BlockBytes, Touched: NewFootprint(o.BlockBytes)}
 	l.maxTouchedBytes = max(MaxTouchedBytes/int64(1+o.Snapshots), minTouchedBytes)
 	l.SlotBlocks = max(l.Blocks(slotBytes), 8)
 	l.fresh, l.base = newSpread(l.All, l.SlotBlocks, random), newSpread(o.Base, l.SlotBlocks, random)
+	l.gained = newSpread(drive.Span{}, l.SlotBlocks, random)
 
 	l.boundaries = []int64{l.All.Block, l.All.End()}
 	for _, step := range l.roundSteps() {
@@ -78,6 +80,15 @@ func New(o Options, random *rand.Rand) *Layout {
 	}
 	l.placeRegions(o)
 	return l
+}
+
+// Grow takes in a longer range, and returns the new part.
+func (l *Layout) Grow(all drive.Span) drive.Span {
+	gained := drive.Between(l.All.End(), all.End())
+	l.All, l.gained = all, newSpread(gained, l.SlotBlocks, l.random)
+	l.boundaries = append(l.boundaries, gained.Block)
+	l.boundaries[1] = all.End()
+	return gained
 }
 
 func (l *Layout) placeRegions(o Options) {
@@ -135,8 +146,12 @@ func (l *Layout) inRegion(s drive.Span) bool { return s.Overlaps(l.Hot) || s.Ove
 
 // Fresh returns a slot that it has not returned before, unless too many are used for a run that is this far along.
 func (l *Layout) Fresh(progress float64) (slot drive.Span, ok bool) {
-	for l.mayDraw(&l.fresh, progress) {
-		block, inside := l.fresh.next()
+	from := &l.fresh
+	if l.mayDraw(&l.gained, progress) && (l.random.IntN(2) == 0 || !l.mayDraw(from, progress)) {
+		from = &l.gained
+	}
+	for l.mayDraw(from, progress) {
+		block, inside := from.next()
 		if slot = l.slotAt(block); inside && !l.inRegion(slot) {
 			l.visited = append(l.visited, slot.Block)
 			return slot, true
