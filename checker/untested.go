@@ -31,7 +31,7 @@ func notTested(r Result) (gaps []string) {
 	if h.Device.Used && !h.Has(formats.FeatureBase) {
 		gaps = append(gaps, "whether blocks held the right data before the run wrote them (see --base)")
 	}
-	if h.Model == formats.ModelBlock && h.Workload != "replay" {
+	if h.Model == formats.ModelBlock && (h.Workload == "basic" || h.Workload == "mixed") {
 		gaps = append(gaps, dataAndSpaceNeverTried(r)...)
 	}
 	return gaps
@@ -55,7 +55,7 @@ func dataAndSpaceNeverTried(r Result) (gaps []string) {
 	}
 	var space []string
 	if figure(r, "grown_bytes") == 0 {
-		space = append(space, "grows (see --during)")
+		space = append(space, "grows under --during")
 	}
 	if figure(r, "errors_enospc") == 0 {
 		space = append(space, "runs out of space")
@@ -65,13 +65,13 @@ func dataAndSpaceNeverTried(r Result) (gaps []string) {
 	if size := h.Device.SizeBytes; size > 0 && size%roundBytes == 0 {
 		space = append(space, "has no round size (add 12 KiB to it)")
 	}
+	if h.Device.Connections == 0 && h.Settings.IO != "buffered" {
+		space = append(space, "is written with --io buffered")
+	}
 	if len(space) > 0 {
 		gaps = append(gaps, "a volume that "+describe.List(space, "or"))
 	}
-	if h.Device.Connections == 0 && h.Settings.IO != "buffered" {
-		gaps = append(gaps, "writes through the page cache (see --io buffered)")
-	}
-	if s := h.Settings; s.Storage != "" && len(s.StorageFaults) > 0 && !slices.Contains(s.StorageFaults, "writeback") {
+	if s := h.Settings; s.Storage != "" && !slices.Contains(s.StorageFaults, "writeback") {
 		gaps = append(gaps, "a failed sync that loses data (see --storage-faults writeback)")
 	}
 	return gaps

@@ -33,3 +33,20 @@ func TestAPassSaysWhatWasNotTested(t *testing.T) {
 		}
 	}
 }
+
+func TestAPassNamesTheDataAndSpaceThatItLacked(t *testing.T) {
+	r := Result{Header: formats.Header{Model: formats.ModelBlock, RunID: "run", Workload: "mixed", Target: "/dev/x", Device: formats.Device{SizeBytes: 1 << 30}}}
+	r.Header.Settings.Storage = "data"
+	lacked := strings.Join(notTested(r), "; ")
+	for _, name := range []string{"duplicate_writes", "compressible_writes", "grown_bytes", "errors_enospc"} {
+		r.Evidence = append(r.Evidence, Figure{Name: name, Count: 1})
+	}
+	r.Header.Device.SizeBytes += 12 << 10
+	r.Header.Settings.IO, r.Header.Settings.StorageFaults = "buffered", []string{"writeback"}
+	had := strings.Join(notTested(r), "; ")
+	for _, words := range []string{"repeats", "compresses", "grows", "out of space", "round size", "buffered", "failed sync"} {
+		if !strings.Contains(lacked, words) || strings.Contains(had, words) {
+			t.Errorf("%q must be in %q, and not in %q", words, lacked, had)
+		}
+	}
+}

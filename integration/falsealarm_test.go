@@ -83,6 +83,15 @@ func TestNoFalseAlarm(t *testing.T) {
 		"plain-file": func(t *testing.T, dir string) []string {
 			return []string{"--target", sparseFile(t, dir, seriesSizeBytes), "--overwrite"}
 		},
+		"buffered-file": func(t *testing.T, dir string) []string {
+			return []string{"--target", sparseFile(t, dir, seriesSizeBytes), "--overwrite", "--io", "buffered"}
+		},
+		"full-pool": func(*testing.T, string) []string {
+			return []string{"--target", "mem", "--fault", "full-reuse:rate=0,pool=16MiB", "--size", "64MiB"}
+		},
+		"growing": func(*testing.T, string) []string {
+			return []string{"--target", "mem", "--fault", "grow-wrap:rate=0", "--size", "64MiB", "--migrate", "--snapshots", "2"}
+		},
 		"write-errors": func(*testing.T, string) []string {
 			return []string{"--target", "mem", "--fault", "write-error"}
 		},

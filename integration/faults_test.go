@@ -81,7 +81,7 @@ var faultRules = map[string]string{
 	"dedup-free":       faultOldData,
 	"dedup-count":      faultOldData,
 	"dedup-index":      "misdirected " + faultOldData,
-	"compress-overrun": "misdirected",
+	"compress-overrun": "misdirected " + faultOldData,
 	"compress-barely":  "corrupt torn",
 	"fill-tail":        faultOldData,
 	"fill-byte":        faultOldData,

@@ -3,6 +3,8 @@ package workload
 // Which data a write carries.
 
 import (
+	"slices"
+
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/drive"
 )
@@ -40,19 +42,27 @@ func (p *planner) newCopy(chunk int64) formats.Stamp {
 	if p.chance(0.5) {
 		repeats = p.repeats()
 	}
-	p.copiesMade++
-	return pattern.Stamp(repeats, p.copiesMade%formats.Copies)
+	const remembered = 1024
+	if p.copiesMade++; len(p.copies) == 2*remembered {
+		p.copies = slices.Delete(p.copies, 0, remembered)
+	}
+	data := pattern.Stamp(repeats, p.copiesMade%formats.Copies)
+	p.copies = append(p.copies, data)
+	return data
 }
 
-// oldCopy returns data that was written some time ago, and may since have lost its last place.
+// oldCopy returns data that was written some time ago, and may since have lost its last place. It is
+// none of the latest, since the order of two writes of one value that race would take the checker a search.
 func (p *planner) oldCopy() formats.Stamp {
-	const remembered = 4096
-	if len(p.copies) == 0 {
+	const latest = 64
+	older := int64(len(p.copies)) - latest
+	if older < 1 {
 		return p.newCopy(1)
-	} else if len(p.copies) > 2*remembered {
-		p.copies = append(p.copies[:0], p.copies[remembered:]...)
 	}
-	return p.copies[int64(len(p.copies))-p.logUniform(int64(len(p.copies)))]
+	i := int(older - p.logUniform(older))
+	data := p.copies[i]
+	p.copies = append(slices.Delete(p.copies, i, i+1), data)
+	return data
 }
 
 // fill returns one byte, or one word of 2, 4 or 8 bytes, repeated.
@@ -79,10 +89,11 @@ func (p *planner) sparse(chunk int64) formats.Stamp {
 // maxSparseBytes is the longest period of sparse data.
 const maxSparseBytes = 512 << (formats.SparsePeriods - 1)
 
-// repeatedData is for the races of the other shapes.
+// repeatedData is for the races of the other shapes, and so is seldom the same twice running.
 func (p *planner) repeatedData() formats.Stamp {
 	if p.engine.Info().Compressible && p.chance(0.3) {
-		return pick(p.random, p.fill(), p.sparse(p.layout.Blocks(4<<10)))
+		mark := formats.Sparse.Stamp(uint8(p.between(1, 0xff)), 0)
+		return pick(p.random, formats.Fill.Stamp(0, uint64(p.between(1, 1<<32-1))), mark+formats.Stamp(p.random.Uint64N(mark.PeriodBytes())))
 	}
 	return p.oldCopy()
 }

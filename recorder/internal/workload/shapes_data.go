@@ -53,7 +53,6 @@ func (p *planner) shareAndPart(chunk int64) {
 	if p.chance(0.2) {
 		data = p.oldCopy()
 	}
-	p.copies = append(p.copies, data)
 	readAll := func() {
 		for _, s := range places {
 			p.read(s)
