@@ -86,6 +86,21 @@ var variants = map[string][]string{
 
 	"collect-live":  {"chunk=4KiB", "chunk=1MiB", "window=2us"},
 	"checksum-race": {"chunk=64KiB", "chunk=1MiB", "window=2us"},
+
+	"dedup-overwrite":  {"chunk=64KiB", "chunk=128KiB", someRequest},
+	"dedup-free":       {"chunk=64KiB", "chunk=128KiB", someRequest},
+	"dedup-count":      nil,
+	"dedup-index":      {"chunk=64KiB", someRequest},
+	"compress-overrun": {"chunk=64KiB", someRequest},
+	"compress-barely":  {"chunk=64KiB", someRequest},
+	"fill-tail":        {"chunk=64KiB", "chunk=1MiB"},
+	"fill-byte":        {"chunk=64KiB", "chunk=1MiB"},
+	"fill-word":        {"chunk=64KiB", "chunk=1MiB"},
+
+	"grow-wrap":    {someRequest},
+	"grow-clear":   {"chunk=1MiB"},
+	"full-ignored": {"chunk=1MiB", anyRequest},
+	"full-reuse":   {"chunk=4KiB", someRequest},
 }
 
 // builtInFaults lists the correct disk and every fault as it comes, or else all their variants.

@@ -36,7 +36,7 @@ func TestVersion2IsCheckedForForm(t *testing.T) {
 		{all, read + `"seen":[{"content":"base","value":2}]}`, "0 for zeros, or else 1"},
 		{all, read + `"seen":[{"content":"unstated"}]}`, "unknown kind"},
 		{all, read + `"seen":[{"content":"mixed"},{"value":1,"count":0},{"content":"base","count":0}]}`, "a part is"},
-		{all, extents + `"value":7}`, "zeros or unstated"},
+		{all, extents + `"value":7}`, "zeros, unstated or undefined"},
 		{all, extents + `"seen":[0]}`, "its extents hold 1"},
 	} {
 		_, _, err := readWhole(strings.NewReader(`{"header":{`+c.header+"}}\n"+c.lines), ReadOptions{})

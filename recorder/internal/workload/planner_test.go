@@ -23,7 +23,9 @@ func TestALongRunKeepsFindingFreshSlotsWithinItsBound(t *testing.T) {
 		for range episodes {
 			p.write(&ep, p.anything)
 			for _, op := range ep.ops {
-				p.layout.Touched.Add(op.Span)
+				if !ep.unwatched {
+					p.layout.Touched.Add(op.Span)
+				}
 				if op.Kind == formats.Write {
 					longest = max(longest, op.Count*512)
 				}
