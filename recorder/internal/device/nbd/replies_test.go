@@ -80,11 +80,12 @@ func TestAFailedReadNeedNotBeWhole(t *testing.T) {
 	}
 }
 
+// This query is none of those that ask for one extent.
 func TestZerosAreToldFromHolesWithoutContent(t *testing.T) {
 	client, _ := answering(t, status(512, stateHole, 512, stateZero, 512, stateZero|stateHole, 512, 0, 1<<31, stateZero))
 	var got device.Map
-	err := client.Do(0, device.Request{Op: formats.Extents, OffsetBytes: 4096, LengthBytes: 4096, Map: &got})
-	zeros := []device.Range{{OffsetBytes: 4608, LengthBytes: 1024}, {OffsetBytes: 6144, LengthBytes: 2048}}
+	err := client.Do(0, device.Request{Op: formats.Extents, OffsetBytes: 4096, LengthBytes: 2560, Map: &got})
+	zeros := []device.Range{{OffsetBytes: 4608, LengthBytes: 1024}, {OffsetBytes: 6144, LengthBytes: 512}}
 	if err != nil || !slices.Equal(got.Zeros, zeros) || !slices.Equal(got.Undefined, []device.Range{{OffsetBytes: 4096, LengthBytes: 512}}) {
 		t.Errorf("got %v and %v", got, err)
 	}
