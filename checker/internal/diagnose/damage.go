@@ -133,7 +133,12 @@ func position(d formats.Device, damaged, examined extent) string {
 	words := describe.Extent(d, damaged.start, damaged.count())
 	start, startNotable := alignment(damaged.start)
 	end, endNotable := alignment(damaged.end)
+	chunk := uint64(1) << min(bits.Len64(damaged.start^(damaged.end-1)), 63)
+	rest := chunk - damaged.count()
 	switch both, bothNotable := alignment(damaged.start | damaged.end); {
+	case rest > 0 && rest <= chunk/4 && float64(chunk)*float64(d.BlockBytes) >= 4*leastNotableBytes:
+		// What a racing write put at a chunk's edge survives.
+		words += fmt.Sprintf(", which is an aligned %s less %s", describe.ExactLength(d, chunk), describe.ExactLength(d, rest))
 	case bothNotable:
 		words += ", aligned to " + both
 	case startNotable && damaged.start != examined.start:

@@ -72,6 +72,8 @@ func TestDamageHasItsTrueExtent(t *testing.T) {
 			"8 KiB of the read's 128 KiB is wrong, in 2 stretches: all but 8 KiB of one range (16 KiB at 0x13000); the read found data #1 at 0x14000"},
 		{"lost", 19, []formats.Run{held(1, 3), held(0, 1), held(1, 28)},
 			"write #1 is missing from 4 KiB in the middle of its 128 KiB (4 KiB at 0x13000, which ends at a multiple of 16 KiB); the same read found it in the rest"},
+		{"lost", 18, []formats.Run{held(1, 2), held(0, 14), held(1, 16)},
+			"write #1 is missing from 56 KiB in the middle of its 128 KiB (56 KiB at 0x12000, which is an aligned 64 KiB less 8 KiB); the same read found it in the rest"},
 		{"lost", 16, []formats.Run{held(0, 2)}, "write #1 is missing from the first 8 KiB of its 128 KiB; the read covered no more of it"},
 		{"corrupt", 47, []formats.Run{held(1, 24), {Content: formats.Untouched, Count: 8}},
 			"the last 32 KiB of the read's 128 KiB held its own unfilled buffer (32 KiB at 0x28000, aligned to 32 KiB)"},
