@@ -39,7 +39,7 @@ const (
 // The limits on searches that apply where Options sets none.
 const (
 	DefaultTimeout           = 30 * time.Second
-	DefaultMemoryBytes int64 = 1 << 30
+	defaultMemoryBytes int64 = 1 << 30
 )
 
 // counterContract is what the Result of a counter names. Its bounds ask less than linearizability, which a pass must not claim.
@@ -163,7 +163,7 @@ func (o Options) job(h formats.Header) result.Job {
 		AllowUnstable: o.AllowUnstable,
 		AllowUnzeroed: o.AllowUnzeroed,
 		Timeout:       cmp.Or(o.Timeout, DefaultTimeout),
-		MemoryBytes:   cmp.Or(o.MemoryBytes, DefaultMemoryBytes),
+		MemoryBytes:   cmp.Or(o.MemoryBytes, defaultMemoryBytes),
 		Jobs:          cmp.Or(o.Jobs, runtime.GOMAXPROCS(0)),
 		OnViolation:   func() {},
 	}
