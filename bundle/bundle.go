@@ -11,6 +11,7 @@ package bundle
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -20,6 +21,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"text/template"
 	"time"
 
@@ -181,10 +183,10 @@ func (w *writer) exitCode(ctx context.Context) (code int, output string) {
 	cmd := exec.CommandContext(ctx, "sh", append([]string{filepath.Join(w.dir, "repro.sh")}, w.Outside...)...)
 	self, _ := os.Executable() // Without it, the script looks on the PATH.
 	cmd.Env = append(os.Environ(), "STAMPEDE="+self)
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 10*time.Second
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 10*time.Second
 	printed, err := cmd.CombinedOutput()
 	if cmd.ProcessState == nil || ctx.Err() != nil {
-		return -1, fmt.Sprint(errors.Join(ctx.Err(), err))
+		return -1, fmt.Sprint(cmp.Or(ctx.Err(), err))
 	}
 	return cmd.ProcessState.ExitCode(), string(printed)
 }

@@ -37,6 +37,16 @@ func (r Run) scattered() Run {
 	return r
 }
 
+// inSeries sends one request at a time. A fault then always hits its own request, and few bugs of error paths need a race.
+func (r Run) inSeries() Run {
+	requests := r.Requests()
+	for i := range requests {
+		oneByOne(&requests[i], i)
+	}
+	r.Recipe.Unpaced = true
+	return r.with(requests)
+}
+
 // Faults counts those that are given to requests.
 func (r Run) Faults() (count int) {
 	for i := range r.Ops {
@@ -52,9 +62,11 @@ func (r *reducer) script(ctx context.Context) {
 		return
 	}
 	run := f.with(f.Requests())
-	if run.Recipe.Scripted = true; !r.fails(ctx, run) && !r.costly() {
-		r.fails(ctx, run.scattered())
+	run.Recipe.Scripted = true
+	if r.fails(ctx, run) || f.Header.Has(formats.FeatureStorage) && r.fails(ctx, run.inSeries().scattered()) || r.costly() {
+		return
 	}
+	r.fails(ctx, run.scattered())
 }
 
 // noteFaults copies from a replay's log the errors that were injected during the run's requests. They are logged late, and so by another round's.

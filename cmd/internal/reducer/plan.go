@@ -24,6 +24,8 @@ const (
 type pace struct {
 	// perWork is for a small request.
 	perWork, perAction time.Duration
+	// inFlight is the mean number of requests that were.
+	inFlight float64
 }
 
 // work stands for the time that a request takes, in small ones.
@@ -39,9 +41,9 @@ func work(call *formats.Event, blockBytes int64) float64 {
 // paceOf measures a log. Requests that an action holds up do not count.
 func paceOf(events []formats.Event, blockBytes int64) pace {
 	var (
-		busy, acting, last        time.Duration
-		requests, actions, inside int
-		done                      float64
+		busy, waited, acting, last time.Duration
+		requests, actions, inside  int
+		done                       float64
 	)
 	for i := range events {
 		e, step := &events[i], 1
@@ -49,7 +51,7 @@ func paceOf(events []formats.Event, blockBytes int64) pace {
 		if inside > 0 {
 			acting += now - last
 		} else if requests > 0 {
-			busy += now - last
+			busy, waited = busy+now-last, waited+(now-last)*time.Duration(requests)
 		}
 		if last = now; e.Phase != formats.Call {
 			step = -1
@@ -66,7 +68,10 @@ func paceOf(events []formats.Event, blockBytes int64) pace {
 			}
 		}
 	}
-	return pace{perWork: time.Duration(float64(busy) / max(done, 1)), perAction: acting / time.Duration(max(actions, 1))}
+	return pace{
+		perWork: time.Duration(float64(busy) / max(done, 1)), perAction: acting / time.Duration(max(actions, 1)),
+		inFlight: float64(waited) / float64(max(busy, 1)),
+	}
 }
 
 func (p *pace) update(newer pace) {

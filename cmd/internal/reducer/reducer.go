@@ -108,6 +108,8 @@ func Reduce(ctx context.Context, o Options) (Result, error) {
 		return Result{}, err
 	}
 	r.from, r.pace = cmp.Or(originals[0].Header.RunID, "unknown"), paceOf(formats.Events(originals[0].Ops), originals[0].blockBytes())
+	// A few requests gain little from a deep queue.
+	r.pace.perWork = time.Duration(float64(r.pace.perWork) * max(r.pace.inFlight/2, 1))
 
 	var result Result
 	if r.reproduce(work, originals) {

@@ -51,7 +51,7 @@ func (r Run) Encode() ([]byte, error) {
 	}
 	h, low := r.Recipe.Into(planned.Into(r.Header)), max(low, 0)
 	h.Settings.OffsetBytes, h.Settings.LengthBytes = low*r.blockBytes(), (high-low)*r.blockBytes()
-	if !r.NeedsStorage() && !slices.ContainsFunc(r.Ops, func(op formats.Operation) bool { return op.Call.Op == formats.Crash }) {
+	if r.hasStorage() && len(h.Settings.Links) == 0 && !r.NeedsStorage() && !slices.ContainsFunc(r.Ops, func(op formats.Operation) bool { return op.Call.Op == formats.Crash }) {
 		h.Settings.Storage, h.Settings.StorageFaults = "", nil
 		h.Features = slices.DeleteFunc(slices.Clone(h.Features), func(f formats.Feature) bool { return f == formats.FeatureStorage })
 	}
@@ -171,6 +171,22 @@ func (r Run) with(requests []formats.Operation) Run {
 		}
 	}
 	return run
+}
+
+// races reports whether any requests overlap.
+func (r Run) races() bool {
+	requests := r.Requests()
+	for i := 1; i < len(requests); i++ {
+		if overlap(requests[i-1], requests[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// oneByOne makes an operation number i of a series in which none overlap.
+func oneByOne(op *formats.Operation, i int) {
+	op.CallRow, op.OutcomeRow, op.Call.TimeNs, op.Outcome.TimeNs = uint64(2*i), uint64(2*i+1), 0, 0
 }
 
 // Actions counts the crashes and the other actions.

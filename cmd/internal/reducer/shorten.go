@@ -23,6 +23,9 @@ func (r *reducer) shorten(ctx context.Context) {
 		}
 		r.script(ctx)
 		r.dropActions(ctx)
+		if r.best().Faults() > 0 {
+			r.tryEach(ctx, oneByOne)
+		}
 		if r.best().requests <= 2*fewRequests {
 			r.narrow(ctx, everyRequest)
 			r.thin(ctx)
@@ -87,7 +90,7 @@ func (r *reducer) thin(ctx context.Context) {
 		}
 	}
 	// A part may have failed only because of those that were sent before it.
-	for len(r.failures) > trusted && ctx.Err() == nil && !r.fails(ctx, r.best().with(r.best().Requests())) {
+	for len(r.failures) > trusted && !r.fails(ctx, r.best().with(r.best().Requests())) && ctx.Err() == nil {
 		r.failures = r.failures[:len(r.failures)-1]
 	}
 }

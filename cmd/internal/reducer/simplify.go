@@ -33,9 +33,7 @@ func (r *reducer) simplify(ctx context.Context) {
 		})
 	}
 	if r.best().Recipe.Unpaced {
-		r.tryEach(ctx, func(op *formats.Operation, i int) {
-			op.CallRow, op.OutcomeRow, op.Call.TimeNs, op.Outcome.TimeNs = uint64(2*i), uint64(2*i+1), 0, 0
-		})
+		r.tryEach(ctx, oneByOne)
 	}
 	if r.costly() {
 		return
@@ -81,7 +79,7 @@ type window struct {
 	neighbours int64
 }
 
-var windows = []window{{0, 0}, {4 << 10, 0}, {4 << 10, 1}, {64 << 10, 0}, {64 << 10, 1}, {1 << 20, 0}}
+var windows = []window{{0, 0}, {4 << 10, 0}, {4 << 10, 1}, {64 << 10, 0}, {64 << 10, 1}, {1 << 20, 0}, {2 << 20, 1}}
 
 // cut narrows a request to the window around its block that is nearest to one of the finding's.
 func (w window) cut(op *formats.Operation, around []int64, blockBytes int64) {

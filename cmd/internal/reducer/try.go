@@ -31,8 +31,8 @@ func (r *reducer) fails(ctx context.Context, run Run) bool {
 	}
 	// One lucky try after another would end in a run that hardly ever fails.
 	lucky := f.count < 2 && len(r.failures) > 0 && f.requests <= fewRequests && !r.costly()
-	if len(run.Recipe.Scatter) > 0 {
-		// The faults of one round may have done their harm in another.
+	if f.Faults() > 0 && (len(run.Recipe.Scatter) > 0 || f.races()) {
+		// The faults of one round may have done their harm in another, and in a race they may have hit another request.
 		run, lucky = r.plan(f.with(f.Requests()), r.effort), true
 	}
 	if lucky && r.try(ctx, run) == nil {
