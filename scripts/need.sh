@@ -16,7 +16,7 @@ want() {
 need() {
 	for tool; do
 		case $tool in
-		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc mdadm dmsetup e2fsprogs fabrics ;;
+		tests) need qemu qemu-nbd qemu-storage-daemon python3 nbdkit procps chromium fleet zstd pgbouncer fuse nbd-server gcc musl git mdadm dmsetup e2fsprogs fabrics ;;
 		make | fio | chromium | zstd | python3 | pgbouncer | nbd-server | mdadm | dmsetup) want "$tool" "$tool" ;;
 		e2fsprogs) want mkfs.ext4 e2fsprogs ;;
 		linux-plans)
@@ -35,6 +35,8 @@ need() {
 			;;
 		vdo) want vdoformat vdo ;;
 		gcc) want gcc gcc libc6-dev ;;
+		musl) want musl-gcc musl-tools ;;
+		git) want git git ;;
 		fuse) want fusermount3 fuse3 ;;
 		procps) want pgrep procps ;;
 		qemu-nbd) want qemu-nbd qemu-utils ;;
