@@ -13,7 +13,7 @@ import (
 
 const lifeSizeBytes = 64 << 20
 
-// storageDaemonFlags serve a new raw image as docs/actions.md does, and return the command for a job on it.
+// storageDaemonFlags serve a new raw image, and return the command for a job on it.
 func storageDaemonFlags(t *testing.T, dir, job string) (flags []string, command string) {
 	t.Helper()
 	return nbdFlags(dir, "qemu-storage-daemon --blockdev raw,node-name=disk,discard=unmap,file.driver=file,file.filename="+sparseFile(t, dir, lifeSizeBytes)+
@@ -37,7 +37,7 @@ func overlayFlags(t *testing.T, dir string) []string {
 	return append(nbdFlags(dir, "qemu-nbd --persistent --shared 0 --socket "+nbdSocket(dir)+" overlay.qcow2"), "--skip", "zero,discard")
 }
 
-// The recipes of docs/actions.md. -series.runs=40 gives each 20 runs.
+// -series.runs=40 gives each 20 runs.
 func TestNoFalseAlarmInAVolumesLife(t *testing.T) {
 	for name, prepare := range map[string]func(t *testing.T, dir string) []string{
 		"mirror": func(t *testing.T, dir string) []string {

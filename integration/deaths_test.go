@@ -158,3 +158,14 @@ while data := os.read(0, 1 << 20):
 		t.Error("the older server's disk was written")
 	}
 }
+
+// PostgreSQL outlives the backend, and recovers by itself.
+func TestTheDeathOfASQLBackendIsAFinding(t *testing.T) {
+	t.Parallel()
+	c := makeSQLCluster(t, "init")
+	r := c.run(t, "--json", "--duration", "1m", "--server", "ulimit -c 0; "+c.line("serve"),
+		"--during", "kill -SEGV $("+c.psql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")+"); sleep 1")
+	if got := r.want(t, exitViolation, "terminated by signal 11").titles(t); got != "[server-died: SIGSEGV]" {
+		t.Error(got)
+	}
+}

@@ -42,7 +42,7 @@ var kindOf = map[faultlog.Fault]string{
 	before500: kindErrors, before503: kindErrors, after500: kindErrors, after503: kindErrors, shortBody: kindErrors,
 }
 
-// traffic says how one sort of message fails: one in so many gets one of the faults, if its kind is chosen.
+// traffic says how one sort of message fails: one in so many gets one of the faults whose kind is chosen.
 type traffic struct {
 	op     faultlog.Op
 	oneIn  int
@@ -129,11 +129,20 @@ func (in *injector) decide(t traffic, object int64) fate {
 // draw needs the lock.
 func (in *injector) draw(t traffic, nth int64) faultlog.Call {
 	dice := rand.New(rand.NewPCG(in.seed, uint64(nth)<<8|uint64(t.op[0])))
-	call := faultlog.Call{Fault: t.faults[dice.IntN(len(t.faults))], ShortBytes: dice.IntN(1 << 30)}
+	var chosen []faultlog.Fault
+	for _, f := range t.faults {
+		if slices.Contains(in.kinds, kindOf[f]) {
+			chosen = append(chosen, f)
+		}
+	}
+	call := faultlog.Call{ShortBytes: dice.IntN(1 << 30)}
+	if len(chosen) > 0 {
+		call.Fault = chosen[dice.IntN(len(chosen))]
+	}
 	fails, waits, share := dice.IntN(t.oneIn) == 0, dice.IntN(delayOneIn) == 0, dice.Float64()
 	kind, now := kindOf[call.Fault], time.Now()
 	switch {
-	case fails && slices.Contains(in.kinds, kind) && !now.Before(in.nextFault) && (kind != kindStall || !now.Before(in.nextStall)):
+	case fails && kind != "" && !now.Before(in.nextFault) && (kind != kindStall || !now.Before(in.nextStall)):
 		in.nextFault = now.Add(t.gap)
 		switch kind {
 		case kindStall:

@@ -82,7 +82,7 @@ func TestALinkNeverLiesAndFollowsItsSeed(t *testing.T) {
 		near, far := sockets(t)
 		serve(t, far, objectStore())
 		l := open(t, runOf("unix:"+near+"=http://unix:"+far, faults...))
-		for i := range 300 {
+		for i := range 400 {
 			data := strings.Repeat(fmt.Sprint(i, " "), 2000)
 			put, get := fmt.Sprintf("PUT /%d HTTP/1.1\r\nHost: s\r\nContent-Length: %d\r\n\r\n%s", i, len(data), data), fmt.Sprintf("GET /%d HTTP/1.1\r\nHost: s\r\n\r\n", i)
 			_ = l.Arm(false)
