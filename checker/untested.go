@@ -71,9 +71,6 @@ func dataAndSpaceNeverTried(r Result) (gaps []string) {
 	if len(space) > 0 {
 		gaps = append(gaps, "a volume that "+describe.List(space, "or"))
 	}
-	if s := h.Settings; s.Storage != "" && !slices.Contains(s.StorageFaults, "writeback") {
-		gaps = append(gaps, "a failed sync that loses data (see --storage-faults writeback)")
-	}
 	return gaps
 }
 

@@ -44,7 +44,7 @@ func TestAPassNamesTheDataAndSpaceThatItLacked(t *testing.T) {
 	r.Header.Device.SizeBytes += 12 << 10
 	r.Header.Settings.IO, r.Header.Settings.StorageFaults = "buffered", []string{"writeback"}
 	had := strings.Join(notTested(r), "; ")
-	for _, words := range []string{"repeats", "compresses", "grows", "out of space", "round size", "buffered", "failed sync"} {
+	for _, words := range []string{"repeats", "compresses", "grows", "out of space", "round size", "buffered"} {
 		if !strings.Contains(lacked, words) || strings.Contains(had, words) {
 			t.Errorf("%q must be in %q, and not in %q", words, lacked, had)
 		}
