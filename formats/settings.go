@@ -95,10 +95,32 @@ type Settings struct {
 	Facts map[string]string
 }
 
+// A settingTag is the tag of a field of Settings. word is what a bool is stored as, if not "true".
+type settingTag struct {
+	key, word string
+	prefix    bool
+}
+
+// settingTags are in the order of the fields.
+var settingTags = func() (tags []settingTag) {
+	for field := range reflect.TypeFor[Settings]().Fields() {
+		key, word, _ := strings.Cut(field.Tag.Get("setting"), "=")
+		tags = append(tags, settingTag{key, word, strings.HasSuffix(key, "_")})
+	}
+	return tags
+}()
+
 // Set enters one stored text: in the field that has its key, or else among the Facts.
 func (s *Settings) Set(key, text string) {
-	for field, value := range reflect.ValueOf(s).Elem().Fields() {
-		if tag := field.Tag.Get("setting"); tag != "" && parseSetting(tag, key, text, value.Addr().Interface()) {
+	field := func(i int) any { return reflect.ValueOf(s).Elem().Field(i).Addr().Interface() }
+	for i, tag := range settingTags {
+		var entered bool
+		if tag.prefix && strings.HasPrefix(key, tag.key) {
+			entered = parseMember(key[len(tag.key):], text, field(i))
+		} else if tag.key != "" && strings.EqualFold(key, tag.key) && !tag.prefix {
+			entered = parseSetting(tag.word, text, field(i))
+		}
+		if entered {
 			return
 		}
 	}
@@ -108,16 +130,8 @@ func (s *Settings) Set(key, text string) {
 	s.Facts[key] = text
 }
 
-// parseSetting stores text through the pointer field, and reports whether key and text were that field's.
-func parseSetting(tag, key, text string, field any) bool {
-	if strings.HasSuffix(tag, "_") {
-		name, ok := strings.CutPrefix(key, tag)
-		return ok && parseMember(name, text, field)
-	}
-	name, word, _ := strings.Cut(tag, "=")
-	if strings.ToLower(key) != name {
-		return false
-	}
+// parseSetting stores text through the pointer field, and reports whether that can hold it.
+func parseSetting(word, text string, field any) bool {
 	switch field := field.(type) {
 	case *string:
 		*field = text
@@ -163,8 +177,8 @@ func parseMember(name, text string, field any) bool {
 func (s Settings) Texts() map[string]string {
 	texts := map[string]string{}
 	maps.Copy(texts, s.Facts)
-	for field, value := range reflect.ValueOf(s).Fields() {
-		key, word, _ := strings.Cut(field.Tag.Get("setting"), "=")
+	for n, tag := range settingTags {
+		key, value := tag.key, reflect.ValueOf(s).Field(n)
 		switch {
 		case key == "" || value.IsZero():
 		case value.Kind() == reflect.Map:
@@ -173,7 +187,7 @@ func (s Settings) Texts() map[string]string {
 			}
 		case value.Kind() == reflect.Slice:
 			for i, item := range value.Seq2() {
-				if strings.HasSuffix(key, "_") {
+				if tag.prefix {
 					texts[fmt.Sprint(key, i.Int()+1)] = item.String()
 				} else if i.Int() == 0 {
 					texts[key] = fmt.Sprint(item)
@@ -182,7 +196,7 @@ func (s Settings) Texts() map[string]string {
 				}
 			}
 		default:
-			texts[key] = cmp.Or(word, fmt.Sprint(value))
+			texts[key] = cmp.Or(tag.word, fmt.Sprint(value))
 		}
 	}
 	return texts

@@ -37,3 +37,20 @@ func TestManyCommandsKeepTheirOrder(t *testing.T) {
 		t.Errorf("%s reads as %+v, error %v", stored, got, err)
 	}
 }
+
+func FuzzSettings(f *testing.F) {
+	f.Add(`{"during_1":"a","var_X":"","disks":"1,2","Idle":"1s","flush":"none","skip":",a","rounds":"x"}`)
+	f.Fuzz(func(t *testing.T, stored string) {
+		var first, second Settings
+		if json.Unmarshal([]byte(stored), &first) != nil {
+			return
+		}
+		again, err := json.Marshal(first)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := json.Unmarshal(again, &second); err != nil {
+			t.Errorf("%s is written as %s, which does not read: %v", stored, again, err)
+		}
+	})
+}
