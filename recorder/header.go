@@ -25,6 +25,7 @@ func newHeader(o job, s *subject, g geometry) formats.Header {
 	if guests := s.guests(); len(guests) > 0 {
 		h.Kernel, h.Settings.Guest = guests[0].System(), s.machine != nil
 	}
+	h.Settings.DiskBytes = o.DiskBytes
 	o.Describe(&h, o.given, o.use)
 	for key, text := range info.Settings {
 		h.Settings.Set(key, text)

@@ -11,7 +11,7 @@ import (
 // doubtUsedVolume takes back the pass of a replay whose log failed on a fresh volume, and which ran on one that may
 // not be. Many bugs need blocks that were never written, so that pass would say nothing of a fix.
 func (s *Session) doubtUsedVolume(ctx context.Context, old string, replay *checker.Result) {
-	if !s.Run.External() || s.Run.ResetCommand != "" || len(s.Run.DiskBytes) > 0 {
+	if !s.Run.External() || s.Run.ResetCommand != "" || s.Run.InGuest() {
 		return
 	}
 	h, wasUsed := sawOtherRun(old)

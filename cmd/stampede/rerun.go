@@ -84,7 +84,7 @@ func rerunCommands(root *cobra.Command, c checked, line []string, log string) (c
 		} else {
 			// A race need not come back at the first try.
 			purpose := "Send the same requests again, and count the failures"
-			if s := h.Settings; (spec.Run{Target: h.Target}).External() && s.ResetCommand == "" && len(s.DiskBytes) == 0 {
+			if s := h.Settings; (spec.Run{Target: h.Target}).External() && s.ResetCommand == "" && !s.Guest {
 				purpose += "; the volume is used now, so add a --reset-cmd that makes it fresh"
 			}
 			add(purpose, "replay", []string{log}, "--repeat", "5")

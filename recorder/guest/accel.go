@@ -65,6 +65,13 @@ func bootAccelerated(ctx context.Context, spec machineSpec, accel accelerator, n
 // bootEmulated tries again if the kernel dies of QEMU's fault that kernelArgs describes,
 // as it still may when its second processor starts. No command has run yet, so this hides no finding.
 func bootEmulated(ctx context.Context, spec machineSpec, notices io.Writer) (*machine, error) {
+	// A vhost-user server has a share in the guest's state.
+	if spec.vhostUser == nil {
+		spec.saveAs = spec.savedName()
+		if m, err := spec.bootSaved(ctx); err == nil || ctx.Err() != nil {
+			return m, err
+		}
+	}
 	for attempt := 1; ; attempt++ {
 		m, err := spec.boot(ctx, accelTCG, bootTimeout)
 		if !errors.Is(err, errStoppedBooting) || !strings.Contains(err.Error(), "int3") || attempt == emulatedBoots {

@@ -74,7 +74,7 @@ type Guest struct {
 // Boot starts a guest and waits until it is ready. Cancelling ctx afterwards
 // has no effect. The guest ends with Close, or with this process.
 func Boot(ctx context.Context, o Options) (*Guest, error) {
-	m, err := New(o).Boot(ctx, host.Hardware{Modules: []string{ublkModule, "loop", "fuse"}})
+	m, err := New(o).Boot(ctx, host.Hardware{Modules: []string{"loop", "fuse"}})
 	if err != nil {
 		return nil, err
 	}

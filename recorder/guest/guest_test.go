@@ -5,8 +5,11 @@ package guest
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,6 +45,22 @@ func mockQEMU() {
 		fmt.Fprintln(os.Stderr, "KVM internal error. Suberror: 1")
 		time.Sleep(time.Hour)
 	}
+	// Its monitor agrees to everything, and saves nothing.
+	go func() {
+		_, path, _ := strings.Cut(os.Args[slices.Index(os.Args, "-mon")-1], "path=")
+		if conn, err := net.Dial("unix", path); err == nil {
+			_, _ = conn.Write([]byte(strings.Repeat(`{"return": {"status": "completed"}}`, 100)))
+			_, _ = io.Copy(io.Discard, conn)
+		}
+	}()
+	if !slices.Contains(os.Args, "-incoming") {
+		fmt.Print("?")
+	} else if state, _ := io.ReadAll(os.NewFile(3, "state")); string(state) == "whole" {
+		fmt.Fprintln(console, "restored")
+	} else {
+		os.Exit(1)
+	}
+	_ = json.NewDecoder(os.Stdin).Decode(new(inside.Config))
 	procedures, output := agent.Handlers{}, make(chan inside.Output, 4)
 	inside.Start.Handle(procedures, func(_ context.Context, p inside.Program) (agent.None, error) {
 		output <- inside.Output{Stdout: []byte("log")}
@@ -67,7 +86,7 @@ func mockQEMU() {
 // emptyProgram is the header of a static program for amd64.
 var emptyProgram = "\x7fELF\x02\x01\x01" + strings.Repeat("\x00", 9) + "\x02\x00\x3e\x00\x01" + strings.Repeat("\x00", 43)
 
-func mockBoot(t *testing.T, kernel, accel string) (*Guest, error) {
+func mockOptions(t *testing.T, kernel, accel string) Options {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
@@ -81,7 +100,12 @@ func mockBoot(t *testing.T, kernel, accel string) (*Guest, error) {
 	}
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	t.Setenv("XDG_CACHE_HOME", dir)
-	g, err := Boot(t.Context(), Options{Init: filepath.Join(dir, "init"), Kernel: filepath.Join(dir, kernel), Accel: accel})
+	return Options{Init: filepath.Join(dir, "init"), Kernel: filepath.Join(dir, kernel), Accel: accel}
+}
+
+func mockBoot(t *testing.T, kernel, accel string) (*Guest, error) {
+	t.Helper()
+	g, err := Boot(t.Context(), mockOptions(t, kernel, accel))
 	if err == nil {
 		t.Cleanup(func() { _ = g.Close() })
 	}
@@ -103,6 +127,36 @@ func TestAFailedBootIsExplained(t *testing.T) {
 func TestAnEmulatedGuestThatDiesOnceIsBootedAgain(t *testing.T) {
 	if _, err := mockBoot(t, "stumbles", "tcg"); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestASavedGuestIsUsedUntilItFails(t *testing.T) {
+	o := mockOptions(t, "works", "tcg")
+	boot := func() (restored bool) {
+		g, err := Boot(t.Context(), o)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer g.Close()
+		return bytes.Contains(g.machine.Console(0), []byte("restored"))
+	}
+	if boot() {
+		t.Error("the first guest was restored")
+	}
+	saved, _ := filepath.Glob(filepath.Join(filepath.Dir(o.Kernel), "stampede", savedPrefix+"*"))
+	for _, c := range []struct {
+		state string
+		want  bool
+	}{{"whole", true}, {"cut", false}} {
+		if err := os.WriteFile(filepath.Join(saved[0], savedFile), []byte(c.state), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := boot(); got != c.want {
+			t.Errorf("a saved guest that is %s was restored: %v", c.state, got)
+		}
+	}
+	if err := errors.Join(os.WriteFile(filepath.Join(saved[0], savedFile), []byte("whole"), 0o600), os.WriteFile(o.Kernel, []byte("rebuilt"), 0o600)); err != nil || boot() {
+		t.Error("the guest of another kernel was restored", err)
 	}
 }
 

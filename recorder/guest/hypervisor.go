@@ -88,29 +88,15 @@ func (v *Hypervisor) Boot(ctx context.Context, h host.Hardware) (host.Machine, e
 	if err != nil {
 		return nil, err
 	}
-	config := p.config
-	config.Disks, config.Network = h.Disks, h.Portal != ""
-	var network []string
-	if config.Network {
-		if network, err = networkArgs(h.Portal); err != nil {
+	spec := machineSpec{parts: p, config: p.config, arguments: h.Arguments, vhostUser: h.VhostUser}
+	if h.Portal != "" {
+		network, err := networkArgs(h.Portal)
+		if err != nil {
 			return nil, err
 		}
-		h.Modules = append([]string{"virtio_net"}, h.Modules...)
+		spec.arguments, h.Modules = slices.Concat(h.Arguments, network), append([]string{"virtio_net"}, h.Modules...)
 	}
-	archive, err := initramfs(p.init, p.kernel.moduleFiles(slices.Concat(bootModules, h.Modules)), config)
-	if err != nil {
-		return nil, fmt.Errorf("build the guest's initramfs: %w", err)
-	}
-	scratch, err := os.MkdirTemp("", "stampede-guest-")
-	if err != nil {
-		return nil, err
-	}
-	// QEMU has opened all that is in it by the time the guest answers.
-	defer func() { _ = os.RemoveAll(scratch) }()
-	spec := machineSpec{parts: p, arguments: slices.Concat(h.Arguments, network), vhostUser: h.VhostUser, initramfs: filepath.Join(scratch, "initramfs")}
-	if err := os.WriteFile(spec.initramfs, archive, 0o600); err != nil {
-		return nil, err
-	}
+	spec.config.Disks, spec.config.Network, spec.config.Modules = h.Disks, h.Portal != "", p.kernel.moduleFiles(h.Modules)
 	m, err := bootAccelerated(ctx, spec, p.accel, v.options.Notices)
 	if err != nil {
 		return nil, err

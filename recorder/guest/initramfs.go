@@ -2,7 +2,6 @@ package guest
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,12 +13,13 @@ import (
 	"github.com/stampede/stampede/recorder/guest/internal/inside"
 )
 
-// initramfs holds init, its configuration, and the modules that come before the host's files. It is not compressed: emulation unpacks slowly.
-func initramfs(init string, modules []string, c inside.Config) ([]byte, error) {
+// initramfs holds init, and the modules that come before the host's files. It is not compressed: emulation unpacks slowly.
+func initramfs(init string, modules []string) ([]byte, error) {
 	sources := map[string]string{"/init": init}
+	var list []byte
 	for _, path := range modules {
 		name := "/" + filepath.Base(path)
-		sources[name], c.Modules = path, append(c.Modules, name)
+		sources[name], list = path, fmt.Appendln(list, name)
 	}
 	var whole bytes.Buffer
 	archive := cpio.NewWriter(&whole)
@@ -39,8 +39,7 @@ func initramfs(init string, modules []string, c inside.Config) ([]byte, error) {
 			return nil, err
 		}
 	}
-	config, err := json.Marshal(c)
-	err = errors.Join(err, add(inside.ConfigFile, config), archive.Close())
+	err := errors.Join(add(inside.ModuleList, list), archive.Close())
 	return whole.Bytes(), err
 }
 

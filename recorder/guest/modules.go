@@ -20,8 +20,10 @@ const (
 	ublkModule     = "ublk_drv"
 )
 
-// bootModules lead to the host's files, where modprobe finds all others.
-var bootModules = []string{"virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"}
+// bootModuleFiles lead to the host's files, where modprobe finds all others. ublk is among them since no opening loads it.
+func (p *parts) bootModuleFiles() []string {
+	return p.kernel.moduleFiles([]string{"virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", ublkModule})
+}
 
 // indexModules returns a folder in which modprobe can find the modules of dir. A build tree
 // or an unpacked package has not been through depmod, and gets a folder of links in the cache.

@@ -24,10 +24,11 @@ func init() {
 // carries one connection, so it starts this program for each.
 func networkArgs(portal string) ([]string, error) {
 	self, err := os.Executable()
-	quoted := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
-	forward := fmt.Sprintf("tcp:%s-cmd:%s %s %s", inside.Portal, quoted(self), relayFlag, quoted(portal))
+	forward := fmt.Sprintf("tcp:%s-cmd:%s %s %s", inside.Portal, shellWord(self), relayFlag, shellWord(portal))
 	return []string{"-netdev", "user,id=net,restrict=on,ipv6=off,guestfwd=" + optionValue(forward), "-device", "virtio-net-pci,netdev=net,romfile="}, err
 }
+
+func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // relay copies until either side ends, which is all that the other learns of an error.
 func relay(portal string) {

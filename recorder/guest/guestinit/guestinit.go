@@ -19,7 +19,7 @@ func IsInit() bool {
 	if os.Getpid() != 1 {
 		return false
 	}
-	_, err := os.Stat(inside.ConfigFile)
+	_, err := os.Stat(inside.ModuleList)
 	return err == nil
 }
 

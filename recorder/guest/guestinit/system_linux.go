@@ -22,11 +22,7 @@ import (
 const deviceTimeout = 40 * time.Second
 
 func runAsInit() {
-	err := prepare()
-	if err == nil {
-		err = serveHost()
-	}
-	if err != nil {
+	if err := serveHost(); err != nil {
 		// Standard error is the console, which the host shows.
 		fmt.Fprintln(os.Stderr, "guest init:", err)
 		_ = unix.IoctlSetInt(unix.Stderr, unix.TCSBRK, 1) // tcdrain
@@ -38,12 +34,18 @@ func runAsInit() {
 
 // serveHost is the agent until the host goes away.
 func serveHost() error {
-	name, err := awaitDevice("/sys/class/virtio-ports/*", func(dir string) bool { return attribute(dir+"/name") == inside.PortName })
+	port, err := boot()
 	if err != nil {
-		return fmt.Errorf("%w: the kernel needs CONFIG_VIRTIO_PCI and CONFIG_VIRTIO_CONSOLE", err)
+		return err
 	}
-	port, err := os.OpenFile(name, os.O_RDWR, 0)
-	if err != nil {
+	if _, err := port.WriteString("?"); err != nil {
+		return err
+	}
+	var c inside.Config
+	if err := json.NewDecoder(port).Decode(&c); err != nil {
+		return err
+	}
+	if err := prepare(c); err != nil {
 		return err
 	}
 	procedures := agent.Handlers{}
@@ -77,21 +79,33 @@ func syncDisks() error {
 	return nil
 }
 
-func prepare() error {
-	var c inside.Config
-	text, err := os.ReadFile(inside.ConfigFile)
-	if err == nil {
-		err = json.Unmarshal(text, &c)
-	}
+// boot does what is the same in every guest, and opens the port.
+func boot() (*os.File, error) {
+	modules, err := os.ReadFile(inside.ModuleList)
 	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(
+		mountAll(mount{source: "devtmpfs", target: "/dev", kind: "devtmpfs"}, mount{source: "sysfs", target: "/sys", kind: "sysfs"}),
+		loadModules("", strings.Fields(string(modules))), startProcessors())
+	if err != nil {
+		return nil, err
+	}
+	name, err := awaitDevice("/sys/class/virtio-ports/*", func(dir string) bool { return attribute(dir+"/name") == inside.PortName })
+	if err != nil {
+		return nil, fmt.Errorf("%w: the kernel needs CONFIG_VIRTIO_PCI and CONFIG_VIRTIO_CONSOLE", err)
+	}
+	return os.OpenFile(name, os.O_RDWR, 0)
+}
+
+func prepare(c inside.Config) error {
+	if err := errors.Join(unix.Settimeofday(new(unix.NsecToTimeval(c.Now.UnixNano()))), reseed(c.Seed)); err != nil {
 		return err
 	}
-	for _, m := range c.Modules {
-		if err := loadModule(m); err != nil {
-			return fmt.Errorf("load the kernel module %s (if the kernel cannot decompress modules, unpack it on the host): %w", filepath.Base(m), err)
-		}
-	}
 	if err := enterHostFiles(c); err != nil {
+		return err
+	}
+	if err := loadModules(hostView, c.Modules); err != nil {
 		return err
 	}
 	if err := raiseInterface("lo", 127, 0, 0, 1); err != nil {
@@ -102,9 +116,6 @@ func prepare() error {
 		if err := raiseInterface("eth0", 10, 0, 2, 15); err != nil {
 			return fmt.Errorf("bring up the network, for which the kernel needs CONFIG_VIRTIO_NET: %w", err)
 		}
-	}
-	if err := startProcessors(); err != nil {
-		return err
 	}
 	return setEnvironment(c)
 }
@@ -135,6 +146,25 @@ func setEnvironment(c inside.Config) (err error) {
 		}
 	}
 	return errors.Join(err, os.Setenv("PATH", ownPrograms+":"+os.Getenv("PATH")+":"+systemPath))
+}
+
+func reseed(seed string) error {
+	f, err := os.OpenFile("/dev/urandom", os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(seed)
+	_ = unix.IoctlSetInt(int(f.Fd()), unix.RNDRESEEDCRNG, 0) // It fails before the first seeding, which will take this in.
+	return errors.Join(err, f.Close())
+}
+
+func loadModules(root string, files []string) error {
+	for _, file := range files {
+		if err := loadModule(root + file); err != nil && !errors.Is(err, unix.EEXIST) {
+			return fmt.Errorf("load the kernel module %s (if the kernel cannot decompress modules, unpack it on the host): %w", filepath.Base(file), err)
+		}
+	}
+	return nil
 }
 
 func loadModule(path string) error {

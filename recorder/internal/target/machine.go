@@ -52,14 +52,12 @@ func (m *Machine) Open(ctx context.Context, address string, o device.Options, st
 
 // On boots the guest and sets it up.
 func (m *Machine) On(ctx context.Context) error {
-	// Opening /dev/ublk-control does not load its driver, as that of most others does.
-	hardware := host.Hardware{Modules: []string{"ublk_drv"}}
+	var hardware host.Hardware
 	if m.Disks != nil {
 		if err := m.Disks.Open(); err != nil {
 			return err
 		}
-		hardware.Arguments, hardware.Disks = m.Disks.Arguments(), m.Disks.Devices()
-		hardware.Modules = append(hardware.Modules, m.Disks.Modules()...)
+		hardware = host.Hardware{Arguments: m.Disks.Arguments(), Modules: m.Disks.Modules(), Disks: m.Disks.Devices()}
 	}
 	if err := m.Boot(ctx, hardware); err != nil {
 		return err

@@ -1,8 +1,14 @@
-// Package inside is what the host and a guest's init agree on: the file that
-// tells init how to prepare the system, and the calls that run a program in it.
+// Package inside is what the host and a guest's init agree on.
+//
+// Init loads the modules of the initramfs, writes one byte to its port, and reads a Config in JSON from
+// it. The guest may be saved and restored in between. Then init prepares the system, and is the agent.
 package inside
 
-import "github.com/stampede/stampede/recorder/internal/agent"
+import (
+	"time"
+
+	"github.com/stampede/stampede/recorder/internal/agent"
+)
 
 const (
 	// PortName names the virtio-serial port on which init is the agent.
@@ -11,13 +17,16 @@ const (
 	MountTag = "host"
 	// Portal is where the guest finds host.Hardware.Portal, on QEMU's own network.
 	Portal = "10.0.2.100:3260"
-	// ConfigFile holds a Config in JSON. Its presence also tells a guest from a container.
-	ConfigFile = "/.stampede-guest"
+	// ModuleList names the initramfs's modules in order, one a line. Its presence also tells a guest from a container.
+	ModuleList = "/.stampede-guest"
 )
 
 // Config says how to prepare the system. Its paths are absolute.
 type Config struct {
-	// Modules are files of the initramfs, to be loaded in this order.
+	// Now and Seed set the clock and the random numbers, which in a restored guest are old.
+	Now  time.Time
+	Seed string
+	// Modules are files of the host's, to be loaded in this order.
 	Modules []string
 	// ModuleDir is the host's folder that becomes /lib/modules/RELEASE, or is empty.
 	ModuleDir string
