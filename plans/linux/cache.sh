@@ -24,7 +24,11 @@ clean() {
 
 # Only a clean cache may pass through, and a power cut leaves all of it dirty. So this is an action, and no MODE.
 passthrough() {
+	# The kernel remembers a power cut through every reload, until it has let go of the metadata.
+	first_boot || detach
 	write_back_all
+	# Older kernels look at the dirty bits on disk, which a suspend writes.
+	dmsetup suspend layer
 	load layer "$(table passthrough)"
 	sleep 2
 	reload

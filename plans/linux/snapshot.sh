@@ -4,11 +4,11 @@
 . "$STAMPEDE_PLAN_DIR/lib.sh"
 
 size=$((128 * MiB))
-store="$disk1 $disk2 P $((CHUNK * sector / 512))"
+store="$disk1 $disk2 P $((CHUNK * sector / 512)) $(counted $FEATURES)"
 
 table() { echo "0 $size linear /dev/mapper/${1:-snap} 0"; }
 
-make_snapshot() { dmsetup create snap --table "0 $size snapshot $store $(counted $FEATURES)"; }
+make_snapshot() { dmsetup create snap --table "0 $size snapshot $store"; }
 
 setup() {
 	make_snapshot
@@ -27,9 +27,10 @@ merged() {
 # merge moves the snapshot's chunks into the origin, and begins a new snapshot.
 merge() {
 	dmsetup suspend layer
-	dmsetup remove snap
+	dmsetup suspend snap
 	load origin "0 $size snapshot-merge $store"
 	load layer "$(table origin)"
+	dmsetup remove snap
 	await merged
 
 	dmsetup suspend layer

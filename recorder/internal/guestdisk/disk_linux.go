@@ -2,6 +2,7 @@ package guestdisk
 
 import (
 	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
@@ -22,10 +23,20 @@ const (
 	flushHoldFactor = 4
 )
 
+// A disk has spells in which every write is slow, or every read. One held request in dozens seldom meets the one that races it.
+const (
+	spellRequests   = 64
+	slowWritesOneIn = 4
+	slowReadsOneIn  = 8
+)
+
 // disk is one image, under a cache that outlives a boot.
 type disk struct {
 	sizeBytes, sectorBytes int64
 	injector               *inject.Injector
+	// seed chooses the slow spells, which are counted in requests.
+	seed     uint64
+	requests atomic.Uint64
 	// mayFail marks a disk that errors are injected into.
 	mayFail atomic.Bool
 	// failure is an error of the host's, which the guest must not be blamed for.
@@ -61,6 +72,14 @@ func (d *disk) close() error {
 	return d.image.Close()
 }
 
+func (d *disk) inSlowSpell(call faultlog.Op) bool {
+	dice := rand.New(rand.NewPCG(d.seed, d.requests.Add(1)/spellRequests))
+	if dice.IntN(slowWritesOneIn) == 0 {
+		return call != faultlog.Read && call != faultlog.Sync
+	}
+	return dice.IntN(slowReadsOneIn) == 0 && call == faultlog.Read
+}
+
 // backend is a disk during one boot, as the NBD server calls it.
 type backend struct {
 	*disk
@@ -70,6 +89,7 @@ type backend struct {
 // serve applies the injector's decision on a request. The effect is handed the number of bytes to apply.
 func (b backend) serve(call faultlog.Op, offsetBytes, lengthBytes int64, effect func(lengthBytes int64) error) error {
 	r := inject.Request{File: filepath.Base(b.image.Name()), Op: call, Offset: offsetBytes, Bytes: int(lengthBytes), MustSucceed: !b.mayFail.Load(), Slower: holdFactor}
+	r.InSlowSpell = b.inSlowSpell(call)
 	if call == faultlog.Sync {
 		r.Slower = flushHoldFactor
 	}

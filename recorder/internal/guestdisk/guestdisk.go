@@ -5,8 +5,8 @@
 // has had since the disk's last flush, as package volatile states. A sector is
 // never torn, a discarded one reads as zeros, and a failed flush loses nothing.
 //
-// Any request may be held while later ones pass. Errors strike one disk of the
-// set, chosen by the seed, since that is what redundancy claims to survive.
+// Any request may be held while later ones pass, and in spells all of a disk's writes or reads are.
+// Errors strike one disk of the set, chosen by the seed, since that is what redundancy claims to survive.
 package guestdisk
 
 import (

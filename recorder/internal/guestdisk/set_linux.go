@@ -56,7 +56,7 @@ func (s *Set) Open() (err error) {
 		if err != nil {
 			return fmt.Errorf("make the guest's disk %d: %w", i+1, err)
 		}
-		d.sectorBytes, d.injector = s.options.SectorBytes, s.injector
+		d.sectorBytes, d.injector, d.seed = s.options.SectorBytes, s.injector, s.options.Seed*maxDisks+uint64(i)
 		s.disks = append(s.disks, d)
 	}
 	s.disks[s.options.Seed%uint64(len(s.disks))].mayFail.Store(true)

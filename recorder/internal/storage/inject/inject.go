@@ -43,6 +43,8 @@ type Request struct {
 	Whole bool
 	// Slower, unless 0, multiplies a drawn delay.
 	Slower int
+	// InSlowSpell draws a delay for certain, if the options have delays.
+	InSlowSpell bool
 }
 
 // Decision is what happens to one call.

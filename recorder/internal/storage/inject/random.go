@@ -65,9 +65,9 @@ func (r *random) dice(op faultlog.Op) *rand.Rand {
 func oneIn(dice *rand.Rand, n int) bool { return n > 0 && dice.IntN(n) == 0 }
 
 func drawDelay(dice *rand.Rand, call Request) (before, after time.Duration) {
-	if oneIn(dice, rates[call.Op].delay) {
+	if oneIn(dice, rates[call.Op].delay) || call.InSlowSpell {
 		before = time.Duration(1 + dice.Int64N(int64(maxDelay)))
-		if oneIn(dice, longOneIn) {
+		if oneIn(dice, longOneIn) && !call.InSlowSpell {
 			before *= 10
 		}
 		if oneIn(dice, 2) {
