@@ -1,15 +1,16 @@
 #!/bin/sh
-# The arrays of raid1.toml, raid5.toml and raid10.toml.
+# The arrays of the raid plans.
 # shellcheck disable=SC2086,SC2153 # Lists are split on purpose, and capitals are the plan's variables.
 . "$STAMPEDE_PLAN_DIR/lib.sh"
 
 md=/sys/block/md0/md
-# RAID 1 has neither of these.
-: "${LAYOUT:=}" "${CHUNK:=}"
+# Not every plan has these.
+: "${LAYOUT:=}" "${CHUNK:=}" "${THREADS:=0}"
 # Only RAID 5 has a partial parity log.
 [ "$POLICY" != ppl ] || LEVEL=5
-# The first disk is for a journal, and the members and one spare follow it.
-disks=$(echo $STAMPEDE_DISKS | cut -d ' ' -f 2-$((MEMBERS + 2)))
+# The members come first, then one spare, and a journal is on the last disk.
+disks=$(echo $STAMPEDE_DISKS | cut -d ' ' -f -$((MEMBERS + 1)))
+last_disk=${STAMPEDE_DISKS##* }
 
 setup() {
 	modprobe md_mod
@@ -24,12 +25,12 @@ setup() {
 }
 
 make_array() {
-	set -- ${disks% *}
+	set -- $(echo $disks | cut -d ' ' -f -$MEMBERS)
 	case $POLICY in
 	resync | ppl) set -- --consistency-policy "$POLICY" "$@" ;;
 	bitmap | serialize) set -- --bitmap internal --bitmap-chunk 1M "$@" ;;
 	write-behind) set -- --bitmap internal --bitmap-chunk 1M --write-behind=64 "$1" --write-mostly $(shift && echo "$@") ;;
-	write-through | write-back) set -- --write-journal "$disk1" "$@" ;;
+	write-through | write-back) set -- --write-journal "$last_disk" "$@" ;;
 	esac
 	# New disks hold zeros, whose parity is right. The room before and after the data is for a reshape.
 	mdadm --create /dev/md0 --run --assume-clean --data-offset 8M --size 48M \
@@ -39,7 +40,7 @@ make_array() {
 # Under LOSE_AT_CUT some members do not come back with the power. With parity, only a journal survives that.
 assemble() {
 	lost='' journal=''
-	case $POLICY in write-through | write-back) journal=$disk1 ;; esac
+	case $POLICY in write-through | write-back) journal=$last_disk ;; esac
 	case $LOSE_AT_CUT,$LEVEL,$journal in yes,1,* | yes,10,* | yes,*,/*) lost=$(losses "$STAMPEDE_BOOT") ;; esac
 	mdadm --assemble /dev/md0 --run $journal $(members $(((1 << MEMBERS) - 1)) | grep -vxF "$lost")
 	[ -z "$lost" ] || add_new $lost

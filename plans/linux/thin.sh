@@ -3,7 +3,7 @@
 # shellcheck disable=SC2086,SC2153 # Lists are split on purpose, and capitals are the plan's variables.
 . "$STAMPEDE_PLAN_DIR/lib.sh"
 
-pool() { echo "0 $((8192 * MiB)) thin-pool $disk2 $disk1 $CHUNK 0 $(counted $FEATURES)"; }
+pool() { echo "0 $((POOL * MiB)) thin-pool $disk2 $disk1 $CHUNK 0 $(counted error_if_no_space $FEATURES)"; }
 
 # table [ID] is that of the volume, or of one of its snapshots.
 table() { echo "0 $((256 * MiB)) thin /dev/mapper/pool ${1:-0} $([ "$ORIGIN" = none ] || echo "$disk3")"; }
