@@ -7,7 +7,7 @@
     qemu-job.py QMP_SOCKET commit    put a qcow2 overlay on it, and commit that again
     qemu-job.py QMP_SOCKET backup    copy it as it is now, and print the copy's path
 
-The daemon has one export. New files go into the current folder.
+The daemon has one export. New files go beside its image.
 """
 import json
 import os
@@ -58,7 +58,7 @@ qmp("qmp_capabilities")
 node = qmp("query-block-exports")[0]["node-name"]
 volume = next(n for n in qmp("query-named-block-nodes") if n["node-name"] == node)
 new = f"{job}{time.time_ns()}"
-path = os.path.abspath(new + ".img")
+path = os.path.abspath(os.path.join(os.path.dirname(volume["file"]), new + ".img"))
 
 if job in ("mirror", "active", "stream"):
     if job == "stream":
