@@ -141,3 +141,14 @@ func TestAThinVolumeIsFilledFreedAndFilledAgain(t *testing.T) {
 		t.Errorf("%s %q; a quarter of the pool was freed and filled again %d times", r.Verdict, r.Reasons, volume.refill.Load())
 	}
 }
+
+func TestAServerThatRefusesItsMapIsCaught(t *testing.T) {
+	for code, exit := range map[string]int{"EINVAL": exitViolation, "EIO": exitPass} {
+		dir := socketDir(t)
+		server := nbdkitFlags(dir, "--filter=error memory 4M error-extents-rate=60% error-extents="+code)
+		r := runWith(t, dir, server, "--ops", "8000", "-o", "log.arrows.zst").want(t, exit)
+		if exit == exitViolation && r.report(t).rules()[0] != "map-refused" {
+			t.Error(r)
+		}
+	}
+}

@@ -86,6 +86,8 @@ func occurrences(model formats.Model, f result.Finding) string {
 		return ""
 	case f.Note != nil:
 		noun = "such report"
+	case f.Rule == "map-refused":
+		noun = "such request"
 	case model == formats.ModelBlock:
 		noun = "such read"
 	case model == formats.ModelCounter:

@@ -25,15 +25,20 @@ func (d *Disk) Snapshot() (io.ReaderAt, error) {
 		return nil, err
 	}
 	v.afterSnapshot()
-	return snapshot{d, taken}, nil
+	return &Snapshot{d, taken}, nil
 }
 
-type snapshot struct {
+// Snapshot is the disk as it once was.
+type Snapshot struct {
 	disk  *Disk
 	pages *overlay
 }
 
-func (s snapshot) ReadAt(p []byte, offsetBytes int64) (int, error) {
+// Drop stops saving what is overwritten, if this is the newest snapshot. Neither it nor an older one may be read again.
+func (s *Snapshot) Drop() { s.disk.volume.newest.CompareAndSwap(s.pages, nil) }
+
+// ReadAt reads whole sectors.
+func (s *Snapshot) ReadAt(p []byte, offsetBytes int64) (int, error) {
 	if err := s.disk.send(s.pages.do, reading(p, offsetBytes)); err != nil {
 		return 0, err
 	}

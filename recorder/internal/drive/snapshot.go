@@ -29,6 +29,20 @@ func (s *snapshots) rangeOf(number int) Span {
 // Snapshots counts those that have been taken. They are numbered from 1.
 func (e *Engine) Snapshots() int { return e.actions.Completed(formats.ActionSnapshot) }
 
+// RetireSnapshot closes one that will not be read again, and lets a target that keeps it in memory free that.
+func (e *Engine) RetireSnapshot(number int) {
+	s := &e.snapshots
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if path := s.open[number]; path != nil {
+		_ = path.Close() // It was only read.
+		delete(s.open, number)
+	}
+	if keeper, ok := e.config.Target.(interface{ DropSnapshot(number int) }); ok {
+		keeper.DropSnapshot(number)
+	}
+}
+
 func (s *snapshots) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/action"
 	"github.com/stampede/stampede/recorder/internal/device/backend"
+	"github.com/stampede/stampede/recorder/internal/disk"
 	"github.com/stampede/stampede/recorder/internal/drive"
 	"github.com/stampede/stampede/recorder/internal/host"
 	"github.com/stampede/stampede/recorder/internal/stamp"
@@ -140,6 +141,16 @@ func (l *Local) TakeSnapshot() error {
 	defer l.mu.Unlock()
 	l.snapshots = append(l.snapshots, taken)
 	return nil
+}
+
+// DropSnapshot forgets one, and all before it must have been dropped.
+func (l *Local) DropSnapshot(number int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if own, ok := l.snapshots[number-1].(*disk.Snapshot); ok {
+		own.Drop()
+	}
+	l.snapshots[number-1] = nil
 }
 
 // Crash is the action of a backend in which no request takes effect between

@@ -21,7 +21,8 @@ type buffer struct{ bytes []byte }
 func (b *buffer) sized(size int64) []byte {
 	if int64(cap(b.bytes)) < size {
 		page := os.Getpagesize()
-		b.bytes = make([]byte, 1<<bits.Len64(uint64(size-1))+page)
+		// A request is often a little over a power of two, so a large buffer is not rounded up to the next.
+		b.bytes = make([]byte, min(1<<bits.Len64(uint64(size-1)), size+pooledBufferBytes)+int64(page))
 		b.bytes = b.bytes[page-int(uintptr(unsafe.Pointer(&b.bytes[0]))%uintptr(page)):]
 	}
 	return b.bytes[:size]

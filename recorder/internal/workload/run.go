@@ -218,6 +218,7 @@ func (r *runner) retireSnapshots() error {
 		if err := r.player.readBack(wholeRun, r.retired+1); err != nil {
 			return err
 		}
+		r.engine.RetireSnapshot(r.retired + 1)
 	}
 	return nil
 }
