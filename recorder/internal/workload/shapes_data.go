@@ -23,9 +23,9 @@ func (p *planner) dataShapes() (shapes []shape) {
 			}
 		}
 		add(info.Duplicates, (*planner).shareAndPart, 0.04)
-		add(info.Duplicates && scale.bytes == 4<<10, (*planner).manyCopies, 0.01)
+		add(info.Duplicates && scale.bytes == 4<<10, (*planner).manyCopies, 0.02)
 		add(info.Compressible, (*planner).changeRatio, 0.01)
-		add(info.Duplicates && info.Compressible, (*planner).nearlyUniform, 0.015)
+		add(info.Duplicates && info.Compressible, (*planner).nearlyUniform, 0.025)
 	}
 	return shapes
 }
@@ -100,12 +100,12 @@ func (p *planner) partWith(data formats.Stamp, s drive.Span) {
 	}
 }
 
-// manyCopies gives a chunk more references than a byte can count, and drops some.
+// manyCopies gives a chunk more references than a byte can count, and drops most.
 func (p *planner) manyCopies(chunk int64) {
-	s, data := p.chunks(min(p.between(200, 600), p.layout.Wide.Count/chunk), chunk), p.newCopy(1)
+	s, data := p.chunks(min(p.between(260, 600), p.layout.Wide.Count/chunk), chunk), p.newCopy(1)
 	p.storeData(data, s)
 	p.then()
-	p.partWith(data, drive.Span{Block: s.Block, Count: chunk * p.logUniform(s.Count/chunk)})
+	p.partWith(data, drive.Span{Block: s.Block, Count: chunk * (s.Count/chunk - p.logUniform(s.Count/chunk-1))})
 	p.race()
 	p.verify(s)
 }
