@@ -88,13 +88,13 @@ func noteKernelBug(log *journal.Journal, r *oops.Report) {
 	}
 }
 
-// failedToStart writes a log without requests if it was the kernel's bug that kept the target from opening.
+// failedToStart writes a log without requests if it was the kernel's failure that kept the target from opening.
 func (s *subject) failedToStart(w io.Writer, o job, err error) error {
 	r := s.kernelReport()
 	if r == nil {
 		return err
 	} else if r.Excuse != "" {
-		return fmt.Errorf("%s\n%w", r.Excuse, err)
+		err = fmt.Errorf("%s\n%w", r.Excuse, err)
 	}
 	const unit = stamp.SectorBytes
 	nothing := geometry{blockBytes: unit, blocks: drive.Span{Count: 1}, info: device.Info{SizeBytes: unit, SectorBytes: unit}}

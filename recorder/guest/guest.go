@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -46,8 +45,6 @@ type Command struct {
 	Args []string
 	// Env holds NAME=VALUE pairs, which are added to the host's.
 	Env []string
-	// Stdin is read to its end, into the guest's memory, before the program starts. Nil is empty.
-	Stdin io.Reader
 	// Stdout and Stderr get the output as it is made. Nil discards it.
 	Stdout, Stderr io.Writer
 }
@@ -59,8 +56,6 @@ const (
 	interruptTimeout = 90 * time.Second
 	// exitKilled is the exit code after SIGKILL.
 	exitKilled = 128 + 9
-	// feedBytes of standard input fit in one call.
-	feedBytes = 32 << 10
 )
 
 // Guest is a running guest in which programs are run one by one, as a test that needs root does.
@@ -95,17 +90,11 @@ func (g *Guest) Run(ctx context.Context, c Command) (exitCode int, err error) {
 	if len(c.Args) == 0 {
 		return 0, errors.New("no program was named to run in the guest")
 	}
-	var input []byte
-	if c.Stdin != nil {
-		if input, err = io.ReadAll(c.Stdin); err != nil {
-			return 0, fmt.Errorf("read the input of %s: %w", c.Args[0], err)
-		}
-	}
 	g.turn.Lock()
 	defer g.turn.Unlock()
 	calls, giveUp := context.WithCancelCause(context.Background())
 	defer giveUp(nil)
-	if err := g.start(calls, c, input); err != nil {
+	if _, err := inside.Start.Call(calls, g.link, inside.Program{Args: c.Args, Env: c.Env}); err != nil {
 		return 0, g.fail(c, err)
 	}
 	ctx, interrupt := context.WithCancel(ctx)
@@ -140,16 +129,6 @@ func (g *Guest) Run(ctx context.Context, c Command) (exitCode int, err error) {
 			return out.ExitCode, writeErr
 		}
 	}
-}
-
-func (g *Guest) start(ctx context.Context, c Command, input []byte) error {
-	for part := range slices.Chunk(input, feedBytes) {
-		if _, err := inside.Feed.Call(ctx, g.link, part); err != nil {
-			return err
-		}
-	}
-	_, err := inside.Start.Call(ctx, g.link, inside.Program{Args: c.Args, Env: c.Env})
-	return err
 }
 
 func (g *Guest) fail(c Command, err error) error {

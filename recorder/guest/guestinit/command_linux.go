@@ -33,20 +33,12 @@ const (
 
 // handlePrograms is the far end of guest.Guest.Run, which makes one call at a time but for Interrupt.
 func handlePrograms(h agent.Handlers) {
-	var (
-		input   []byte
-		running atomic.Pointer[command]
-	)
-	inside.Feed.Handle(h, func(_ context.Context, part []byte) (agent.None, error) {
-		input = append(input, part...)
-		return agent.None{}, nil
-	})
+	var running atomic.Pointer[command]
 	inside.Start.Handle(h, func(_ context.Context, p inside.Program) (agent.None, error) {
 		c := &command{output: make(chan inside.Output, 16)}
-		if err := c.start(p, input); err != nil {
+		if err := c.start(p); err != nil {
 			c.output <- inside.Output{Stderr: fmt.Appendf(nil, "in the guest: %v\n", err), Exited: true, ExitCode: exitFailed}
 		}
-		input = nil
 		running.Store(c)
 		return agent.None{}, nil
 	})
@@ -70,22 +62,10 @@ type command struct {
 func asStdout(text []byte) inside.Output { return inside.Output{Stdout: text} }
 func asStderr(text []byte) inside.Output { return inside.Output{Stderr: text} }
 
-func (c *command) start(p inside.Program, input []byte) error {
+func (c *command) start(p inside.Program) error {
 	cmd := exec.Command(p.Args[0], p.Args[1:]...)
 	cmd.Env = append(os.Environ(), p.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if len(input) > 0 {
-		r, w, err := os.Pipe()
-		if err != nil {
-			return err
-		}
-		defer r.Close()
-		cmd.Stdin = r
-		go func() {
-			defer w.Close()
-			_, _ = w.Write(input) // The command need not read it all.
-		}()
-	}
 	for stream, as := range map[*io.Writer]func([]byte) inside.Output{&cmd.Stdout: asStdout, &cmd.Stderr: asStderr} {
 		r, w, err := os.Pipe()
 		if err != nil {

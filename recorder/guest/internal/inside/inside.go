@@ -58,8 +58,6 @@ type Output struct {
 
 // One program runs at a time.
 const (
-	// Feed adds to the standard input of the next program.
-	Feed agent.Procedure[[]byte, agent.None] = "program.feed"
 	// Start starts a program. A failure to do so shows in its Output.
 	Start agent.Procedure[Program, agent.None] = "program.start"
 	// Collect waits for the next Output.
