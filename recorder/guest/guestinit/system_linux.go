@@ -95,7 +95,9 @@ func boot() (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: the kernel needs CONFIG_VIRTIO_PCI and CONFIG_VIRTIO_CONSOLE", err)
 	}
-	return os.OpenFile(name, os.O_RDWR, 0)
+	// Outside Go's poller, a request costs an emulated guest fewer system calls and wake-ups.
+	fd, err := unix.Open(name, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	return os.NewFile(uintptr(fd), name), err
 }
 
 func prepare(c inside.Config) error {

@@ -32,19 +32,21 @@ type Backend interface {
 	Fired() (int64, error)
 }
 
-// Crasher, Actor and Snapshotter are those of package recorder, which describes them.
-type (
-	Crasher interface {
-		Crash() error
-		Recover() error
-	}
-	Actor interface {
-		Act(ctx context.Context) error
-	}
-	Snapshotter interface {
-		Snapshot() (io.ReaderAt, error)
-	}
-)
+// Crasher is recorder.Crasher.
+type Crasher interface {
+	Crash() error
+	Recover() error
+}
+
+// Actor is recorder.Actor.
+type Actor interface {
+	Act(ctx context.Context) error
+}
+
+// Snapshotter is recorder.Snapshotter.
+type Snapshotter interface {
+	Snapshot() (io.ReaderAt, error)
+}
 
 // Shape says how a Go backend is offered.
 type Shape struct {

@@ -131,7 +131,8 @@ func (b *Bridge) Join() error {
 	b.joined.Store(joined)
 	for from, to := range map[*net.UnixConn]*net.UnixConn{qemu: server, server: qemu} {
 		go func() {
-			for pass(to, from) == nil {
+			for err := error(nil); err == nil; {
+				err = pass(to, from)
 			}
 			joined.lost.Store(true)
 			_, _ = from.Close(), to.Close() // The other direction does the same.
