@@ -140,7 +140,8 @@ func (r *reduction) run(ctx context.Context, path string) error {
 		}
 	}
 	// What the run was kept out of is no place for its tries, or its program.
-	if s := original.Header.Settings; r.Run.OffsetBytes+r.Run.LengthBytes == 0 && s.ReducedFrom == "" && s.LengthBytes > 0 && s.LengthBytes < original.Header.Device.SizeBytes {
+	s, device := original.Header.Settings, original.Header.Device
+	if r.Run.OffsetBytes+r.Run.LengthBytes == 0 && s.ReducedFrom == "" && s.LengthBytes > 0 && s.LengthBytes+device.BlockBytes <= device.SizeBytes {
 		r.Run.OffsetBytes, r.Run.LengthBytes = s.OffsetBytes, s.LengthBytes
 	}
 

@@ -33,7 +33,9 @@ var head = template.Must(template.New("1-run.c.tmpl").Funcs(template.FuncMap{"co
 const maxRequests = 200
 
 // lookFor has the rules that are not about wrong data.
-var lookFor = map[string]string{"unreadable": "UNREADABLE", "server-died": "SERVER_DIED", "request-lost": "REQUEST_LOST", "kernel-bug": "KERNEL_BUG"}
+var lookFor = map[string]string{
+	"unreadable": "UNREADABLE", "map-refused": "MAP_REFUSED", "server-died": "SERVER_DIED", "request-lost": "REQUEST_LOST", "kernel-bug": "KERNEL_BUG",
+}
 
 type facts struct {
 	Rule, Server, LookFor string
@@ -71,6 +73,9 @@ func Source(run reducer.Run, rule string, o spec.Run) ([]byte, error) {
 	w := stepWriter{facts: &f, run: run, flags: o, snapshots: map[uint16]uint64{}}
 	for _, s := range replaylog.Stretches(formats.Events(requests), !run.Recipe.Unpaced) {
 		w.stretch(s)
+	}
+	if f.EndBytes > f.HighBytes {
+		return nil, errors.New("a C program keeps to the volume's first size, and this run needs it to grow")
 	}
 	// Every path is opened, as in the run.
 	for path := range f.Paths {

@@ -43,7 +43,7 @@ func (f *failure) guesses() (all [][]formats.Operation) {
 	guess(64, near(1<<20))
 	for _, part := range all {
 		if acted := f.withActions(part, requests); len(acted) > len(part) {
-			all = append(all, acted)
+			all = append(all, acted, f.aroundActions(acted))
 		}
 	}
 	// A long request is slow, and seldom reaches the place at the moment of the race.
@@ -104,6 +104,26 @@ func (f *failure) withActions(part, requests []formats.Operation) []formats.Oper
 		}
 	}
 	return f.withWholeTurns(inCallOrder(part))
+}
+
+// aroundActions sends the requests one by one, then the actions, then the accused read. A command may do its harm at once.
+func (f *failure) aroundActions(part []formats.Operation) []formats.Operation {
+	read := accused(f.finding)
+	rank := func(op formats.Operation) int {
+		switch {
+		case op.Call.ID == read.Call.ID && isRead(op):
+			return 2
+		case isAction(op):
+			return 1
+		}
+		return 0
+	}
+	part = slices.Clone(part)
+	slices.SortStableFunc(part, func(a, b formats.Operation) int { return cmp.Compare(rank(a), rank(b)) })
+	for i := range part {
+		oneByOne(&part[i], i)
+	}
+	return part
 }
 
 // withWholeTurns puts back the commands that take turns with those in part. One may well need what the last has begun.

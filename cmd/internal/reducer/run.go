@@ -50,7 +50,11 @@ func (r Run) Encode() ([]byte, error) {
 		}
 	}
 	h, low := r.Recipe.Into(planned.Into(r.Header)), max(low, 0)
-	h.Settings.OffsetBytes, h.Settings.LengthBytes = low*r.blockBytes(), (high-low)*r.blockBytes()
+	if room := h.Settings; room.LengthBytes > 0 {
+		// What lies beyond is there only once the volume has grown.
+		high = min(high, (room.OffsetBytes+room.LengthBytes)/r.blockBytes())
+	}
+	h.Settings.OffsetBytes, h.Settings.LengthBytes = low*r.blockBytes(), max(high-low, 0)*r.blockBytes()
 	if r.hasStorage() && len(h.Settings.Links) == 0 && !r.NeedsStorage() && !slices.ContainsFunc(r.Ops, func(op formats.Operation) bool { return op.Call.Op == formats.Crash }) {
 		h.Settings.Storage, h.Settings.StorageFaults = "", nil
 		h.Features = slices.DeleteFunc(slices.Clone(h.Features), func(f formats.Feature) bool { return f == formats.FeatureStorage })

@@ -85,7 +85,8 @@ static void *receive(void *link) {
 static void submit(struct step *s) {
   struct link *l = s->link;
   enum op op = s->op == ZERO && !(l->offers & HAS_ZERO) ? WRITE : s->op;
-  int flags = s->flags & (FUA | (op == ZERO ? NO_HOLE : 0) | ONE_EXTENT);
+  enum { ONE_EXTENT = 8 };
+  int flags = op == MAP ? (round_ & 4 ? ONE_EXTENT : 0) : s->flags & (FUA | (op == ZERO ? NO_HOLE : 0));
   if ((op == FLUSH && !(l->offers & HAS_FLUSH)) || (op == DISCARD && !(l->offers & HAS_DISCARD))) {
     end(s, 1);
     return;

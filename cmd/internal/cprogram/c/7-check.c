@@ -201,11 +201,22 @@ static void check_readable(struct step *r) {
   }
 }
 
+static void check_answerable(struct step *query) {
+  for (int tries = 1; tries < 3 && !query->ok; tries++) {
+    send_on(query->link, query);
+    await_request(query);
+  }
+  if (query->ok || !probe(query->link, query->offset)) return;
+  printf("FAILED in round %u: step %d, a map query at offset %#llx, was refused three times, though a read there succeeds.\n", round_, (int)(query - run) % STEPS, (long long)query->offset);
+  exit(1);
+}
+
 static void check_round(void) {
   EACH(w) if (is_change(w)) note_durability(w);
   EACH(r) {
     if (LOOK_FOR == WRONG_DATA && is_judged(r)) check_read(r);
     if (LOOK_FOR == UNREADABLE && r->op == READ && !r->ok && !r->snapshot) check_readable(r);
+    if (LOOK_FOR == MAP_REFUSED && r->op == MAP && r->length) check_answerable(r);
     for (int p = 0; LOOK_FOR == WRONG_DATA && r->op == SNAPSHOT && p < PLACES; p++) check_moment(r, run + p * STEPS);
   }
   int fenced = variable("SERVER") && !variable("CRASH_CMD") && !variable("ALLOW_SERVED") && !sent[COMMAND];

@@ -49,7 +49,7 @@ int main(int argc, char **argv) {
   open_links(keeper ? TIMEOUT_SECONDS : 0);
   choose_wrap();
 
-  for (double until = now() + (variable("DURATION") ? atof(variable("DURATION")) : 8); round_ < ROUNDS || now() < until; round_++) {
+  for (double until = now() + (variable("DURATION") ? atof(variable("DURATION")) : 8); round_ < ROUNDS || (MAPS && round_ < 8) || now() < until; round_++) {
     shift = round_ % 2 && wrap > 0 ? rand() % (wrap / STRIDE) * STRIDE : 0;
     place = PLACES - 1;
     race();
