@@ -31,6 +31,7 @@ func (r *reducer) fails(ctx context.Context, run Run) bool {
 	}
 	// One lucky try after another would end in a run that hardly ever fails.
 	lucky := f.count < 2 && len(r.failures) > 0 && f.requests <= fewRequests && !r.costly()
+	run.Recipe.Places = f.Recipe.Places
 	if f.Faults() > 0 && (len(run.Recipe.Scatter) > 0 || f.races()) {
 		// The faults of one round may have done their harm in another, and in a race they may have hit another request.
 		run, lucky = r.plan(f.with(f.Requests()), r.effort), true
@@ -56,7 +57,15 @@ func (r *reducer) try(ctx context.Context, run Run) *failure {
 	if log == nil {
 		return nil
 	}
-	return r.isolateAny(ctx, log, run, r.check(ctx, bytes.NewReader(log), nil))
+	findings := r.check(ctx, bytes.NewReader(log), nil)
+	f := r.isolateAny(ctx, log, run, findings)
+	if f == nil && run.Recipe.Places > 1 && slices.ContainsFunc(findings, r.isWanted) {
+		// One place has met the data of another.
+		run.Recipe.Places = 1
+		f = r.try(ctx, run)
+		r.onePlace = f != nil
+	}
+	return f
 }
 
 func (r Run) open() (formats.Reader, error) {
