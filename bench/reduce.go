@@ -39,7 +39,7 @@ func reduceBenchmark(flags *flag.FlagSet) runner {
 		b.keep, err = filepath.Abs(folder)
 		return err
 	})
-	builtIn := flags.Bool("built-in", false, "reduce the built-in faults that need no crash or action, and not the bugs of docs/bugs.md")
+	builtIn := flags.Bool("built-in", false, "reduce the built-in faults, and not the bugs of docs/bugs.md")
 	return func(ctx context.Context, dir string) error {
 		all, err := realBugs()
 		if *builtIn {
@@ -68,7 +68,9 @@ func builtInSubjects() (all []subject) {
 		s := subject{name: name, flags: []string{"--target", "mem", "--fault", fault}, runFlags: []string{"--workload", "mixed"}}
 		if strings.Contains(line, "; needs --base") {
 			s.reset, s.flags = "head -c 64M /dev/urandom >base.img", append(s.flags, "--base", "base.img")
-		} else if strings.Contains(line, "; needs") || name == "write-error" {
+		} else if _, needs, found := strings.Cut(line, "; needs "); found {
+			s.runFlags = append(s.runFlags, strings.Fields(needs)...)
+		} else if name == "write-error" {
 			continue
 		}
 		all = append(all, s)
@@ -81,7 +83,8 @@ func realBugs() (all []subject, err error) {
 	for line := range strings.Lines(string(table)) {
 		if f := strings.Split(strings.TrimSpace(line), "\t"); !strings.HasPrefix(line, "#") {
 			uri := "nbd+unix:///" + strings.TrimPrefix(f[1], "-") + "?socket=s"
-			all = append(all, subject{name: f[0], reset: f[2], server: f[3], uri: uri, flags: []string{"--target", uri, "--overwrite", "--server", f[3]}})
+			flags := append([]string{"--target", uri, "--overwrite", "--server", f[3]}, strings.Fields(strings.Join(f[4:], " "))...)
+			all = append(all, subject{name: f[0], reset: f[2], server: f[3], uri: uri, flags: flags})
 		}
 	}
 	return all, err
@@ -142,10 +145,7 @@ func (b reductions) measure(ctx context.Context, parent string, s subject) error
 
 // programFails runs the C program once, against a new server on a new image.
 func (s subject) programFails(dir string) bool {
-	const script = `rm -f s pid; sh -c "$1"; setsid sh -c "exec $2" 2>/dev/null & server=$!
-until test -S s; do sleep 0.02; done
-timeout 15 ./race "$3" >/dev/null; status=$?
-kill -KILL -"$server" $(cat pid 2>/dev/null) 2>/dev/null; exit $status`
+	const script = `RESET_CMD=$1 SERVER=$2 timeout 15 ./race "$3" >/dev/null`
 	cmd := exec.Command("sh", "-c", script, "sh", s.reset, s.server, s.uri)
 	cmd.Dir, cmd.Stderr = dir, os.Stderr
 	_ = cmd.Run() // The exit code is the answer.

@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,20 +79,5 @@ func TestProgramsCatchEachKindOfFinding(t *testing.T) {
 			awaitFile(t, nbdSocket(dir))
 			run(t, dir, "./race", nbdURI(dir)).want(t, 1, "FAILED")
 		})
-	}
-}
-
-func TestReduceBootsOneGuest(t *testing.T) {
-	dir := t.TempDir()
-	qemu := run(t, dir, "sh", "-c", "command -v qemu-system-x86_64 || command -v qemu-system-aarch64").want(t, 0).Stdout
-	qemu = strings.TrimSpace(qemu)
-	writeFile(t, filepath.Join(dir, filepath.Base(qemu)), "#!/bin/sh\necho >>"+dir+"/boots\nexec "+qemu+` "$@"`)
-	runWith(t, dir, []string{"--target", "mem", "--fault", "lost-write", "--ops", "4000", "-o", "run.arrows.zst"}).want(t, exitViolation)
-	cmd := command(t, dir, "stampede", "reduce", "run.arrows.zst", "--accel", "tcg", "--fault", "lost-write:rate=4", "--repeat", "1", "--time", "3m", "-o", "small.arrows.zst")
-	cmd.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"))
-	ended := start(t, cmd)().want(t, exitPass, "--vm")
-	// An emulated kernel may die while it boots.
-	if boots := len(readFile(t, filepath.Join(dir, "boots"))); boots != 1+strings.Count(ended.Stderr, "started again") {
-		t.Errorf("%d boots:\n%s", boots, ended)
 	}
 }

@@ -240,7 +240,7 @@ func (r *reduction) deliver(ctx context.Context, reports *reporter, original che
 func summary(original checker.Result, small reducer.Result) string {
 	size := fmt.Sprintf("the whole log, with %d operations", original.Ops)
 	if len(small.Ops) > 0 {
-		size = fmt.Sprintf("%d requests, which a replay sends for %d rounds", len(small.Requests()), small.Recipe.Rounds)
+		size = fmt.Sprintf("%s, which a replay sends for %s", plural(len(small.Requests()), "request"), plural(small.Recipe.Rounds, "round"))
 	}
 	if small.Recipe.Places > 1 {
 		size += fmt.Sprintf(" at %d places", small.Recipe.Places)
@@ -253,6 +253,13 @@ func summary(original checker.Result, small reducer.Result) string {
 		size += ". That is NOT reduced, and more --time may help"
 	}
 	return fmt.Sprintf("%s. %s, of %d tries in all.", size, measured, small.Tries)
+}
+
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
 }
 
 func (r *reduction) writeBundle(ctx context.Context, reports *reporter, result checker.Result, small reducer.Result) error {

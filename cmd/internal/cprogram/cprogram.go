@@ -56,6 +56,8 @@ func Source(run reducer.Run, rule string, o spec.Run) ([]byte, error) {
 	switch {
 	case len(requests) == 0 || len(requests) > maxRequests:
 		return nil, fmt.Errorf("a C program takes up to %d requests, and this run is not reduced that far: give it more --time", maxRequests)
+	case run.Faults() > 0:
+		return nil, errors.New("a C program cannot inject faults below the server, which this run needs: --bundle gives a script that does")
 	case o.IO == "buffered":
 		return nil, errors.New("a C program does direct I/O, and this run needs --io buffered")
 	}

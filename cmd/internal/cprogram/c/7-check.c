@@ -215,7 +215,7 @@ static void check_round(void) {
   EACH(w) if (is_change(w)) note_durability(w);
   EACH(r) {
     if (LOOK_FOR == WRONG_DATA && is_judged(r)) check_read(r);
-    if (LOOK_FOR == UNREADABLE && r->op == READ && !r->ok && !r->snapshot) check_readable(r);
+    if (LOOK_FOR == UNREADABLE && r->op == WRITE) check_readable(r);
     if (LOOK_FOR == MAP_REFUSED && r->op == MAP && r->length) check_answerable(r);
     for (int p = 0; LOOK_FOR == WRONG_DATA && r->op == SNAPSHOT && p < PLACES; p++) check_moment(r, run + p * STEPS);
   }
