@@ -39,7 +39,7 @@ var (
 	goFrame          = regexp.MustCompile(`^((?:\S*/)?([\w-]+)\.\S+)\(.*\)$`)
 	rustPanic        = regexp.MustCompile(`^thread '.*' (?:\(\d+\) )?(panicked at .*)`)
 	// These are the last words of glibc's assert and allocator, GLib, C++ and PostgreSQL.
-	assertion = regexp.MustCompile("(\\w+: Assertion `.*' failed|\\w+: assertion failed.*|\\w+: code should not be reached|failed Assert\\(\".*\"\\)|PANIC: .*" +
+	assertion = regexp.MustCompile("([\\w*]+: Assertion `.*' failed|[\\w*]+: assertion failed.*|[\\w*]+: code should not be reached|failed Assert\\(\".*\"\\)|PANIC: .*" +
 		`|^(?:free|malloc|realloc)\(\): .*|^double free or corruption.*|^\*\*\* .* \*\*\*|^terminate called .*)`)
 	// childEnded has the words of dash, bash, PostgreSQL and Go's runtime. The first two leave no other sign.
 	childEnded = regexp.MustCompile(`^(?:(?:.*: line \d+: +\d+ ([A-Z][a-z ]+?)(?:  .*| \(core dumped\).*)?)|([A-Z][a-z ]+?)(?: \(core dumped\))?` +
