@@ -23,7 +23,7 @@ import (
 // the log holds can still be checked, and is never a pass.
 var ErrAborted = errors.New("the run ended early")
 
-// ErrWindUp, as the cause of the end of Record's context, has the run skip to its final reads, after which it can pass.
+// ErrWindUp has a run skip to its final reads, after which it can pass, if it is the cause of its context's end.
 var ErrWindUp = drive.ErrWindUp
 
 // Record runs a workload and writes its log to w. Cancelling ctx stops the run

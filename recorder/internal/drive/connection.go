@@ -18,7 +18,7 @@ import (
 // connection is one opening of every path.
 type connection struct {
 	paths []volume.Path
-	// expected says that an action is about to end it, disturbed that a request has felt that, and stopped that no request may begin.
+	// expected says that an action is about to end it, disturbed that a request has failed since, and stopped that no request may begin.
 	expected, disturbed, stopped atomic.Bool
 	// superseded is closed once there is a newer one.
 	superseded chan struct{}

@@ -25,7 +25,7 @@ import (
 // grace is how long requests in flight get to return once the run is stopping or the connections are to close.
 const grace = 2 * time.Second
 
-// ErrWindUp, as the cause of a context's end, asks a run to skip to its final reads. Any other cause stops it at once.
+// ErrWindUp asks a run to skip to its final reads, if it is the cause of its context's end. Any other cause stops it at once.
 var ErrWindUp = errors.New("interrupted")
 
 // Target is what a run tests.
@@ -88,9 +88,9 @@ type Engine struct {
 	// everRead is kept only if there are several paths.
 	everRead  *blockHints
 	landmarks landmarks
-	// draws counts the uses of the seed, and feeling says that feelForCrash is at work.
+	// draws counts the uses of the seed, and probing says that probeCrash is at work.
 	draws   atomic.Uint64
-	feeling atomic.Bool
+	probing atomic.Bool
 
 	mu      sync.Mutex
 	failure error

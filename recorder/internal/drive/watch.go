@@ -39,16 +39,16 @@ func (e *Engine) watch() {
 			case silent > grace:
 				conn.disturbed.Store(open > 0)
 				e.letGo(conn)
-			case open == 0 && a != nil && a.Unproven && !e.feeling.Swap(true):
-				go e.feelForCrash(conn)
+			case open == 0 && a != nil && a.Unproven && !e.probing.Swap(true):
+				go e.probeCrash(conn)
 			}
 		}
 	}
 }
 
-// feelForCrash sends a read for a load that has nothing left to send, as that of a short replay.
-func (e *Engine) feelForCrash(conn *connection) {
-	defer e.feeling.Store(false)
+// probeCrash sends a read for a load that has nothing left to send, as that of a short replay.
+func (e *Engine) probeCrash(conn *connection) {
+	defer e.probing.Store(false)
 	_ = e.send(conn, conn.paths[0], e.ownClient(), Op{Kind: formats.Read, Span: Span{e.Range().Block, 1}}) // The log has any failure.
 }
 

@@ -94,7 +94,8 @@ func (s State) Death() (Death, bool) {
 	if _, m := s.find(sanitizerSummary); m != nil && slices.ContainsFunc(exits, func(e ExitError) bool { return !e.Requested() }) {
 		return Death{Title: title.Of(m[1])}, true
 	}
-	if at, m := s.find(goPanic); m != nil && slices.ContainsFunc(s.Excerpt[at:], goStack.MatchString) {
+	// A program that has recovered may print the same, but by a call of its own.
+	if at, m := s.find(goPanic); m != nil && slices.ContainsFunc(s.Excerpt[at:], goStack.MatchString) && !slices.Contains(s.Excerpt[at:], "runtime/debug.Stack()") {
 		return Death{Title: title.Of(m[0] + goFunction(s.Excerpt[at:])), OnPurpose: true}, true
 	}
 	for _, f := range fatalSignals {

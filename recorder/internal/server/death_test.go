@@ -39,6 +39,7 @@ func TestDeathsHaveStableTitles(t *testing.T) {
 			Death{`SIGABRT: PANIC: could not fsync file "base/N/N": Input/output error`, true}},
 
 		{"thread 'worker' panicked at src/a.rs:1:1:\nthe client left\n", ExitError{Signal: syscall.SIGTERM}, Death{}},
+		{"panic: oops\ngoroutine 7 [running]:\nruntime/debug.Stack()\n", ExitError{}, Death{}},
 		{"http: panic serving 127.0.0.1:1: oops\ngoroutine 7 [running]:\n", ExitError{}, Death{}},
 		{"panic: is only a word here\nAborted connection 5 to db\nSIGTERM: stopping\n", ExitError{Status: 1}, Death{}},
 		{"SUMMARY: UndefinedBehaviorSanitizer: undefined-behavior a.c:1:1\n", ExitError{}, Death{}},
