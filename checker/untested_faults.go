@@ -29,7 +29,12 @@ func leftOff(r Result) (gaps []string) {
 	if len(actions) > 0 {
 		gaps = append(gaps, describe.List(actions, "and"))
 	}
-	switch off := without(s.StorageFaults, "delay", "errors", "full", "writeback"); {
+	off := without(s.StorageFaults, "delay", "errors", "full")
+	if s.Storage != "" {
+		// A guest's disks do not have this one.
+		off = append(off, without(s.StorageFaults, "writeback")...)
+	}
+	switch {
 	case s.Storage == "" && len(s.DiskBytes) == 0:
 		if s.Server != "" {
 			gaps = append(gaps, "slow, failing or full storage under the server (see --storage and --storage-faults)")

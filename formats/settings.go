@@ -187,11 +187,12 @@ func (s Settings) Texts() map[string]string {
 			}
 		case value.Kind() == reflect.Slice:
 			for i, item := range value.Seq2() {
-				if tag.prefix {
+				switch {
+				case tag.prefix:
 					texts[fmt.Sprint(key, i.Int()+1)] = item.String()
-				} else if i.Int() == 0 {
+				case i.Int() == 0:
 					texts[key] = fmt.Sprint(item)
-				} else {
+				default:
 					texts[key] += "," + fmt.Sprint(item)
 				}
 			}

@@ -22,7 +22,7 @@ var lossRules = []string{"lost", "stale", "not-durable", "snapshot-lost"}
 
 // newDamage needs a finding's Requests. It finds none in a snapshot whose every block is right by itself.
 func newDamage(f result.Finding) (d damage, ok bool) {
-	if d.symptom, ok = newSymptom(f.Witness); !ok || f.Rule == "snapshot-torn" {
+	if d.symptom, ok = newSymptom(f); !ok || f.Rule == "snapshot-torn" {
 		return d, false
 	}
 	whole := func(op *formats.Operation) *formats.Operation {

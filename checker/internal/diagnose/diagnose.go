@@ -34,7 +34,7 @@ func Attach(ctx context.Context, open reread.Open, d formats.Device, findings []
 			shapes[i] = &shape{damage: damage, onlyMissed: f.Rule == "not-durable" || damage.read.Call.Snapshot != 0}
 		}
 		// What loses a durable write is the flush or the crash, and the witness has both.
-		if s, ok := newSymptom(f.Witness); ok && f.Rule != "not-durable" && f.Rule != "map-refused" {
+		if s, ok := newSymptom(f); ok && f.Rule != "not-durable" && f.Rule != "map-refused" {
 			rankings[i] = newRanking(d, s, f.Witness, damage.blocks)
 		}
 	}

@@ -164,3 +164,14 @@ func TestADiscardThatSpillsFarIsSuspectedAndALostFlushHasNoSuspects(t *testing.T
 		t.Errorf("got the suspects %+v", f.Suspects)
 	}
 }
+
+func TestOfTwoReadsThatDisagreeTheLastIsDescribed(t *testing.T) {
+	f := diagnosed(t, "unstable", 16,
+		request{op: formats.Write, block: 16, count: 4, from: 1, to: 4, witness: true},
+		request{op: formats.Write, block: 16, count: 4, from: 2, to: 3, witness: true},
+		request{op: formats.Read, block: 16, count: 2, from: 5, to: 6, saw: []formats.Run{held(1, 2)}, witness: true},
+		request{op: formats.Read, block: 16, count: 4, from: 7, to: 8, saw: []formats.Run{held(2, 4)}, witness: true})
+	if want := "all of the read's 16 KiB held data #2"; f.Damage != want {
+		t.Errorf("got %q, want %q", f.Damage, want)
+	}
+}

@@ -10,7 +10,7 @@ import (
 
 // Reason says why one of a finding's suspects is one: when it ran, and where.
 func Reason(d formats.Device, f result.Finding, suspect *formats.Operation) string {
-	s, ok := newSymptom(f.Witness)
+	s, ok := newSymptom(f)
 	if !ok {
 		return ""
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
 )
 
@@ -17,7 +18,9 @@ type symptom struct {
 }
 
 // newSymptom takes the last read that did not find the newest write, or else the last read.
-func newSymptom(witness []formats.Operation) (s symptom, ok bool) {
+// Where two reads disagree it takes the last in any case, as the finding's summary does.
+func newSymptom(f result.Finding) (s symptom, ok bool) {
+	witness := f.Witness
 	for i := range slices.Backward(witness) {
 		read := &witness[i]
 		if !observes(read) || read.Call.Count == 0 {
@@ -36,6 +39,9 @@ func newSymptom(witness []formats.Operation) (s symptom, ok bool) {
 		}
 		if candidate.missed = nil; !ok {
 			s, ok = candidate, true
+		}
+		if f.Rule == "unstable" {
+			break
 		}
 	}
 	return s, ok
