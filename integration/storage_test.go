@@ -85,6 +85,9 @@ func TestPowerCutsCatchServersThatDoNotSync(t *testing.T) {
 		if strings.HasPrefix(server, "nbdkit") {
 			r.want(t, exitViolation, "d.img", "never synced")
 		}
+		if faults == "writeback" {
+			r.want(t, exitViolation, "a sync had failed before the cut")
+		}
 		if isMounted(t, dir) || readFile(t, filepath.Join(dir, "data/other")) != "untouched\n" {
 			t.Errorf("%s: the mount is left, or another file has changed", server)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/stampede/stampede/checker/internal/reread"
 	"github.com/stampede/stampede/checker/internal/result"
 	"github.com/stampede/stampede/formats"
+	"github.com/stampede/stampede/internal/faultlog"
 )
 
 // maxKinds of fault are counted by name.
@@ -83,10 +84,15 @@ func Losses(ctx context.Context, open reread.Open, fromRow, toRow uint64) ([]str
 	defer log.Close()
 	var largest []formats.Event
 	var count int
+	var failedWriteback bool
 	err = reread.Events(ctx, log, func(e *formats.Event, row uint64) error {
 		switch {
 		case row > toRow:
 			return reread.ErrEnough
+		case row < fromRow && e.Op == formats.Recover:
+			failedWriteback = false
+		case e.Phase == formats.Note && e.Detail != nil && e.Detail.Key == formats.NoteInjected && e.Detail.Code == string(faultlog.Writeback):
+			failedWriteback = failedWriteback || count == 0
 		case row >= fromRow && e.Phase == formats.Note && e.Detail != nil && e.Detail.Key == formats.NoteDropped:
 			note := *e
 			note.Detail = new(*e.Detail)
@@ -106,5 +112,9 @@ func Losses(ctx context.Context, open reread.Open, fromRow, toRow uint64) ([]str
 	if count > maxNamed {
 		words = append(words, fmt.Sprintf("and more, in %d files in all", count))
 	}
-	return []string{"the power cut dropped what the server had not synced: " + strings.Join(words, "; ")}, nil
+	notes := []string{"the power cut dropped what the server had not synced: " + strings.Join(words, "; ")}
+	if failedWriteback {
+		notes = append(notes, "a sync had failed before the cut. Linux then leaves its pages out of later syncs, so one that succeeds does not cover them")
+	}
+	return notes, nil
 }

@@ -271,3 +271,17 @@ func TestNothingHangsIfTheFileSystemIsKilled(t *testing.T) {
 		}
 	}
 }
+
+func TestARunWithErrorsMustHaveMetOne(t *testing.T) {
+	dir, s := mounted(t, Errors)
+	f := create(t, dir+"/a", 0)
+	// No error comes just after a start.
+	must(t, s.Arm(true))
+	for failed := false; !failed; {
+		failed = write(f, "x", 0) != nil
+		_, err := s.Report()
+		if unused := s.Unused(); err != nil || (unused == nil) != failed {
+			t.Fatalf("a write failed: %v, and the run's lack is %v (%v)", failed, unused, err)
+		}
+	}
+}

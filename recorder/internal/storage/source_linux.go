@@ -25,11 +25,15 @@ type Source struct {
 	daemon *child.Process
 	// blockBytes is 0 unless the target is a volume.
 	blockBytes, writtenBlocks int64
-	evidence                  evidence
+	// errorDue says that random errors are what the run tests, and that it has had none.
+	errorDue bool
+	evidence evidence
 }
 
 // NewSource touches nothing yet.
-func NewSource(o Options) *Source { return &Source{options: o} }
+func NewSource(o Options) *Source {
+	return &Source{options: o, errorDue: o.Faults.Fail() && !o.Faults.Cut()}
+}
 
 // Open checks the folder, and mounts.
 func (s *Source) Open() (err error) {
@@ -88,6 +92,7 @@ func (s *Source) Pause() error { return s.send(request{Op: opPause}) }
 
 // Follow puts a script in the place of the random draw.
 func (s *Source) Follow(script faultlog.Script) error {
+	s.errorDue = false
 	return s.send(request{Op: opFollow, Script: script})
 }
 
@@ -104,12 +109,17 @@ func (s *Source) Cut(stage fault.Stage) error {
 func (s *Source) Report() (fault.Report, error) {
 	answer, err := s.call(request{Op: opReport})
 	s.evidence.add(answer.Evidence)
+	s.errorDue = s.errorDue && !answer.Report.Failed
 	return answer.Report, err
 }
 
-// Unused fails if the server kept its data elsewhere.
+// Unused fails if the server kept its data elsewhere, or met no fault.
 func (s *Source) Unused() error {
-	return s.wrap(s.evidence.lack(s.CutsPower(), s.blockBytes > 0, s.writtenBlocks*s.blockBytes))
+	err := s.evidence.lack(s.CutsPower(), s.blockBytes > 0, s.writtenBlocks*s.blockBytes)
+	if err == nil && s.errorDue {
+		err = errors.New("the run ended before any error was injected: make it longer")
+	}
+	return s.wrap(err)
 }
 
 // Written is told how many blocks of data the run has sent to the volume.

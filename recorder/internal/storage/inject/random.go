@@ -22,8 +22,9 @@ var rates = map[faultlog.Op]struct {
 }
 
 const (
-	shortOneIn     = 25
-	writebackOneIn = 30
+	shortOneIn = 25
+	// Only a sync that has something to write back can fail so, and between two cuts those are few.
+	writebackOneIn = 8
 	// A spell of ENOSPC begins at one call in fullOneIn, and ends with either of its bounds.
 	fullOneIn    = 400
 	maxFullCalls = 24
