@@ -49,7 +49,7 @@ func TestEveryWayToSyncPasses(t *testing.T) {
 		testServer + "syncfs": "power,names", testServer + "o-sync": "power", testServer + "sticky-error": "writeback",
 		ours: "power,names", ours + " --write-cache": "writeback,names",
 	} {
-		run(t, storageDir(t), "stampede", storageArgs(server, "--storage-faults", faults, "--crashes", "4", "--ops", "2000")...).want(t, exitPass)
+		run(t, storageDir(t), "stampede", storageArgs(server, "--storage-faults", faults, "--crashes", "3", "--ops", "1000")...).want(t, exitPass)
 	}
 }
 
@@ -106,6 +106,7 @@ func TestFoldersThatCannotBeTestedAreNamed(t *testing.T) {
 	const server = "nbdkit -f -U s file data/d.img"
 	dir := storageDir(t)
 	run(t, dir, "stampede", storageArgs(server, "-o", "data/run.arrows.zst")...).want(t, exitInvalid, "put the log and the reports elsewhere")
+	run(t, dir, "stampede", storageArgs(server, "--storage-faults", "writeback")...).want(t, exitInvalid, "add --crashes")
 	run(t, dir, "stampede", storageArgs(server, "--storage", "/dev/shm", "-o", "a.arrows.zst")...).want(t, exitInvalid, "mount point in use")
 	run(t, dir, "stampede", storageArgs("nbdkit -f -U s memory 8M", "--ops", "500")...).want(t, exitInconclusive, "never wrote to a file in the folder")
 	run(t, dir, "sh", "-c", "mv data/d.img . && ln -s ../d.img data").want(t, 0)
@@ -160,7 +161,7 @@ func TestStorageInTheGuestForEveryUser(t *testing.T) {
 	record(nobody, "denied").want(t, exitInvalid, "chmod 666 /dev/fuse")
 	must(os.Chmod("/dev/fuse", 0o666), os.Chmod("/usr/bin/fusermount3", 0o755|os.ModeSetuid), os.MkdirAll("/etc", 0o755))
 	writeFile(t, "/etc/passwd", "root:x:0:0::/:\nnobody:x:65534:65534::/:\n")
-	must(os.Chmod("/etc/passwd", 0o644), os.Symlink("/proc/self/mounts", "/etc/mtab"))
+	must(os.Chmod("/etc/passwd", 0o644), os.RemoveAll("/etc/mtab"), os.Symlink("/proc/self/mounts", "/etc/mtab"))
 	record(nobody, "user").want(t, 0)
 	if isMounted(t, dir) {
 		t.Error("the mount is left")

@@ -183,13 +183,14 @@ func (r Run) serverRules(external bool) []rule {
 		{r.AllowServed && r.Server == "", "--allow-served needs --server"},
 		{r.Storage != "" && r.Server == "", "--storage needs the --server that keeps its files there"},
 		{r.Storage == "" && !disks && len(r.StorageFaults) > 0, "--storage-faults needs --storage or --disk"},
-		{r.Crashes == 0 && slices.ContainsFunc(r.StorageFaults, needsCrash), "the storage faults power and names happen at a crash: add --crashes, or leave them out"},
+		{r.Crashes == 0 && slices.ContainsFunc(r.StorageFaults, needsCrash), "the storage faults power, names and writeback happen at a crash: add --crashes, or leave them out"},
+		{disks && slices.Contains(r.StorageFaults, "writeback"), "the storage fault writeback is one of a page cache, which a --disk has not: use errors, or --storage"},
 		{len(r.Links) == 0 && len(r.LinkFaults) > 0, "--link-faults needs --link"},
 		{len(r.Links) > 0 && r.InGuest(), "a link listens on this host, which a server in a guest cannot reach: leave out --link, or the guest's flags"},
 	}
 }
 
-func needsCrash(fault string) bool { return fault == "power" || fault == "names" }
+func needsCrash(fault string) bool { return fault == "power" || fault == "names" || fault == "writeback" }
 
 // WithoutCrashes leaves out the crashes, and all that only they use.
 func (r Run) WithoutCrashes() Run {
