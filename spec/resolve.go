@@ -190,7 +190,9 @@ func (r Run) serverRules(external bool) []rule {
 	}
 }
 
-func needsCrash(fault string) bool { return fault == "power" || fault == "names" || fault == "writeback" }
+func needsCrash(fault string) bool {
+	return fault == "power" || fault == "names" || fault == "writeback"
+}
 
 // WithoutCrashes leaves out the crashes, and all that only they use.
 func (r Run) WithoutCrashes() Run {

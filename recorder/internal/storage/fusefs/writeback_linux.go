@@ -8,6 +8,7 @@ import (
 	"github.com/stampede/stampede/recorder/internal/storage/inject"
 )
 
+// Fsync implements fuse.RawFileSystem.
 func (fs *FS) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 	h := fs.handle(in.Fh)
 	c := h.call(faultlog.Sync, 0, uint64(fs.folder.UnsyncedBytes(h.node.inode)))
@@ -54,8 +55,8 @@ func (fs *FS) countSync(h *handle) {
 // ForgetFailures lets the next sync of each file succeed, and cover what a failed writeback had left out.
 func (fs *FS) ForgetFailures() {
 	fs.folder.RetryWriteback()
-	fs.table.mu.RLock()
-	defer fs.table.mu.RUnlock()
+	fs.mu.RLock()
+	defer fs.mu.RUnlock()
 	for _, h := range fs.handles {
 		h.toldFailures.Store(h.node.failures.Load())
 	}

@@ -331,7 +331,7 @@ func TestALoggedCutDropsTheSameAgain(t *testing.T) {
 			next, _ = faultlog.CutOf(new(done.Note()))
 			names, err := os.ReadDir(dir)
 			must(t, err)
-			left[i] = fmt.Sprint(names, content(t, h.path))
+			left[i] = fmt.Sprintf("%v %x", names, content(t, h.path))
 		}
 		if left[0] != left[1] {
 			t.Fatalf("seed %d: %+v left something else the second time", seed, next)
