@@ -143,7 +143,7 @@ func faultBase(t *testing.T) string {
 }
 
 func TestTheCorrectDiskPassesEveryActionAtOnce(t *testing.T) {
-	flags := []string{"--base", faultBase(t), "--migrate", "--snapshots", "3", "--crashes", "2", "--ops", "20000"}
+	flags := []string{"--base", faultBase(t), "--migrate", "--snapshots", "10", "--crashes", "10", "--ops", "20000"}
 	dir := t.TempDir()
 	runWith(t, dir, flags, "--target", "mem", "-o", filepath.Join(dir, "log.arrows.zst")).want(t, exitPass)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/stampede/stampede/formats"
 	"github.com/stampede/stampede/recorder/internal/device"
@@ -19,6 +20,8 @@ type snapshots struct {
 	open map[int]volume.Path
 	// ranges has the run's Span as each was taken, since the volume may grow afterwards.
 	ranges sync.Map
+	// retired is the last of those that are no longer read.
+	retired atomic.Int64
 }
 
 func (s *snapshots) rangeOf(number int) Span {
@@ -29,11 +32,13 @@ func (s *snapshots) rangeOf(number int) Span {
 // Snapshots counts those that have been taken. They are numbered from 1.
 func (e *Engine) Snapshots() int { return e.actions.Completed(formats.ActionSnapshot) }
 
-// RetireSnapshot closes one that will not be read again, and lets a target that keeps it in memory free that.
+// RetireSnapshot closes the oldest, and lets a target that keeps it in memory free that. Reads of it that
+// were planned earlier are left out from now on. No request may be in flight.
 func (e *Engine) RetireSnapshot(number int) {
 	s := &e.snapshots
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.retired.Store(int64(number))
 	if path := s.open[number]; path != nil {
 		_ = path.Close() // It was only read.
 		delete(s.open, number)
@@ -85,6 +90,9 @@ func (e *Engine) openSnapshot(conn *connection, number int) (volume.Path, error)
 func (e *Engine) readSnapshot(clientID int, op Op) {
 	if op.Kind != formats.Read || op.Snapshot > e.Snapshots() {
 		e.Abort(fmt.Errorf("refused to send to snapshot %d: only one that has been taken is used, and only read", op.Snapshot))
+		return
+	}
+	if int64(op.Snapshot) <= e.snapshots.retired.Load() {
 		return
 	}
 	op.Path = 0
