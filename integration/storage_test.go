@@ -153,7 +153,7 @@ func TestStorageInTheGuestForEveryUser(t *testing.T) {
 	must(os.MkdirAll(dir+"/data", 0o755), os.Chown(dir, nobody, nobody), os.Chown(dir+"/data", nobody, nobody), os.Chmod("/dev/fuse", 0o600))
 	record := func(user uint32, log string) ran {
 		cmd := command(t, dir, "stampede-record", "-o", log, "--overwrite", "--target", storageTarget, "--storage", "data", "--crashes", "1", "--ops", "300",
-			"--server", fmt.Sprintf("stampede-record --serve --target '%s' --size 8MiB --file data/%s.img", storageTarget, log))
+			"--server", fmt.Sprintf("stampede-record --serve --target '%s' --size 8MiB --write-cache --file data/%s.img", storageTarget, log))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
 		return start(t, cmd)()
 	}
