@@ -35,6 +35,7 @@ func TestISCSISessionOutlivesItsServer(t *testing.T) {
 	dir, portal := socketDir(t), fabricPortal(t)
 	sparseFile(t, dir, 64<<20)
 	server := `export PATH=$PATH:/usr/sbin TGT_IPC_SOCKET=$PWD/control
+		[ ! -e started ] || sleep 3; touch started # So that a login fails first.
 		tgtd -f --iscsi portal=` + portal + ` &
 		until tgtadm --op new --mode target --tid 1 -T iqn.2026-01.test:disk; do sleep 0.05; done
 		tgtadm --op new --mode logicalunit --tid 1 --lun 1 -b $PWD/disk

@@ -19,6 +19,7 @@ import (
 
 	"github.com/stampede/stampede/recorder/guest/internal/inside"
 	"github.com/stampede/stampede/recorder/internal/device"
+	"github.com/stampede/stampede/recorder/internal/device/address"
 	"github.com/stampede/stampede/recorder/internal/device/fabric"
 )
 
@@ -47,6 +48,7 @@ func (i *initiator) attach(ctx context.Context, t fabric.Target) (string, error)
 
 const iscsidConfig = `node.session.timeo.replacement_timeout = 86400
 node.session.initial_login_retry_max = 1
+node.session.reopen_max = 0
 node.session.scan = manual
 node.session.cmds_max = 256
 node.session.queue_depth = 128
@@ -95,16 +97,23 @@ func findLUN(t fabric.Target) (string, error) {
 	if state := attribute(firstMatch("/sys/class/iscsi_session/*/state")); state != "LOGGED_IN" {
 		return "", fmt.Errorf("the iSCSI session is %s", state)
 	}
-	if err := os.WriteFile(firstMatch("/sys/class/scsi_host/*/scan"), fmt.Append(nil, "0 0 ", t.Unit), 0); err != nil {
-		return "", err
+	pattern := fmt.Sprintf("/sys/bus/scsi/devices/*:0:0:%d", t.Unit)
+	if firstMatch(pattern) == pattern {
+		if err := os.WriteFile(firstMatch("/sys/class/scsi_host/*/scan"), fmt.Append(nil, "0 0 ", t.Unit), 0); err != nil {
+			return "", err
+		}
 	}
-	lun := firstMatch(fmt.Sprintf("/sys/bus/scsi/devices/*:0:0:%d", t.Unit))
+	lun := firstMatch(pattern)
 	if attribute(lun+"/type") != "0" {
 		return "", fmt.Errorf("%s has no disk at LUN %d", t.Name, t.Unit)
 	}
 	node, err := awaitDevice(lun+"/block/*", func(string) bool { return true })
 	if err != nil {
 		return "", err
+	}
+	// The session may not have noticed its end yet. A rescan would then wait with the device locked, which a read does not.
+	if !address.Answers(context.Background(), node) {
+		return "", fmt.Errorf("LUN %d cannot be read", t.Unit)
 	}
 	return node, os.WriteFile(lun+"/rescan", []byte("1"), 0)
 }
