@@ -13,7 +13,8 @@ disks=$(echo $STAMPEDE_DISKS | cut -d ' ' -f -$((MEMBERS + 1)))
 last_disk=${STAMPEDE_DISKS##* }
 
 setup() {
-	modprobe md_mod
+	# That is the kernel's default, which the settings of some hosts change.
+	modprobe md_mod start_ro=0
 	echo 1000000 >/proc/sys/dev/raid/speed_limit_min
 	if first_boot; then make_array; else assemble; fi
 	case $POLICY in
@@ -28,12 +29,12 @@ make_array() {
 	set -- $(echo $disks | cut -d ' ' -f -$MEMBERS)
 	case $POLICY in
 	resync | ppl) set -- --consistency-policy "$POLICY" "$@" ;;
-	bitmap | serialize) set -- --bitmap internal --bitmap-chunk 1M "$@" ;;
-	write-behind) set -- --bitmap internal --bitmap-chunk 1M --write-behind=64 "$1" --write-mostly $(shift && echo "$@") ;;
+	bitmap | serialize) set -- --bitmap internal --bitmap-chunk 512K "$@" ;;
+	write-behind) set -- --bitmap internal --bitmap-chunk 512K --write-behind=64 "$1" --write-mostly $(shift && echo "$@") ;;
 	write-through | write-back) set -- --write-journal "$last_disk" "$@" ;;
 	esac
-	# New disks hold zeros, whose parity is right. The room before and after the data is for a reshape.
-	mdadm --create /dev/md0 --run --assume-clean --data-offset 8M --size 48M \
+	# New disks hold zeros, whose parity is right. The room around the data is for a reshape. More data makes rebuilds slow.
+	mdadm --create /dev/md0 --run --assume-clean --data-offset 8M --size 16M \
 		--level "$LEVEL" --raid-devices "$MEMBERS" ${LAYOUT:+--layout "$LAYOUT"} ${CHUNK:+--chunk "$CHUNK"} "$@"
 }
 
