@@ -81,9 +81,14 @@ func (b *Block) mayBeTornAnonymous(v *Volume, r *Read, piece formats.Run) bool {
 
 // isVague reports whether an anonymous write may have a part in what a read saw.
 func (b *Block) isVague(v *Volume, r *Read) bool {
+	// A block may have very many sources, so they are looked at last.
+	if !slices.ContainsFunc(r.Saw.Pieces(), func(p formats.Run) bool { return p.Content != formats.Stamped || p.Value == 0 || v.IsAnonymous(p) }) ||
+		!v.Header.Has(formats.FeaturePatterns) {
+		return false
+	}
 	for i := range b.writes.sources {
-		if src := &b.writes.sources[i]; v.Header.Anonymous(src.value) && src.valid(r.floor) {
-			return slices.ContainsFunc(r.Saw.Pieces(), func(p formats.Run) bool { return p.Content != formats.Stamped || p.Value == 0 || v.IsAnonymous(p) })
+		if src := &b.writes.sources[i]; src.valid(r.floor) && v.Header.Anonymous(src.value) {
+			return true
 		}
 	}
 	return false

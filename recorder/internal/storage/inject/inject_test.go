@@ -77,7 +77,11 @@ func TestMostCallsSucceedAndAllWhenPaused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in := resumed(everything)
 		for op := range rates {
-			if n := failures(series(in, Request{Op: op, Bytes: 2 * pageBytes})); n == 0 || n > 500 {
+			most := 500
+			if op == faultlog.Sync {
+				most += 5000 / 8 // Those that fail in writeback.
+			}
+			if n := failures(series(in, Request{Op: op, Bytes: 2 * pageBytes})); n == 0 || n > most {
 				t.Errorf("%d of 5000 calls of kind %s failed", n, op)
 			}
 		}
