@@ -43,7 +43,7 @@ func (w *writer) Word(s string) string {
 	}
 	var word strings.Builder
 	done := 0
-	for at := 0; at < len(s); at++ {
+	for at := range len(s) {
 		i := slices.IndexFunc(names, func(name string) bool {
 			return at >= done && strings.HasPrefix(s[at:], name) && !inName(at-1, "/") && !inName(at+len(name), "")
 		})

@@ -14,7 +14,7 @@ import (
 
 const maxTitleBytes = 300
 
-// Bug is all the violations that are taken for one.
+// A Bug is all the violations that are taken for one.
 type Bug struct {
 	Title string `json:"title"`
 	Rule  string `json:"rule"`

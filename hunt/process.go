@@ -83,13 +83,19 @@ func (s *scratch) execute(ctx context.Context, limit time.Duration, r spec.Run, 
 	}
 	p := &process{root: root, dir: filepath.Join(root, "run")}
 	temporary := filepath.Join(root, "tmp")
-	stdout, outErr := os.CreateTemp(root, "")
-	defer stdout.Close()
-	stderr, errErr := os.CreateTemp(root, "")
-	defer stderr.Close()
-	if err := errors.Join(outErr, errErr, os.Chmod(root, 0o711), os.Mkdir(p.dir, 0o755), os.Mkdir(temporary, 0o755)); err != nil {
+	if err := errors.Join(os.Chmod(root, 0o711), os.Mkdir(p.dir, 0o755), os.Mkdir(temporary, 0o755)); err != nil {
 		return nil, err
 	}
+	stdout, err := os.CreateTemp(root, "")
+	if err != nil {
+		return nil, err
+	}
+	defer stdout.Close()
+	stderr, err := os.CreateTemp(root, "")
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.Close()
 	cmd := exec.Command(s.program, append(args, "--json")...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = p.dir, stdout, stderr, attributes()
 	cmd.Env = append(cmd.Environ(), "TMPDIR="+temporary)

@@ -67,7 +67,7 @@ func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
 	defer p.remove()
 	bundle := filepath.Join(p.dir, "bundle")
 	if _, err := os.Stat(filepath.Join(bundle, smallLog)); err != nil || ctx.Err() != nil {
-		return nil //nolint:nilerr // The folder keeps the whole run.
+		return nil // The folder keeps the whole run.
 	}
 	if err := w.folder.fill(bug.Folder, bundle); err != nil {
 		return err
@@ -98,11 +98,14 @@ func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
 func (w worker) trimShape(ctx context.Context, bug *Bug, args func(trial) []string) error {
 	c := bug.Choices
 	for _, part := range slices.Clone(bug.Shape) {
+		if !slices.Contains(skippable, part) {
+			continue
+		}
 		without := c
 		without.LeftOut = append(slices.Clip(c.LeftOut), part)
 		t, err := w.space.trial(without)
-		if err != nil || !slices.Contains(skippable, part) {
-			continue
+		if err != nil {
+			return err
 		}
 		fails, err := w.fails(ctx, bug, t, args(t))
 		if err != nil {
@@ -116,8 +119,8 @@ func (w worker) trimShape(ctx context.Context, bug *Bug, args func(trial) []stri
 
 // findNeeds tries the bug's run under every other value of each variable. args give the command that does so.
 //
-// It first puts back each variable's first value where the run fails with that too. Otherwise a second
-// bug, under a value that the run had by chance, would make it fail where this one does not.
+// It first puts back each variable's first value where the run fails with that too. Otherwise a second bug,
+// under a value that the run had by chance, would make it fail where this one does not.
 func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []string) (err error) {
 	w.at("varying " + bug.Rule + " of")
 	base, replayed := bug.Choices, flagsOf(new(spec.Run), spec.Replay)

@@ -13,16 +13,16 @@ import (
 	"github.com/stampede/stampede/formats"
 )
 
-// A bisectExit is an exit code that `git bisect run` understands, for a reason that has been printed.
-type bisectExit int
+// A bisectError is an exit code that `git bisect run` understands, for a reason that has been printed.
+type bisectError int
 
 const (
-	bisectBad  bisectExit = 1
-	bisectSkip bisectExit = 125
-	bisectStop bisectExit = 130
+	errBisectBad  bisectError = 1
+	errBisectSkip bisectError = 125
+	errBisectStop bisectError = 130
 )
 
-func (e bisectExit) Error() string { return fmt.Sprint("exit code ", int(e)) }
+func (e bisectError) Error() string { return fmt.Sprint("exit code ", int(e)) }
 
 // passesNeeded is how many passes in a row leave a chance of 1 in 200 that the bug is there, since a bisection takes many steps.
 func passesNeeded(s formats.Settings) int {
@@ -59,7 +59,7 @@ func (l *live) bisect(ctx context.Context, log string, times int) error {
 		} else if err != nil {
 			complain(l.cmd, err)
 			r.conclude("Skip this build: it does not start.")
-			return bisectSkip
+			return errBisectSkip
 		}
 		if outcome.Verdict == checker.Pass && passes+1 < times {
 			r.try("remove a temporary log", os.Remove(outcome.Log))
@@ -74,15 +74,15 @@ func (l *live) bisect(ctx context.Context, log string, times int) error {
 			return nil
 		case slices.ContainsFunc(old.Findings, func(bug checker.Finding) bool { return reducer.Shows(outcome.Findings, bug) }):
 			r.conclude("This build is bad: the failure came back in replay %d.", passes+withoutVerdict)
-			return bisectBad
+			return errBisectBad
 		case outcome.Verdict == checker.Violation:
 			r.conclude("Skip this build: it fails in another way than the log.")
-			return bisectSkip
+			return errBisectSkip
 		case withoutVerdict == mostWithoutVerdict:
 			r.conclude("Skip this build: %d replays proved nothing.", withoutVerdict)
-			return bisectSkip
+			return errBisectSkip
 		}
 	}
 	r.conclude("Stopped after %d of %d passes.", passes, times)
-	return bisectStop
+	return errBisectStop
 }

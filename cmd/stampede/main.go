@@ -66,14 +66,14 @@ func execute(root *cobra.Command) (exitCode int) {
 	}
 	if verdict, ok := errors.AsType[verdictError](err); ok {
 		return exitCodes[checker.Verdict(verdict)]
-	} else if code, ok := errors.AsType[bisectExit](err); ok {
+	} else if code, ok := errors.AsType[bisectError](err); ok {
 		return int(code)
 	}
 	complain(root, err)
 	reportFailure(cmd, os.Args[1:], err)
 	if slices.Contains(os.Args[1:], "--bisect") {
 		// To git, 2 would blame the commit.
-		return int(bisectSkip)
+		return int(errBisectSkip)
 	}
 	return exitCodes[checker.Invalid]
 }

@@ -121,10 +121,17 @@ func TestThinningDropsManyRequestsInOneTry(t *testing.T) {
 		t.Fatal(err)
 	}
 	guesses := originals[0].guesses()
-	long := guesses[slices.IndexFunc(guesses, func(guess []formats.Operation) bool { return len(guess) >= 60 })]
+	// Not every guess holds the cause.
+	long := guesses[slices.IndexFunc(guesses, func(guess []formats.Operation) bool {
+		return len(guess) >= 60 && r.try(t.Context(), r.plan(originals[0].with(guess), 1)) != nil
+	})]
+	r.tries = 0
 	r.failures = []*failure{newFailure(originals[0].with(long), o.Findings[0])}
 	r.failures[0].Recipe.Unpaced = true
-	r.thin(t.Context())
+	// The parts are random, so one call may find none that fails.
+	for r.best().requests > len(long)/4 && r.tries < len(long)/4 {
+		r.thin(t.Context())
+	}
 	if r.best().requests > len(long)/4 || r.tries > len(long)/4 {
 		t.Errorf("%d tries left %d requests of %d", r.tries, r.best().requests, len(long))
 	}

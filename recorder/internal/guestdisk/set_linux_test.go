@@ -147,7 +147,7 @@ func TestADeadGuestGetsNoAnswerAndChangesNothing(t *testing.T) {
 	case <-time.After(50 * time.Millisecond):
 	}
 	must(t, s.Cut(fault.Drop))
-	if <-answers == nil || <-answers == nil {
+	if first, second := <-answers, <-answers; first == nil || second == nil {
 		t.Error("a request from before the cut succeeded")
 	}
 	connect(t, s, 0).expect(t, 0)

@@ -137,8 +137,8 @@ func (in *Injector) Decide(r Request) Decision {
 	dice := in.random.dice(r.Op)
 	if in.options.Delay && (in.script == nil || in.script.RandomDelays) {
 		c.Before, c.After = drawDelay(dice, r)
-		factor := time.Duration(max(r.Slower, 1))
-		c.Before, c.After = c.Before*factor, c.After*factor
+		factor := max(r.Slower, 1)
+		c.Before, c.After = c.Before*time.Duration(factor), c.After*time.Duration(factor)
 	}
 	if !in.paused && mayFail && !r.MustSucceed && !now.Before(in.calmUntil) && (in.script == nil || in.script.RandomErrors) {
 		c.Fault, c.ShortBytes = in.random.drawError(dice, r, now)
