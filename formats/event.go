@@ -23,7 +23,7 @@ const (
 	// NoteDropped says what a power cut took from the file Detail.Data: Value
 	// bytes, of Block changes. Detail.Code is "never-synced" if the file never was.
 	NoteDropped = "dropped"
-	// NoteInjected says that the storage dealt the server Value faults of the
+	// NoteInjected says that the storage injected Value faults of the
 	// kind Detail.Code since the last such note.
 	NoteInjected = "injected"
 	// NoteConnected says that Client reached the SQL server Detail.Data.

@@ -94,7 +94,7 @@ func (s *subject) prepareExternal(o job, spared []device.Spared) {
 	x := &target.External{
 		Routes: o.routes(), Stamps: s.stamps, Timeout: o.StartTimeout,
 		Options: device.Options{Connections: min(o.Connections, o.Workers), Depth: o.depth(), Spared: spared, SimpleReplies: o.SimpleReplies, Buffered: o.IO == spec.Buffered},
-		Link:    agent.Config{Patience: o.IOTimeout}, Host: s.host, Hypervisor: o.Hypervisor,
+		Link:    agent.Config{SilenceLimit: o.IOTimeout}, Host: s.host, Hypervisor: o.Hypervisor,
 	}
 	s.closers = append(s.closers, x)
 	if len(x.Routes) > 1 {

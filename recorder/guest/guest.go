@@ -73,7 +73,7 @@ func Boot(ctx context.Context, o Options) (*Guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	link, err := agent.Dial(ctx, m, m, agent.Config{Name: "in the guest", Patience: silenceTimeout})
+	link, err := agent.Dial(ctx, m, m, agent.Config{Name: "in the guest", SilenceLimit: silenceTimeout})
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}

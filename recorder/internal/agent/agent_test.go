@@ -53,7 +53,7 @@ func attach(t *testing.T, o device.Options) (volume.Path, net.Conn, <-chan error
 	near, far := net.Pipe()
 	served := make(chan error, 1)
 	go func() { served <- errors.Join(Serve(t.Context(), far, far, memoryHost{}, nil), far.Close()) }()
-	link, err := Dial(t.Context(), near, near, Config{Name: "here", Patience: time.Minute})
+	link, err := Dial(t.Context(), near, near, Config{Name: "here", SilenceLimit: time.Minute})
 	if err != nil {
 		t.Fatal(err)
 	}

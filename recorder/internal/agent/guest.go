@@ -41,7 +41,7 @@ func (g *Guest) Boot(ctx context.Context, h host.Hardware) error {
 	if err != nil {
 		return err
 	}
-	link, err := Dial(ctx, machine, machine, Config{Name: "in the guest", Patience: guestSilence, Tethered: true})
+	link, err := Dial(ctx, machine, machine, Config{Name: "in the guest", SilenceLimit: guestSilence, Tethered: true})
 	if err != nil {
 		return errors.Join(machine.Close(), machine.Explain(err))
 	}

@@ -21,8 +21,8 @@ import (
 type Config struct {
 	// Name says in messages where the agent is.
 	Name string
-	// Patience is the silence after which either side takes the link for lost.
-	Patience time.Duration
+	// SilenceLimit is the silence after which either side takes the link for lost.
+	SilenceLimit time.Duration
 	// Tethered says that the link ends at once when its machine does, so a silence is only ever load.
 	Tethered bool
 }
@@ -66,8 +66,8 @@ func Dial(ctx context.Context, from io.Reader, to io.Writer, c Config) (*Link, e
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	l.send(jsonFrame(kindHello, 0, hello{c.Patience}))
-	l.start(to, c.Patience)
+	l.send(jsonFrame(kindHello, 0, hello{c.SilenceLimit}))
+	l.start(to, c.SilenceLimit)
 	go func() { l.end(l.deliver()) }()
 	go l.abandon()
 	return l, nil

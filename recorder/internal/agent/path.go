@@ -75,8 +75,8 @@ func (p *path) Release(int) {}
 func (p *path) Close() (err error) {
 	p.closing.Do(func() {
 		if !p.link.config.Tethered {
-			p.link.setPatience(minPatience)
-			defer p.link.setPatience(p.link.config.Patience)
+			p.link.setSilenceLimit(minSilenceLimit)
+			defer p.link.setSilenceLimit(p.link.config.SilenceLimit)
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), closeWithin)
 		defer cancel()

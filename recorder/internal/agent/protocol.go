@@ -44,10 +44,10 @@ const (
 	maxReplyBytes = maxRuns * runBytes
 	maxOpenPaths  = 2048
 	// maxQuestions bounds the calls at work that are not commands.
-	maxQuestions  = 4096
-	maxBlockBytes = 1 << 20
-	maxSegments   = 255
-	maxPatience   = 24 * time.Hour
+	maxQuestions    = 4096
+	maxBlockBytes   = 1 << 20
+	maxSegments     = 255
+	maxSilenceLimit = 24 * time.Hour
 )
 
 type kind byte
@@ -72,8 +72,8 @@ const (
 )
 
 type hello struct {
-	// Patience is the silence after which the link counts as lost.
-	Patience time.Duration
+	// SilenceLimit is the silence after which the link counts as lost.
+	SilenceLimit time.Duration
 }
 
 // handle is the recorder's number for an open path.

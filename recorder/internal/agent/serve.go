@@ -72,7 +72,7 @@ func (s *session) dispatch(ctx context.Context) error {
 	} else if f.kind != kindHello || json.Unmarshal(f.body, &s.hello) != nil {
 		return errors.New("it did not begin with a recorder's hello")
 	}
-	s.setPatience(s.hello.Patience)
+	s.setSilenceLimit(s.hello.SilenceLimit)
 	for err == nil {
 		if f, err = s.receive(maxCallBytes); err != nil {
 			break

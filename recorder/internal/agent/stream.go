@@ -17,8 +17,8 @@ import (
 const (
 	headBytes      = 4 + 4 + 1 + 4
 	heartbeatEvery = 500 * time.Millisecond
-	// minPatience is a silence that a busy machine alone does not cause.
-	minPatience = 5 * time.Second
+	// minSilenceLimit is a silence that a busy machine alone does not cause.
+	minSilenceLimit = 5 * time.Second
 	// maxQueuedBytes may wait to be written before senders wait too.
 	maxQueuedBytes = 4 << 20
 )
@@ -49,8 +49,8 @@ func jsonFrame[T any](k kind, tag uint32, message T) frame {
 type stream struct {
 	in   *bufio.Reader
 	body bytes.Buffer
-	// silence is the time since the last frame arrived, and patience the most that it may be.
-	silence, patience atomic.Int64
+	// silence is the time since the last frame arrived, and silenceLimit the most that it may be.
+	silence, silenceLimit atomic.Int64
 
 	mu     sync.Mutex
 	queued []byte
@@ -68,14 +68,14 @@ func newStream(in io.Reader) *stream {
 	return s
 }
 
-func (s *stream) start(out io.Writer, patience time.Duration) {
-	s.setPatience(patience)
+func (s *stream) start(out io.Writer, silenceLimit time.Duration) {
+	s.setSilenceLimit(silenceLimit)
 	go s.write(out)
 	go s.watch()
 }
 
-func (s *stream) setPatience(d time.Duration) {
-	s.patience.Store(int64(min(max(d, minPatience), maxPatience)))
+func (s *stream) setSilenceLimit(d time.Duration) {
+	s.silenceLimit.Store(int64(min(max(d, minSilenceLimit), maxSilenceLimit)))
 }
 
 // end keeps the first reason.
@@ -135,8 +135,8 @@ func (s *stream) watch() {
 			return
 		case <-ticks:
 		}
-		if patience := s.patience.Load(); s.silence.Add(int64(heartbeatEvery)) > patience {
-			s.end(fmt.Errorf("it was silent for %v", time.Duration(patience)))
+		if silenceLimit := s.silenceLimit.Load(); s.silence.Add(int64(heartbeatEvery)) > silenceLimit {
+			s.end(fmt.Errorf("it was silent for %v", time.Duration(silenceLimit)))
 		}
 		s.mu.Lock()
 		if len(s.queued) == 0 {

@@ -73,7 +73,7 @@ func startSender() (_ *sender, err error) {
 	}
 	_, _ = stdin.Close(), stdout.Close() // they are the child's now, or nil
 	if err == nil {
-		s.Link, err = agent.Dial(context.Background(), s.from, s.to, agent.Config{Name: "for ublk", Patience: senderSilence, Tethered: true})
+		s.Link, err = agent.Dial(context.Background(), s.from, s.to, agent.Config{Name: "for ublk", SilenceLimit: senderSilence, Tethered: true})
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start the process that sends requests to the ublk device: %w", err), s.Close())
