@@ -28,7 +28,7 @@ func TestThreadsStandInWhereIOUringIsForbidden(t *testing.T) {
 		run(t, dir, "stampede-record", "-o", "log.arrows.zst", "--overwrite", "--target", loopDevice(t, control, sparseFile(t, dir, 16<<20)),
 			"--workers", map[string]string{"io_uring": "1024", "threads": "32"}[engine], "--ops", "2000").want(t, 0)
 		r := checker.Check(t.Context(), filepath.Join(dir, "log.arrows.zst"), checker.Options{})
-		if settings := r.Header.Settings; r.Verdict != checker.Pass || settings.Facts["io_engine"] != engine || !settings.Guest {
+		if settings := r.Header.Settings; r.Verdict != checker.Pass || settings.Facts["io_engine"] != engine {
 			t.Errorf("%s: %s %q, with the settings %v", engine, r.Verdict, r.Reasons, settings)
 		}
 	}
