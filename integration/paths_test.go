@@ -33,7 +33,7 @@ func TestTwoAgentsShareADiskOverSSH(t *testing.T) {
 			disk = loopDevice(t, control, disk)
 		}
 		runWith(t, dir, []string{"--target", disk, "--overwrite", "--via", ssh + " host1", "--via", ssh + " host2", "--ops", seriesOps}).
-			want(t, exitPass, " host2")
+			want(t, exitPass, `"paths":["`+disk+` via ssh ...","`+disk+` via ssh ..."]`)
 	})
 }
 
@@ -56,7 +56,7 @@ func TestPathsWithPrivateCachesAreCaught(t *testing.T) {
 	flags := twoServers(t, dir, "--filter=cache")
 	runWith(t, dir, flags, "-o", "run.arrows.zst").want(t, exitViolation)
 	run(t, dir, "stampede", slices.Concat([]string{"reduce", "run.arrows.zst", "-o", "small.jsonl", "--program", "race.c", "--repeat", "2"}, flags)...).
-		want(t, exitInvalid, "Wrote small.jsonl", "several paths")
+		want(t, exitPass, "Wrote small.jsonl", "Wrote race.c")
 	run(t, dir, "stampede", slices.Concat([]string{"replay", "small.jsonl"}, flags)...).want(t, exitViolation)
 }
 

@@ -78,7 +78,7 @@ func (x *External) Connect(ctx context.Context) error {
 }
 
 func (x *External) open(ctx context.Context, r Route, o device.Options) (volume.Path, error) {
-	if _, here := x.host(r).(host.Local); !here || !spec.NeedsInitiator(r.Address) {
+	if _, here := x.host(r).(host.Local); !here || x.Hypervisor == nil || !spec.NeedsInitiator(r.Address) {
 		return x.host(r).Open(ctx, r.Address, o, x.Stamps)
 	}
 	stored, _ := x.initiators.LoadOrStore(r.Address, &initiator{Guest: agent.Guest{Hypervisor: x.Hypervisor}, address: r.Address})
