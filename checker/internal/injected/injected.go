@@ -57,7 +57,7 @@ func (f *Faults) Figures(h formats.Header) (figures []result.Figure) {
 	}
 	for _, kind := range slices.Sorted(maps.Keys(f.counts)) {
 		figures = append(figures, result.Figure{
-			Name: "injected_" + FigureName(kind), Label: "of the server's calls got the injected fault " + describe.Value(kind), Count: f.counts[kind],
+			Name: "injected_" + FigureName(kind), Label: "of the server's calls got the injected fault " + describe.Value(errnoNames.Replace(kind)), Count: f.counts[kind],
 		})
 	}
 	return figures
@@ -118,3 +118,5 @@ func Losses(ctx context.Context, open reread.Open, fromRow, toRow uint64) ([]str
 	}
 	return notes, nil
 }
+
+var errnoNames = strings.NewReplacer("eio", "EIO", "enospc", "ENOSPC")

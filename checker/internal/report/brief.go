@@ -10,7 +10,7 @@ import (
 )
 
 // keyFigure matches the figures of a block log that say how hard it was tested.
-var keyFigure = regexp.MustCompile(`^(racing_reads|writes_read_back|failed_reads|crashes|restarts|snapshots|command_\d+_runs|injected_.*|.*_verified)$`)
+var keyFigure = regexp.MustCompile(`^(racing_reads|writes_read_back|failed_reads|crashes|restarts|snapshots|command_\d+_runs|dropped_bytes|injected_.*|.*_verified)$`)
 
 // Brief is Text with only the figures that matter most. Beside a finding none does.
 func Brief(w io.Writer, r result.Result) error {
