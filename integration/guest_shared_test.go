@@ -19,7 +19,9 @@ const (
 )
 
 // sharedGuest ends with this process.
-var sharedGuest = sync.OnceValues(func() (*guest.Guest, error) {
+var sharedGuest = sync.OnceValues(bootGuest)
+
+func bootGuest() (*guest.Guest, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -30,7 +32,23 @@ var sharedGuest = sync.OnceValues(func() (*guest.Guest, error) {
 		Kernel:  os.Getenv("STAMPEDE_TEST_KERNEL"),
 		Notices: os.Stderr,
 	})
-})
+}
+
+// useOwnGuest has a test that is not parallel run in a guest that ends with it.
+func useOwnGuest(t *testing.T) {
+	t.Helper()
+	if os.Getenv(guestVariable) != "" {
+		return
+	}
+	shared := sharedGuest
+	sharedGuest = sync.OnceValues(bootGuest)
+	t.Cleanup(func() {
+		if g, err := sharedGuest(); err == nil {
+			_ = g.Close() // It only kills.
+		}
+		sharedGuest = shared
+	})
+}
 
 // guestRun runs a program in the shared guest. Cancelling ctx is Ctrl-C.
 func guestRun(ctx context.Context, t *testing.T, c guest.Command) ran {

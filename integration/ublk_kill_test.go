@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/stampede/stampede/ublk"
 )
 
 // holdersOf lists the processes that have a device open.
@@ -27,30 +25,36 @@ func holdersOf(prefix string) (pids []string) {
 
 // Since Linux 6.15 a device's requests fail only once its server is gone, so a server that waits for one never ends.
 func TestUblkRecorderCanBeKilledUnderLoad(t *testing.T) {
-	if ranInGuest(t) {
-		return
-	}
 	// Few workers each block a thread, and many share a ring.
 	for _, workers := range []int{4, 32} {
-		log := filepath.Join(t.TempDir(), "killed.arrows.zst")
-		cmd := command(t, "", "stampede-record", "-o", log, "--target", "ublk", "--workers", fmt.Sprint(workers), "--duration", "1h")
-		wait := start(t, cmd)
-		awaitLoad(t, log)
-		if clients := holdersOf("/dev/ublkb"); len(clients) == 0 || slices.Contains(clients, fmt.Sprint(cmd.Process.Pid)) {
-			t.Errorf("the server is process %d, and the requests come from %v", cmd.Process.Pid, clients)
-		}
-		if err := cmd.Process.Kill(); err != nil {
-			t.Fatal(err)
-		}
-		for deadline := time.Now().Add(time.Minute); len(holdersOf("/dev/ublk")) > 0 || threadsOf(cmd.Process.Pid) > 1; time.Sleep(50 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("with %d workers, the killed recorder has %d threads left, and %v hold its device", workers, threadsOf(cmd.Process.Pid), holdersOf("/dev/ublk"))
+		t.Run(fmt.Sprint(workers), func(t *testing.T) {
+			// Linux 6.12 now and then never deletes the dead device, and then adds no other.
+			useOwnGuest(t)
+			if !ranInGuest(t) {
+				killUnderLoad(t, workers)
 			}
-		}
-		wait()
+		})
 	}
-	// The next server clears the dead device away.
-	ublkServe(t, &ublkMemory{data: make([]byte, 4096)}, ublk.Options{SizeBytes: 4096})
+}
+
+func killUnderLoad(t *testing.T, workers int) {
+	t.Helper()
+	log := filepath.Join(t.TempDir(), "killed.arrows.zst")
+	cmd := command(t, "", "stampede-record", "-o", log, "--target", "ublk", "--workers", fmt.Sprint(workers), "--duration", "1h")
+	wait := start(t, cmd)
+	awaitLoad(t, log)
+	if clients := holdersOf("/dev/ublkb"); len(clients) == 0 || slices.Contains(clients, fmt.Sprint(cmd.Process.Pid)) {
+		t.Errorf("the server is process %d, and the requests come from %v", cmd.Process.Pid, clients)
+	}
+	if err := cmd.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	for deadline := time.Now().Add(time.Minute); len(holdersOf("/dev/ublk")) > 0 || threadsOf(cmd.Process.Pid) > 1; time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("with %d workers, the killed recorder has %d threads left, and %v hold its device", workers, threadsOf(cmd.Process.Pid), holdersOf("/dev/ublk"))
+		}
+	}
+	wait()
 }
 
 func threadsOf(pid int) int {
