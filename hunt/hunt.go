@@ -249,7 +249,7 @@ func (w worker) run(ctx context.Context) (*Bug, error) {
 		return nil, err
 	}
 	defer p.remove()
-	if ctx.Err() != nil && p.Verdict != checker.Violation {
+	if p.stopped && p.Verdict != checker.Violation {
 		return nil, nil
 	}
 

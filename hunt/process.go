@@ -71,6 +71,8 @@ type process struct {
 	root, dir string
 	// complaint is its standard error, masked.
 	complaint string
+	// stopped says that the hunt was ending, so it may not have run to its end.
+	stopped bool
 }
 
 func (p *process) remove() { removeTree(p.root) }
@@ -103,6 +105,7 @@ func (s *scratch) execute(ctx context.Context, limit time.Duration, r spec.Run, 
 		return nil, err
 	}
 	hung := await(ctx, cmd, limit)
+	p.stopped = ctx.Err() != nil
 
 	const mostBytes = 16 << 20
 	complaint, _ := io.ReadAll(io.NewSectionReader(stderr, 0, mostBytes))

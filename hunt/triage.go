@@ -66,7 +66,7 @@ func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
 	}
 	defer p.remove()
 	bundle := filepath.Join(p.dir, "bundle")
-	if _, err := os.Stat(filepath.Join(bundle, smallLog)); err != nil || ctx.Err() != nil {
+	if _, err := os.Stat(filepath.Join(bundle, smallLog)); err != nil || p.stopped {
 		return nil // The folder keeps the whole run.
 	}
 	if err := w.folder.fill(bug.Folder, bundle); err != nil {
@@ -177,7 +177,7 @@ func (w worker) fails(ctx context.Context, bug *Bug, t trial, args []string) (bo
 			return bug.OwnTitle && f.Title == bug.Title || !bug.OwnTitle && slices.Contains(bug.Rules, f.Rule)
 		}) {
 			return true, nil
-		} else if p.Verdict == checker.Invalid || ctx.Err() != nil {
+		} else if p.Verdict == checker.Invalid || p.stopped {
 			break
 		}
 	}
