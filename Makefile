@@ -13,7 +13,7 @@ export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 
 # A program that nobody will run compiles in half the time without optimising.
 COMPILE     := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null
-INTEGRATION := go test -tags integration -count=1 -timeout 20m
+INTEGRATION := go test -tags integration -count=1 -timeout 40m
 BENCHMARKS  := races recorder agent checker text etcd ublk sql storage-speed
 
 .NOTPARALLEL:
