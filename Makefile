@@ -14,7 +14,7 @@ export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 # A program that nobody will run compiles in half the time without optimising.
 COMPILE     := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null
 INTEGRATION := go test -tags integration -count=1 -timeout 40m
-BENCHMARKS  := races recorder agent checker text etcd ublk sql storage-speed
+BENCHMARKS  := races recorder agent memory guest hunt checker text etcd ublk sql storage-speed
 
 .NOTPARALLEL:
 .PHONY: build help demo demo-sql test lint test-unit test-integration test-linz test-plans fuzz bench bench-power bench-reduce bench-storage mutants install uninstall dist clean

@@ -111,7 +111,7 @@ func (b *checkerBench) million() {
 	b.printf("  porcupine, Model.Partition   %v  ours is %.1f times as fast (goal 20), in 1/%.0f of the memory (goal 1/10)",
 		theirs[0], theirs[0].over(ours[0]), theirs[0].mib/ours[0].mib)
 	b.printf("  porcupine, a block at a time %v  ours is %.1f times as fast", theirs[1], theirs[1].over(ours[0]))
-	b.printf("  decoding only                %v  ours takes %.1f times as long (goal 1.3)", ours[1], ours[0].over(ours[1]))
+	b.printf("  decoding only                %v  ours takes %.1f times as long (goal 1.4)", ours[1], ours[0].over(ours[1]))
 	b.printf("1M operations, 1 block, 64 clients, 1%% unknown writes")
 	b.printf("  stampede check               %v  %.1f times as long as 64 blocks (goal 2 at most)", ours[2], ours[2].over(ours[0]))
 }

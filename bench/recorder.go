@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -43,57 +44,67 @@ func recorderBenchmark(flags *flag.FlagSet) runner {
 			return err
 		}
 		defer func() { err = errors.Join(err, disk.Close()) }()
+		file, err := newFile()
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
 		log := filepath.Join(dir, logName)
-		fmt.Printf("basic on %s beside the best of fio's psync, libaio and io_uring (direct, no verify): medians of %d alternating rounds of %v\n", disk.Kind, rounds, *round)
-		for depth := range strings.SplitSeq(*depths, ",") {
-			workers, err := strconv.Atoi(depth)
-			if err == nil {
-				err = besideFio(ctx, disk.Path, log, workers, *round)
-			}
-			if err != nil {
-				return err
+		here := func(args ...string) ([]byte, error) { return exec.CommandContext(ctx, args[0], args[1:]...).Output() }
+		for _, target := range [][2]string{{"a file in memory", file.Name()}, {disk.Kind, disk.Path}} {
+			fmt.Printf("basic on %s beside the best of fio's psync, libaio and io_uring (direct, no verify): medians of %d alternating rounds of %v\n", target[0], rounds, *round)
+			for depth := range strings.SplitSeq(*depths, ",") {
+				workers, err := strconv.Atoi(depth)
+				if err != nil {
+					return err
+				}
+				err = besideFio(workers, func() (float64, error) { return fioRate(here, *round, target[1], workers) }, func(peer float64) (float64, error) {
+					ops, started := int64(peer*round.Seconds()), time.Now()
+					_, err := recordOnly(ctx, log, recorder.Options{Target: target[1], LengthBytes: basicBytes, Workload: "basic", Workers: workers, Ops: ops})
+					return float64(ops) / time.Since(started).Seconds(), err
+				}, 0.9)
+				if err != nil {
+					return err
+				}
 			}
 		}
 		return costs(ctx, disk.Path, log)
 	}
 }
 
-func besideFio(ctx context.Context, target, log string, workers int, round time.Duration) error {
+// besideFio takes turns between two rates. Ours is told fio's, from which it can make a run of about the same length.
+func besideFio(workers int, fio func() (float64, error), recorded func(peer float64) (float64, error), goal float64) error {
 	var ours, theirs, ratios []float64
 	for range rounds {
-		var peer float64
-		for _, engine := range [][]string{{"psync", "numjobs"}, {"libaio", "iodepth"}, {"io_uring", "iodepth"}} {
-			rate, err := fioRate(round, target, "--ioengine="+engine[0], fmt.Sprintf("--%s=%d", engine[1], workers))
-			if err != nil {
-				return err
-			}
-			peer = max(peer, rate)
-		}
-		// fio's own count gives a run of about the same length.
-		ops := int64(peer * round.Seconds())
-		started := time.Now()
-		if _, err := recordOnly(ctx, log, recorder.Options{Target: target, Workload: "basic", Workers: workers, Ops: ops}); err != nil {
+		peer, err := fio()
+		if err != nil {
 			return err
 		}
-		rate := float64(ops) / time.Since(started).Seconds()
+		rate, err := recorded(peer)
+		if err != nil {
+			return err
+		}
 		ours, theirs, ratios = append(ours, rate), append(theirs, peer), append(ratios, rate/peer)
 	}
-	fmt.Printf("  %3d in flight: %7.0f operations/s, fio %7.0f, ratio %.2f (goal 0.9)\n", workers, median(ours), median(theirs), median(ratios))
+	fmt.Printf("  %3d in flight: %7.0f operations/s, fio %7.0f, ratio %.2f (goal %.1f)\n", workers, median(ours), median(theirs), median(ratios), goal)
 	return nil
 }
 
-func fioRate(round time.Duration, target, engine, depth string) (opsPerSecond float64, err error) {
-	out, err := exec.Command("fio", "--name=peer", "--filename="+target, "--size="+strconv.Itoa(basicBytes), engine, depth, "--direct=1",
-		"--rw=randrw", "--bs=4k", "--norandommap", "--invalidate=0", "--thread", "--group_reporting",
-		"--time_based", fmt.Sprintf("--runtime=%dms", round.Milliseconds()), "--output-format=json").Output()
-	if err != nil {
-		return 0, fmt.Errorf("fio: %w", err)
+// fioRate is that of the best engine. output runs a program where the target is.
+func fioRate(output func(args ...string) ([]byte, error), round time.Duration, target string, workers int) (opsPerSecond float64, err error) {
+	for engine, depth := range map[string]string{"psync": "numjobs", "libaio": "iodepth", "io_uring": "iodepth"} {
+		out, err := output("fio", "--name=peer", "--filename="+target, "--size="+strconv.Itoa(basicBytes), "--ioengine="+engine, fmt.Sprintf("--%s=%d", depth, workers),
+			"--direct=1", "--rw=randrw", "--bs=4k", "--norandommap", "--invalidate=0", "--thread", "--group_reporting",
+			"--time_based", fmt.Sprintf("--runtime=%dms", round.Milliseconds()), "--output-format=json")
+		var report struct {
+			Jobs [1]struct{ Read, Write struct{ IOPS float64 } }
+		}
+		if err = cmp.Or(err, json.Unmarshal(out, &report)); err != nil {
+			return 0, fmt.Errorf("fio: %w", err)
+		}
+		opsPerSecond = max(opsPerSecond, report.Jobs[0].Read.IOPS+report.Jobs[0].Write.IOPS)
 	}
-	var report struct {
-		Jobs [1]struct{ Read, Write struct{ IOPS float64 } }
-	}
-	err = json.Unmarshal(out, &report)
-	return report.Jobs[0].Read.IOPS + report.Jobs[0].Write.IOPS, err
+	return opsPerSecond, nil
 }
 
 // recordOnly makes a log, with no checker to share the processors, and returns its size.

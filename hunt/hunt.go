@@ -182,18 +182,15 @@ func (h *hunt) work(ctx context.Context, job int) error {
 			time.Sleep(saveEvery / 10)
 			continue
 		}
-		w, began := worker{h, job, s}, time.Now()
+		w := worker{h, job, s}
 		var err error
 		if bug == nil {
 			bug, err = w.run(ctx)
 		}
-		ran := time.Now()
 		if bug != nil && err == nil {
 			err = w.triage(ctx, bug)
 		}
 		h.mu.Lock()
-		s.tried.RunSeconds += ran.Sub(began).Seconds()
-		s.tried.ReduceSeconds += time.Since(ran).Seconds()
 		s.jobs--
 		h.sharing = h.sharing && !s.shared
 		h.mu.Unlock()
@@ -238,13 +235,24 @@ func (w worker) at(doing string) {
 	w.doing[w.job] = doing + " " + w.space.plan.Name
 }
 
+// execute runs a command for a trial, and adds its time to seconds.
+func (w worker) execute(ctx context.Context, t trial, limit time.Duration, seconds *float64, args []string) (*process, error) {
+	p, err := w.scratch.execute(ctx, limit, t.run, args...)
+	if err == nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		*seconds += p.took.Seconds()
+	}
+	return p, err
+}
+
 // run makes one run, and returns its bug if that is to be reduced.
 func (w worker) run(ctx context.Context) (*Bug, error) {
 	w.at("running")
 	w.mu.Lock()
 	t := w.space.choose(w.random, w.report.Bugs)
 	w.mu.Unlock()
-	p, err := w.scratch.execute(ctx, t.limit(), t.run, slices.Concat(t.commandLine()[1:], []string{"-o", runLog})...)
+	p, err := w.execute(ctx, t, t.limit(), &w.space.tried.RunSeconds, slices.Concat(t.commandLine()[1:], []string{"-o", runLog}))
 	if err != nil {
 		return nil, err
 	}

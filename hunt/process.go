@@ -73,6 +73,7 @@ type process struct {
 	complaint string
 	// stopped says that the hunt was ending, so it may not have run to its end.
 	stopped bool
+	took    time.Duration
 }
 
 func (p *process) remove() { removeTree(p.root) }
@@ -101,11 +102,12 @@ func (s *scratch) execute(ctx context.Context, limit time.Duration, r spec.Run, 
 	cmd := exec.Command(s.program, append(args, "--json")...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = p.dir, stdout, stderr, attributes()
 	cmd.Env = append(cmd.Environ(), "TMPDIR="+temporary)
+	began := time.Now()
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	hung := await(ctx, cmd, limit)
-	p.stopped = ctx.Err() != nil
+	p.stopped, p.took = ctx.Err() != nil, time.Since(began)
 
 	const mostBytes = 16 << 20
 	complaint, _ := io.ReadAll(io.NewSectionReader(stderr, 0, mostBytes))

@@ -60,7 +60,7 @@ func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
 	if bug.OwnTitle {
 		args = append(args, "--rule", bug.Rule)
 	}
-	p, err := w.scratch.execute(ctx, limit+t.limit(), t.run, append(args, t.replayFlags()...)...)
+	p, err := w.execute(ctx, t, limit+t.limit(), &w.space.tried.ReduceSeconds, append(args, t.replayFlags()...))
 	if err != nil {
 		return err
 	}
@@ -107,10 +107,10 @@ func (w worker) trimShape(ctx context.Context, bug *Bug, args func(trial) []stri
 		if err != nil {
 			return err
 		}
-		fails, err := w.fails(ctx, bug, t, args(t))
+		verdict, err := w.try(ctx, bug, t, args(t))
 		if err != nil {
 			return err
-		} else if fails {
+		} else if verdict == checker.Violation {
 			c, bug.Shape = without, slices.DeleteFunc(bug.Shape, func(p string) bool { return p == part })
 		}
 	}
@@ -127,29 +127,31 @@ func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []stri
 	if w.space.use != spec.RecordSQL {
 		base.LeftOut = nil
 	}
-	tried := map[string]bool{fmt.Sprint(base.Variables): true}
-	failsWith := func(name, label string) bool {
+	tried := map[string]checker.Verdict{fmt.Sprint(base.Variables): checker.Violation}
+	verdictWith := func(name, label string) checker.Verdict {
 		c := base.with(name, label)
 		key := fmt.Sprint(c.Variables)
 		other, invalid := w.space.trial(c)
 		switch _, done := tried[key]; {
-		case done || err != nil || invalid != nil || !isSubset(bug.Shape, other.Parts):
+		case done || err != nil || invalid != nil:
+		case !isSubset(bug.Shape, other.Parts):
+			tried[key] = checker.Pass
 		case spec.IsEnvironment(name) || replayed.Lookup(name) != nil || other.use == spec.RecordSQL:
-			tried[key], err = w.fails(ctx, bug, other, args(other))
+			tried[key], err = w.try(ctx, bug, other, args(other))
 		default:
-			tried[key] = true // The log decides it.
+			tried[key] = checker.Violation // The log decides it.
 		}
 		return tried[key]
 	}
 	for _, v := range w.space.variables {
-		if failsWith(v.name, v.labels[0]) {
+		if verdictWith(v.name, v.labels[0]) == checker.Violation {
 			base = base.with(v.name, v.labels[0])
 		}
 	}
 	bug.Needs, bug.Passes = map[string][]string{}, map[string][]string{}
 	for _, v := range w.space.variables {
 		passing := slices.DeleteFunc(slices.Clone(v.labels), func(label string) bool {
-			return label == bug.Choices.Variables[v.name] || failsWith(v.name, label)
+			return label == bug.Choices.Variables[v.name] || verdictWith(v.name, label) != checker.Pass
 		})
 		if len(passing) > 0 {
 			bug.Passes[v.name] = passing
@@ -159,8 +161,9 @@ func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []stri
 	return err
 }
 
-// fails tries as often as the bug's own rate calls for.
-func (w worker) fails(ctx context.Context, bug *Bug, t trial, args []string) (bool, error) {
+// try tries as often as the bug's own rate calls for. Pass says only that this bug did not show,
+// and Invalid that the run cannot be made, as on a volume that is too small for it.
+func (w worker) try(ctx context.Context, bug *Bug, t trial, args []string) (checker.Verdict, error) {
 	const missChance = 0.01
 	mostTries := 8.0
 	if t.slow() || t.use == spec.RecordSQL {
@@ -168,18 +171,18 @@ func (w worker) fails(ctx context.Context, bug *Bug, t trial, args []string) (bo
 	}
 	rate := float64(bug.Failed) / float64(bug.Replays+1)
 	for range int(min(math.Ceil(math.Log(missChance)/math.Log(1-rate)), mostTries)) {
-		p, err := w.scratch.execute(ctx, t.limit(), t.run, args...)
+		p, err := w.execute(ctx, t, t.limit(), &w.space.tried.ReduceSeconds, args)
 		if err != nil {
-			return false, err
+			return checker.Invalid, err
 		}
 		p.remove()
 		if slices.ContainsFunc(p.Findings, func(f checker.Finding) bool {
 			return bug.OwnTitle && f.Title == bug.Title || !bug.OwnTitle && slices.Contains(bug.Rules, f.Rule)
 		}) {
-			return true, nil
+			return checker.Violation, nil
 		} else if p.Verdict == checker.Invalid || p.stopped {
-			break
+			return checker.Invalid, nil
 		}
 	}
-	return false, nil
+	return checker.Pass, nil
 }

@@ -75,6 +75,9 @@ type injector struct {
 	counts               map[faultlog.Op]int64
 	nextFault, nextStall time.Time
 	report               fault.Report
+	// script is nil while faults are drawn. scripted counts the messages since it was given.
+	script   *faultlog.Script
+	scripted map[faultlog.Op]int64
 }
 
 func newInjector(run spec.Run, number int) *injector {
@@ -121,12 +124,41 @@ func (in *injector) decide(t traffic, object int64) fate {
 		return fate{}
 	}
 	in.counts[t.op]++
-	call := in.draw(t, in.counts[t.op])
+	var call faultlog.Call
+	if in.script == nil || in.script.RandomErrors {
+		call = in.draw(t, in.counts[t.op])
+	} else {
+		in.scripted[t.op]++
+		call = in.follow(t, in.scripted[t.op])
+	}
 	call.Place, call.UnixNs = faultlog.Place{File: in.name, Op: t.op, Offset: object, Nth: in.counts[t.op], AnyOffset: true}, time.Now().UnixNano()
 	return fate{call, in.armed}
 }
 
-// draw needs the lock.
+// Follow puts a script in the place of the draw. Its faults are found by the number of a read or a write, on any link.
+func (in *injector) Follow(script faultlog.Script) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.script, in.scripted = &script, map[faultlog.Op]int64{}
+	return nil
+}
+
+// follow needs the lock, as does draw.
+func (in *injector) follow(t traffic, nth int64) faultlog.Call {
+	for _, f := range in.script.Faults {
+		switch {
+		case f.Op != t.op || f.Nth != nth:
+		case f.Fault == faultlog.Delay:
+			return faultlog.Call{Fault: f.Fault, Before: min(f.Before+f.After, in.maxStall)}
+		case slices.Contains(t.faults, f.Fault):
+			// A cut falls in the middle of most messages.
+			const offsetBytes = 2000
+			return faultlog.Call{Fault: f.Fault, ShortBytes: offsetBytes, Before: map[string]time.Duration{kindStall: in.maxStall, kindLate: maxLate}[kindOf[f.Fault]]}
+		}
+	}
+	return faultlog.Call{}
+}
+
 func (in *injector) draw(t traffic, nth int64) faultlog.Call {
 	dice := rand.New(rand.NewPCG(in.seed, uint64(nth)<<8|uint64(t.op[0])))
 	var chosen []faultlog.Fault

@@ -21,8 +21,18 @@ var scatterKinds = map[string][]string{
 	"delay":     {"delay:read", "delay:write"},
 }
 
+// linkScatterKinds is the same for --link-faults.
+var linkScatterKinds = map[string][]string{
+	"cut":    {"cut-request:write", "cut-reply:write", "cut-reply:read"},
+	"late":   {"late:write", "late:write"},
+	"errors": {"500-before:write", "503-after:write", "503-before:read", "short-body:read"},
+	"stall":  {"stall-request:write", "stall-reply:write", "stall-reply:read"},
+}
+
+// hasStorage reports whether anything below the server can be made to fail.
 func (r Run) hasStorage() bool {
-	return r.Header.Settings.Storage != "" || len(r.Header.Settings.DiskBytes) > 0
+	s := r.Header.Settings
+	return s.Storage != "" || len(s.DiskBytes) > 0 || len(s.Links) > 0
 }
 
 // scattered has a try give faults to random requests, in place of the storage's own draw. Those of a round that fails are then known.
@@ -30,6 +40,12 @@ func (r Run) scattered() Run {
 	r.Recipe.Scripted, r.Recipe.Scatter = true, nil
 	for _, name := range r.Header.Settings.StorageFaults {
 		r.Recipe.Scatter = append(r.Recipe.Scatter, scatterKinds[name]...)
+	}
+	for _, name := range r.Header.Settings.LinkFaults {
+		// A stall takes a second, in which a cut is tried a thousand times.
+		if name != "stall" || !slices.Contains(r.Header.Settings.LinkFaults, "cut") {
+			r.Recipe.Scatter = append(r.Recipe.Scatter, linkScatterKinds[name]...)
+		}
 	}
 	if len(r.Recipe.Scatter) == 0 {
 		r.Recipe.Scatter = scatterKinds["delay"]
