@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -42,8 +43,10 @@ func (d carelessDisk) WriteAt(p []byte, offset int64) (int, error) {
 }
 
 func (d carelessDisk) ReadAt(p []byte, offset int64) (int, error) {
-	_, err := d.send(http.MethodGet, offset, nil, p)
-	return len(p), err
+	if status, err := d.send(http.MethodGet, offset, nil, p); status != http.StatusOK || err != nil {
+		return 0, syscall.EIO
+	}
+	return len(p), nil
 }
 
 // onNewStore gives the run of a careless disk on an empty store, behind a link.
