@@ -33,6 +33,9 @@ type slot struct {
 	result   int32
 	inFlight bool
 	asleep   bool
+	// yield hands op to a Loop, and returns when it is done. It is nil outside of one.
+	yield func(*submission) bool
+	op    submission
 }
 
 // NewShared makes a ring for callers that are numbered from 0. It fails where io_uring is forbidden, or older than Linux 5.19.
@@ -89,11 +92,24 @@ func (s *Shared) Fallocate(caller, fd int, mode uint32, offsetBytes, lengthBytes
 
 func (s *Shared) do(caller int, op *submission) (int, error) {
 	me := &s.slots[caller]
-	if op.token = uint64(caller); me.woken == nil {
+	me.op = *op
+	if me.op.token = uint64(caller); me.yield != nil {
+		me.yield(&me.op)
+	} else {
+		s.await(me)
+	}
+	if me.result < 0 {
+		return 0, unix.Errno(-me.result)
+	}
+	return int(me.result), nil
+}
+
+func (s *Shared) await(me *slot) {
+	if me.woken == nil {
 		me.woken = make(chan struct{}, 1)
 	}
 	s.mu.Lock()
-	s.ring.push(op)
+	s.ring.push(&me.op)
 	me.inFlight, s.waiting, s.returning = true, s.waiting+1, max(s.returning-1, 0)
 	if !s.submitting {
 		s.submit()
@@ -112,10 +128,6 @@ func (s *Shared) do(caller int, op *submission) (int, error) {
 		s.appointReaper()
 	}
 	s.mu.Unlock()
-	if me.result < 0 {
-		return 0, unix.Errno(-me.result)
-	}
-	return int(me.result), nil
 }
 
 // submit leaves the system call to reap if the caller is going to do that. It needs the lock, as the next two do.

@@ -140,3 +140,9 @@ type Device interface {
 	// Close may be called twice, and while requests are in flight.
 	Close() error
 }
+
+// Looper is a Device that can run its workers from one event loop.
+type Looper interface {
+	// Loop returns when work has returned for each worker, or at once with false. work must wait for nothing but its own Do.
+	Loop(workers int, work func(worker int)) bool
+}

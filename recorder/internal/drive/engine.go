@@ -60,6 +60,8 @@ type Config struct {
 	Seed uint64
 	// WindsUp says that the workload makes its final reads after ErrWindUp.
 	WindsUp bool
+	// Undisturbed says that the run has no action, and nothing below its target that fails.
+	Undisturbed bool
 }
 
 // Engine is one run. Workers call Do, Begin and the methods that only ask; the rest is for the goroutine that made it.
@@ -252,22 +254,42 @@ func (e *Engine) Each(work func(worker int)) error { return e.Some(e.Workers(), 
 
 // Some is Each with only the first count workers.
 func (e *Engine) Some(count int, work func(worker int)) error {
-	if err := e.ended(); err != nil {
-		return err
-	}
+	return e.await(func() { together(count, work) })
+}
+
+// Independent is Some for workers that only send short reads and writes, each as the client of its own number.
+// Where nothing can make them wait for a new connection, one event loop may run them all.
+func (e *Engine) Independent(count int, work func(worker int)) error {
+	looper, ok := e.connection.Load().paths[0].(device.Looper)
+	return e.await(func() {
+		if !ok || e.Paths() > 1 || !e.config.Undisturbed || !looper.Loop(count, work) {
+			together(count, work)
+		}
+	})
+}
+
+func together(count int, work func(worker int)) {
 	var workers sync.WaitGroup
-	begin, done := make(chan struct{}), make(chan struct{})
+	begin := make(chan struct{})
 	for worker := range count {
 		workers.Go(func() {
 			<-begin
 			work(worker)
 		})
 	}
-	go func() {
-		workers.Wait()
-		close(done)
-	}()
 	close(begin)
+	workers.Wait()
+}
+
+func (e *Engine) await(workers func()) error {
+	if err := e.ended(); err != nil {
+		return err
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		workers()
+	}()
 
 	select {
 	case <-done:

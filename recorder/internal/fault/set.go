@@ -38,6 +38,9 @@ func NewSet(sources ...Source) *Set {
 	return &Set{sources: sources, pauses: 1, injected: map[string]int64{}}
 }
 
+// Len counts the sources.
+func (s *Set) Len() int { return len(s.sources) }
+
 // Open opens the sources that are not open yet.
 func (s *Set) Open() error {
 	s.mu.Lock()

@@ -32,6 +32,11 @@ func (l *local) Info() device.Info { return l.device.Info() }
 
 func (l *local) Close() error { return l.device.Close() }
 
+func (l *local) Loop(clients int, work func(client int)) bool {
+	looper, ok := l.device.(device.Looper)
+	return ok && looper.Loop(clients, work)
+}
+
 func (l *local) Prepare(client int, command Command) {
 	c := l.clients[client]
 	if c == nil {

@@ -32,7 +32,7 @@ type basic struct {
 func (b *basic) play(s *segment) error {
 	var aimed atomic.Bool
 	b.writtenOnce.Store(0)
-	return b.engine.Some(s.depth, func(worker int) {
+	return b.engine.Independent(s.depth, func(worker int) {
 		for more := true; more; {
 			left := s.take()
 			// An action under load begins once the queue is full, and any other when the segment is used up.

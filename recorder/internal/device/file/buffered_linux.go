@@ -47,6 +47,9 @@ func throughCache(d *direct, path string) (_ device.Device, err error) {
 	return b, nil
 }
 
+// Loop declines, since these requests block.
+func (*buffered) Loop(int, func(int)) bool { return false }
+
 func (b *buffered) forgetFailures() error {
 	_ = b.writebackFailure() // That reports each failure for the last time.
 	b.lost = nil

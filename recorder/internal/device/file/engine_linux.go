@@ -21,13 +21,21 @@ const leastRingDepth = 8
 // chooseEngine takes the number of requests that will usually be in flight.
 func (d *direct) chooseEngine(depth int) {
 	d.info.Settings = map[string]string{"io_engine": "io_uring"}
-	if depth >= leastRingDepth && !strings.EqualFold(os.Getenv("STAMPEDE_IO_ENGINE"), "threads") {
+	// io_uring would hand each request for a file in memory to a thread of the kernel's.
+	var system unix.Statfs_t
+	inMemory := !d.isBlock && unix.Fstatfs(d.fd, &system) == nil && system.Type == unix.TMPFS_MAGIC
+	if depth >= leastRingDepth && !inMemory && !strings.EqualFold(os.Getenv("STAMPEDE_IO_ENGINE"), "threads") {
 		// Many containers forbid it.
 		d.ring, _ = uring.NewShared(device.MaxWorkers)
 	}
 	if d.ring == nil {
 		d.info.Settings["io_engine"], d.lowerProcessors = "threads", raiseProcessors(depth)
 	}
+}
+
+// Loop is that of a device.Looper.
+func (d *direct) Loop(workers int, work func(worker int)) bool {
+	return d.ring != nil && d.ring.Loop(workers, work)
 }
 
 // processors keeps GOMAXPROCS raised while any device needs that.
