@@ -11,7 +11,7 @@ const (
 	// The allocation map is left alone until mapAfterCost. A server that dies of the
 	// question would otherwise hide what its reads and writes have to show.
 	mapAfterCost = 10 * mixCost
-	// serialShare of a run has one request in flight.
+	// serialShare of a run is spells in which each episode has one request in flight.
 	serialShare = 0.2
 )
 
@@ -24,7 +24,7 @@ type opMix struct {
 	zero, discard, fua, flush, extents float64
 	// compressible is a chance for each write, and repeated for each change.
 	compressible, repeated float64
-	// serial says that one request is in flight, and since is the clock when that began.
+	// serial says that this is such a spell, and since is the clock when that began.
 	serial           bool
 	since, untilCost float64
 }
@@ -35,7 +35,8 @@ func (p *planner) changeMix() {
 		p.serialSpent += now - p.mix.since
 	} else if p.cost > 0 && !p.interrupted && !s.underLoad() && !s.deep && p.serialSpent < serialShare*now {
 		// Each spell begins with a wait for the queue to drain, so they grow longer as the run does.
-		p.mix = opMix{episodes: 1, serial: true, since: now, untilCost: p.cost + min(max(p.cost/16, mixCost/2), 3*mixCost)}
+		// A few episodes keep the target's threads awake, and so get quicker answers than one.
+		p.mix = opMix{episodes: pick(p.random, 1, 3, 3), serial: true, since: now, untilCost: p.cost + min(max(p.cost/16, mixCost/2), 3*mixCost)}
 		return
 	}
 	p.mix = opMix{

@@ -90,6 +90,8 @@ func (p *planner) anything() {
 	case p.segment.underLoad():
 		p.duringAction()
 	case p.urgent(), p.spaceIsDue():
+	case p.mix.serial && p.mix.episodes > 1:
+		p.oneAtATime()
 	case p.mix.serial:
 		p.planNext(p.serial)
 	case p.timed && p.earlyPlayed < earlyTurns && clock > earlyGap*float64(p.earlyPlayed+1) && clock < 2*earlyTurns*earlyGap:

@@ -36,7 +36,7 @@ func smallShapes() []shape {
 }
 
 // serialShapes has streams too, since a server may lose sight of one among other requests.
-func serialShapes() []shape { return append(streamShapes(0.125), small((*planner).oneAtATime, 0.75)) }
+func serialShapes() []shape { return append(streamShapes(0.25), small((*planner).oneAtATime, 0.5)) }
 
 // revisit returns a slot that has been in use. It is read first, so that
 // damage which came late is seen before it is overwritten. That also loads it
@@ -194,7 +194,7 @@ func (p *planner) readAfterWrite() {
 	}
 }
 
-// oneAtATime has the target to itself, so that each request arrives as soon after
+// oneAtATime has the target nearly to itself, so that each request arrives as soon after
 // the last reply as any can. Each place is written twice and then left alone,
 // in case the first write lands again.
 func (p *planner) oneAtATime() {
