@@ -15,6 +15,7 @@ import (
 //	a write 1    calls, under the name a; also zero, discard, read, flush, crash, recover,
 //	             extents, reopen, and the actions command, restart and snapshot
 //	a ok 1       ends it; also unknown, fail. A read says what it saw.
+//	dropped f    notes that a cut took data of the file f
 //	write 1      is a call and its success in one, and so is "read 1".
 //
 // Further words are flags, @N for the block or @N-M for several, #N for the snapshot, or /N for the path.
@@ -31,6 +32,10 @@ func script(t *testing.T, h formats.Header, text string) *strings.Reader {
 	named, calls := map[string]formats.Event{}, uint64(0)
 	for line := range strings.SplitSeq(text, ";") {
 		words := strings.Fields(line)
+		if words[0] == formats.NoteDropped {
+			events = append(events, formats.Event{Phase: formats.Note, Value: 512, Block: 1, Detail: &formats.Detail{Key: words[0], Data: words[1]}})
+			continue
+		}
 		whole := ops[words[0]] != 0
 		if whole {
 			words = slices.Insert(words, 0, "")

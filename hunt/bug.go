@@ -25,6 +25,8 @@ type Bug struct {
 	Folder string              `json:"folder"`
 	// Passes has those other values.
 	Passes map[string][]string `json:"passes,omitempty"`
+	// Seen has those of Needs under which a run was reduced to this bug. Under the rest, a replay may have met another.
+	Seen map[string][]string `json:"seen,omitempty"`
 	// Known says that --known holds it, and Pending that it awaits its reduction.
 	Known   bool `json:"known"`
 	Pending bool `json:"pending,omitempty"`
@@ -87,11 +89,19 @@ func (b *Bug) NeedsText() string {
 // needsMost reports whether the bug shows under most of a variable's values.
 func (b *Bug) needsMost(name string) bool { return len(b.Needs[name]) > len(b.Passes[name])+1 }
 
-// needsAlike allows for a race that one bug's replays missed under a few of a variable's values.
+// sure gives the values of a needed variable that are taken to show this very bug.
+func (b *Bug) sure(name string) []string {
+	if seen := b.Seen[name]; len(seen) > 0 && !b.needsMost(name) {
+		return seen
+	}
+	return b.Needs[name]
+}
+
+// needsAlike reports whether a's run fails where b was found. It allows for a race that was missed under a few values.
 func needsAlike(a, b *Bug) bool {
 	for name, labels := range a.Needs {
-		others, needed := b.Needs[name]
-		if a.needsMost(name) != (!needed || b.needsMost(name)) || needed && !overlap(labels, others) {
+		_, needed := b.Needs[name]
+		if a.needsMost(name) != (!needed || b.needsMost(name)) || needed && !overlap(labels, b.sure(name)) {
 			return false
 		}
 	}
@@ -111,8 +121,8 @@ func (b *Bug) triggeredBy(c Choices) bool {
 	if !b.understood() {
 		return maps.Equal(b.Choices.Variables, c.Variables) && isSubset(b.Choices.Parts, c.Parts)
 	}
-	for name, labels := range b.Needs {
-		if !slices.Contains(labels, c.Variables[name]) {
+	for name := range b.Needs {
+		if !slices.Contains(b.sure(name), c.Variables[name]) {
 			return false
 		}
 	}
@@ -121,6 +131,10 @@ func (b *Bug) triggeredBy(c Choices) bool {
 
 func isSubset(some, all []string) bool {
 	return !slices.ContainsFunc(some, func(s string) bool { return !slices.Contains(all, s) })
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 func overlap(a, b []string) bool {
@@ -172,8 +186,11 @@ func (b *Bug) absorb(other *Bug) (folder string) {
 		worse, *b = *b, *other
 	}
 	b.Runs, b.Looks = b.Runs+worse.Runs, b.Looks+worse.Looks
-	b.Rules = slices.Compact(slices.Sorted(slices.Values(slices.Concat(b.Rules, worse.Rules))))
-	b.Needs, b.Passes = maps.Clone(b.Needs), maps.Clone(b.Passes)
+	b.Rules = union(b.Rules, worse.Rules)
+	b.Needs, b.Passes, b.Seen = maps.Clone(b.Needs), maps.Clone(b.Passes), maps.Clone(b.Seen)
+	for name, labels := range b.Seen {
+		b.Seen[name] = union(labels, worse.Seen[name])
+	}
 	for name, labels := range b.Needs {
 		for _, label := range worse.Needs[name] {
 			if !slices.Contains(labels, label) {

@@ -173,6 +173,27 @@ func TestResultsAreGroupedByShapeAndNeeds(t *testing.T) {
 	}
 }
 
+// A value under which nearly everything fails is among the needs of every bug.
+func TestABugUnderAnotherValueIsNotHidden(t *testing.T) {
+	under := func(seen string, needs ...string) *Bug {
+		return &Bug{
+			Rules: []string{"lost"}, Requests: 3, Failed: 1, Choices: Choices{Variables: map[string]string{"A": seen}},
+			Needs: map[string][]string{"A": needs}, Seen: map[string][]string{"A": {seen}}, Passes: map[string][]string{"A": {"7", "8"}},
+		}
+	}
+	race, gross := under("race", "race", "gross"), under("gross", "gross")
+	if race.explains(gross) || same(race, gross) {
+		t.Error("a bug was taken for one whose run only happens to fail there too")
+	}
+	twin := under("twin", "race", "twin")
+	if race = under("race", "race", "twin"); !same(race, twin) {
+		t.Fatal("two runs that fail under each other's values are one bug")
+	}
+	if race.absorb(twin); !race.explains(twin) {
+		t.Error(race.Seen)
+	}
+}
+
 func TestAFolderIsNeverTakenFromItsOwner(t *testing.T) {
 	for name, content := range map[string]string{
 		"index.html": "mine",

@@ -106,7 +106,7 @@ func (r *Report) Runs() (runs int) {
 }
 
 func (r *Report) addShard(shard string) {
-	r.Shards = slices.Compact(slices.Sorted(slices.Values(append(r.Shards, shard))))
+	r.Shards = union(r.Shards, []string{shard})
 }
 
 // add lists a bug, or joins it with those that are the same. It returns the folders that are left over.

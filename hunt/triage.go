@@ -78,7 +78,7 @@ func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
 			return err
 		}
 		bug.Requests, bug.Rule, bug.Summary = p.Reduction.Requests, p.Findings[0].Rule, p.Findings[0].Summary
-		bug.Rules = slices.Compact(slices.Sorted(slices.Values(slices.Concat(bug.Rules, p.Rules()))))
+		bug.Rules = union(bug.Rules, p.Rules())
 		// It has failed at least once.
 		bug.Failed, bug.Replays = max(bug.Failed, 1), max(bug.Replays, 1)
 	}
@@ -148,13 +148,13 @@ func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []stri
 			base = base.with(v.name, v.labels[0])
 		}
 	}
-	bug.Needs, bug.Passes = map[string][]string{}, map[string][]string{}
+	bug.Needs, bug.Passes, bug.Seen = map[string][]string{}, map[string][]string{}, map[string][]string{}
 	for _, v := range w.space.variables {
 		passing := slices.DeleteFunc(slices.Clone(v.labels), func(label string) bool {
 			return label == bug.Choices.Variables[v.name] || verdictWith(v.name, label) != checker.Pass
 		})
 		if len(passing) > 0 {
-			bug.Passes[v.name] = passing
+			bug.Passes[v.name], bug.Seen[v.name] = passing, []string{bug.Choices.Variables[v.name]}
 			bug.Needs[v.name] = slices.DeleteFunc(slices.Clone(v.labels), func(label string) bool { return slices.Contains(passing, label) })
 		}
 	}

@@ -21,7 +21,7 @@ const (
 	savedPrefix = "saved-guest-"
 	savedFile   = "state"
 	// mostSaved of them are kept, of about 150 MB each.
-	mostSaved = 8
+	mostSaved = 16
 )
 
 // savedName changes with all that a saved guest depends on. What stands behind its devices may differ.

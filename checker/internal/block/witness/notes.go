@@ -54,15 +54,19 @@ func (b *Builder) losses(ctx context.Context, p *proof) ([]string, error) {
 	if !b.Scanned.Injected.Dropped() || n == 0 || p.snapshot != nil || p.Floor.Call > b.Scanned.Outages[n-1].End {
 		return nil, nil
 	}
-	// A write is most likely lost in the first cut after it, however much later it was missed.
-	outages := b.Scanned.Outages[:n]
+	first := n - 1
 	if p.Breach == contract.MissedAfterCrash && p.holds(p.promised) {
-		outages = outages[:min(outages.EndedBy(p.promised.Returned())+1, n)]
+		first = min(b.Scanned.Outages.EndedBy(p.promised.Returned()), first)
 	}
-	from, to := outages[len(outages)-1].Start, p.bad.Called()
-	if len(outages) < n {
-		to = b.Scanned.Outages[len(outages)].Start
+	// A write is most likely lost in the first cut after it, however much later it was missed. If that dropped nothing, the others remain.
+	from := b.Scanned.Outages[first].Start
+	if first < n-1 {
+		notes, err := injected.Losses(ctx, b.Job.Reopen, uint64(from-contract.FirstRow), uint64(b.Scanned.Outages[first+1].Start-contract.FirstRow))
+		if err != nil || len(notes) > 0 {
+			return notes, err
+		}
 	}
+	to := p.bad.Called()
 	return injected.Losses(ctx, b.Job.Reopen, uint64(from-contract.FirstRow), uint64(to-contract.FirstRow))
 }
 
