@@ -278,7 +278,7 @@ func TestAFindingNamesWhatTheFirstCutWithALossDropped(t *testing.T) {
 	t.Parallel()
 	for first, want := range map[string]string{"dropped early;": "of early", "": "of late"} {
 		text := "write 1; flush; a crash;" + first + "a ok; recover; b crash; dropped late; b ok; recover; read 0"
-		r := checker.CheckStream(t.Context(), "", script(t, cachedDisk, text), checker.Options{})
+		r := checker.CheckStream(t.Context(), "", script(t, formats.Header{Device: cachedDisk.Device, Crashes: 2}, text), checker.Options{})
 		if len(r.Findings) != 1 || strings.Count(fmt.Sprint(r.Findings[0].Notes), " of ") != 1 || !strings.Contains(fmt.Sprint(r.Findings[0].Notes), want) {
 			t.Errorf("%s: want a note with %q in %+v", text, want, r.Findings)
 		}

@@ -25,7 +25,7 @@ type Bug struct {
 	Folder string              `json:"folder"`
 	// Passes has those other values.
 	Passes map[string][]string `json:"passes,omitempty"`
-	// Seen has those of Needs under which a run was reduced to this bug. Under the rest, a replay may have met another.
+	// Seen has those of Needs under which a run was reduced to this bug, and the first value if that is among them. Under the rest, a replay may have met another.
 	Seen map[string][]string `json:"seen,omitempty"`
 	// Known says that --known holds it, and Pending that it awaits its reduction.
 	Known   bool `json:"known"`

@@ -11,9 +11,10 @@ import (
 var (
 	folders = regexp.MustCompile(`(^|[\s"'(=])\.{0,2}/(?:[^\s"']*/)?`)
 	// A number stays if it is part of a name, as in qcow2.
-	numbers  = regexp.MustCompile(`\b(?:0x[[:xdigit:]]+|[[:xdigit:]]{8,}|\d+(?:[.,]\d+|[hm]\d+)*(?:[mnµ]?s|[hm])?)\b`)
-	singular = regexp.MustCompile(`\bN (block|request|read|key|operation|command)\b`)
-	clause   = regexp.MustCompile(`[;:] |, so |\n`)
+	numbers    = regexp.MustCompile(`\b(?:0x[[:xdigit:]]+|[[:xdigit:]]{8,}|\d+(?:[.,]\d+|[hm]\d+)*(?:[mnµ]?s|[hm])?)\b`)
+	singular   = regexp.MustCompile(`\bN (block|request|read|key|operation|command)\b`)
+	flagPrefix = regexp.MustCompile(`^--\S+(?: \S+)?: `)
+	clause     = regexp.MustCompile(`[;:] |, so |\n`)
 )
 
 // Of takes the addresses, process ids, times and folders out of a line.
@@ -22,9 +23,10 @@ func Of(line string) string {
 	return fmt.Sprintf("%.160s", strings.Join(strings.Fields(line), " "))
 }
 
-// OfReason is Of the first clause of a sentence, which leaves out its details and its advice.
+// OfReason is Of the first clause of a sentence, which leaves out its details and its advice. A flag before a colon is no clause.
 func OfReason(sentence string) string {
-	return singular.ReplaceAllString(Of(clause.Split(sentence, 2)[0]), "N ${1}s")
+	flag := flagPrefix.FindString(sentence)
+	return singular.ReplaceAllString(Of(flag+clause.Split(sentence[len(flag):], 2)[0]), "N ${1}s")
 }
 
 type titledError struct {

@@ -210,7 +210,7 @@ func (e *Engine) failed(r request, err error) formats.Event {
 	outcome := formats.Event{ID: r.id, Phase: formats.Unknown, Detail: journal.DetailOf(err)}
 	switch {
 	case errors.Is(err, device.ErrProtocol):
-		e.Abort(title.With(device.ErrProtocol.Error(), fmt.Errorf("during %s: %w", e.describe(r), err)))
+		e.Abort(title.With(title.OfReason(err.Error()), fmt.Errorf("during %s: %w", e.describe(r), err)))
 		return outcome
 	case errors.Is(err, device.ErrNoReply):
 		e.Abort(title.With("the target went away", fmt.Errorf("the target went away during %s: %w", e.describe(r), err)))
