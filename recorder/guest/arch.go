@@ -22,6 +22,8 @@ type architecture struct {
 	board       string
 	emulatedCPU string
 	bootArgs    string
+	// emulatedBootArgs are added under emulation.
+	emulatedBootArgs string
 	// builtImage is where a build tree has its kernel.
 	builtImage string
 }
@@ -31,6 +33,8 @@ var architectures = map[elf.Machine]architecture{
 		name: "amd64", qemu: "qemu-system-x86_64", qemuPackage: "qemu-system-x86", board: "pc", builtImage: "arch/x86/boot/bzImage",
 		// Emulation runs "fast" string copies a byte at a time, and five-level paging slowly.
 		emulatedCPU: "max,erms=off,fsrm=off,la57=off",
+		// QEMU 7.2's cmpxchg16b, whose feature is number 141, may leave garbage in the flags. An interrupt then causes a double fault.
+		emulatedBootArgs: "clearcpuid=141",
 		// On a busy host the kernel's tests of its timers fail for no fault of theirs.
 		bootArgs: "console=ttyS0 no_timer_check tsc=reliable",
 	},

@@ -53,7 +53,7 @@ func (s machineSpec) args(accel accelerator, scratch string) []string {
 	accelArg, cpu, bootArgs := "kvm", "host", s.arch.bootArgs+" "+kernelArgs
 	if accel == accelTCG {
 		// An emulated processor takes a second to measure its own speed, and fails.
-		accelArg, cpu, bootArgs = "tcg,thread=multi", s.arch.emulatedCPU, bootArgs+" lpj=8000000"
+		accelArg, cpu, bootArgs = "tcg,thread=multi", s.arch.emulatedCPU, bootArgs+" lpj=8000000 "+s.arch.emulatedBootArgs
 	}
 	args := []string{
 		"-machine", s.arch.board, "-accel", accelArg, "-cpu", cpu,
