@@ -3,14 +3,18 @@ package bundle
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/spf13/pflag"
+
 	"github.com/stampede/stampede/checker"
 	"github.com/stampede/stampede/spec"
+	"github.com/stampede/stampede/spec/plan"
 )
 
 func put(t *testing.T, files map[string]string) {
@@ -110,5 +114,30 @@ func TestOnlyScriptsAndThePlansNamedFilesAreCopied(t *testing.T) {
 	}
 	if readme := files["README.txt"]; !strings.Contains(readme, "private: key.pem") || !strings.Contains(readme, "commands whole") {
 		t.Error(readme)
+	}
+}
+
+// The others take the first free name of their kind of device.
+func TestMostLinuxPlansNeedNoStampede(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	for _, name := range plan.Names() {
+		if !strings.HasPrefix(name, "linux/") {
+			continue
+		}
+		p, err := plan.Load(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var r spec.Run
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		r.Bind(flags, spec.Replay|spec.Unprivileged)
+		if err := p.Apply(&r, flags, nil); err != nil {
+			t.Fatal(err)
+		}
+		files := written(t, Bundle{Run: r})
+		want := slices.Contains([]string{"linux/iscsi", "linux/loop", "linux/nbd", "linux/nvme-tcp"}, name)
+		if strings.Contains(files["repro.sh"], `"$stampede" replay`) != want || files["plan/lib.sh"] == "" || files["plan/md.sh"] != "" && !strings.Contains(name, "raid") {
+			t.Errorf("%s has the files %q, and the script\n%s", name, slices.Sorted(maps.Keys(files)), files["repro.sh"])
+		}
 	}
 }

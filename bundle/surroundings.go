@@ -37,11 +37,12 @@ type blank struct {
 const maxScriptBytes, leastImageBytes = 16 << 20, 1 << 20
 
 var (
-	pathWord      = regexp.MustCompile(`[^\s'"=,;:&|<>()$]+`)
-	planFileWord  = regexp.MustCompile(`(?:\$\{?STAMPEDE_PLAN_DIR\}?|\$\(dirname "?\$0"?\))"?/([^\s'";&|<>()]+)`)
-	harmlessNode  = regexp.MustCompile(`^/dev/(null|zero|u?random|std(in|out|err)|fd/.*|fuse|kvm|tty|shm(/.*)?|.*-control|mapper/control)$`)
-	systemFolder  = regexp.MustCompile(`^/(usr|bin|sbin|lib\w*|etc|proc|sys)/`)
-	guestDiskName = regexp.MustCompile(`\bvd[a-z]\b|\bvd[a-z]?[\[{*?$]`)
+	pathWord     = regexp.MustCompile(`[^\s'"=,;:&|<>()$]+`)
+	planFileWord = regexp.MustCompile(`(?:\$\{?STAMPEDE_PLAN_DIR\}?|\$\(dirname "?\$0"?\))"?/([^\s'";&|<>()]+)`)
+	harmlessNode = regexp.MustCompile(`^/dev/(null|zero|u?random|std(in|out|err)|fd/.*|fuse|kvm|tty|shm(/.*)?|.*-control|mapper/control)$`)
+	systemFolder = regexp.MustCompile(`^/(usr|bin|sbin|lib\w*|etc|proc|sys)/`)
+	// guestDiskName also matches the devices that a kernel numbers in the order that they appear.
+	guestDiskName = regexp.MustCompile(`\bvd[a-np-z]\b|\bvd[a-z]?[\[{*?$]|/dev/(?:vdo\b|sd[a-z]|dm-|(?:nvme|bcache|loop|nbd|ublk[bc]|z?ram|nullb|drbd|pmem)[\d\[{*?$])`)
 )
 
 func commandsOf(r spec.Run) []string {
@@ -141,15 +142,12 @@ func (s *surroundings) addWord(word string) {
 func (s *surroundings) addPlanFiles(command string) {
 	for _, match := range planFileWord.FindAllStringSubmatch(command, -1) {
 		name := filepath.Clean(match[1])
-		if s.run.Plan.Shipped {
-			name = "."
-		}
 		if s.run.Plan.Dir == "" || slices.Contains(s.PlanFiles, name) {
 			continue
 		}
 		path := filepath.Join(s.run.Plan.Dir, name)
 		info, err := os.Stat(path)
-		if err != nil || !filepath.IsLocal(name) || info.Size() > maxScriptBytes || name == "." && !s.run.Plan.Shipped {
+		if err != nil || !filepath.IsLocal(name) || info.Size() > maxScriptBytes || name == "." {
 			addOnce(&s.Missing, filepath.Join("$STAMPEDE_PLAN_DIR", name))
 			continue
 		}
@@ -159,7 +157,7 @@ func (s *surroundings) addPlanFiles(command string) {
 	}
 }
 
-// namesGuestDisk reports whether a command goes round $STAMPEDE_DISKS. Outside a guest, those names may be the user's own disks.
+// namesGuestDisk reports whether a command relies on a name that only a guest is sure to give. Elsewhere that may be the user's own disk.
 func (s *surroundings) namesGuestDisk() bool {
 	texts := slices.Concat(commandsOf(s.run), s.run.Addresses())
 	for _, name := range s.Scripts {

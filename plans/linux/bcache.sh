@@ -13,7 +13,7 @@ setup() {
 	fi
 	echo "$disk2" >/sys/fs/bcache/register
 	echo "$disk1" >/sys/fs/bcache/register
-	await test -b /dev/bcache0 -a -e "$bcache/cache"
+	await test -e "$bcache/dev" -a -e "$bcache/cache"
 	echo "$MODE" >"$bcache/cache_mode"
 	echo "$CUTOFF" >"$bcache/sequential_cutoff"
 	# Otherwise nothing is written back within a run, and an emulated cache counts as congested and is passed by.
@@ -21,7 +21,7 @@ setup() {
 	echo 0 >"$bcache/writeback_percent"
 	echo 0 >"$cache_set/congested_read_threshold_us"
 	echo 0 >"$cache_set/congested_write_threshold_us"
-	publish /dev/bcache0
+	publish "/dev/$(basename "$(readlink "$bcache/dev")")"
 }
 
 collect() {

@@ -23,7 +23,8 @@ first_boot() { [ "$STAMPEDE_BOOT" = 1 ]; }
 
 # boot also installs the script as "act", by which name a plan calls its actions.
 boot() {
-	ln -sf "$0" /usr/bin/act
+	mkdir -p /run/stampede/bin
+	ln -sf "$0" /run/stampede/bin/act
 	setup
 }
 
