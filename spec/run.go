@@ -205,7 +205,10 @@ func (r Run) Environment() (env []string) {
 		return nil
 	}
 	// An ordinary user's PATH lacks the folders of mkfs and its kind.
-	env = []string{"STAMPEDE_PLAN_DIR=" + r.Plan.Dir, "PATH=" + os.Getenv("PATH") + ":/usr/sbin:/sbin"}
+	// A guest has the system's tools on its own PATH.
+	if env = []string{"STAMPEDE_PLAN_DIR=" + r.Plan.Dir}; !r.InGuest() {
+		env = append(env, "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
+	}
 	for _, v := range r.Plan.Variables {
 		if IsEnvironment(v.Name) {
 			env = append(env, v.Name+"="+v.Value)
