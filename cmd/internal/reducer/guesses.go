@@ -61,6 +61,14 @@ func (f *failure) guesses() (all [][]formats.Operation) {
 	guess(128, func(op formats.Operation) bool { return racesNamed(op) || near(64<<10)(op) })
 	guess(512, func(op formats.Operation) bool { return op.Call.Count == 0 || near(4<<20)(op) })
 	guess(len(requests), func(op formats.Operation) bool { return isAction(op) || near(4<<20)(op) })
+	for _, newest := range []int{3, 24} {
+		// Below a map, what an erase frees may lie next to anything.
+		erased := newestErases(requests, newest)
+		guess(len(requests), func(op formats.Operation) bool {
+			return !isRead(op) && (near(64<<10)(op) || slices.ContainsFunc(erased, func(e formats.Operation) bool { return leadsTo(op, e) }))
+		})
+	}
+	guess(len(requests), func(op formats.Operation) bool { return !isRead(op) })
 	guess(len(requests)/16, everything)
 	guess(len(requests)/4, everything)
 	guess(len(requests), everything)
@@ -72,6 +80,22 @@ func (f *failure) guesses() (all [][]formats.Operation) {
 		}
 	}
 	return distinct
+}
+
+func newestErases(requests []formats.Operation, count int) (erases []formats.Operation) {
+	for _, op := range slices.Backward(requests) {
+		if (op.Call.Op == formats.Zero || op.Call.Op == formats.Discard) && len(erases) < count {
+			erases = append(erases, op)
+		}
+	}
+	return erases
+}
+
+// leadsTo reports whether op began before the end of another, with which it has a block in common.
+func leadsTo(op, later formats.Operation) bool {
+	start, end := blocks(op)
+	laterStart, laterEnd := blocks(later)
+	return op.CallRow <= later.OutcomeRow && start < laterEnd && laterStart < end
 }
 
 func overlap(a, b formats.Operation) bool {
