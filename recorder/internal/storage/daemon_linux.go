@@ -133,7 +133,7 @@ func (d *daemon) report() reply {
 func (d *daemon) open(r request) (err error) {
 	has := r.Faults.Has
 	d.path, d.Usage = string(r.Path), &fusefs.Usage{}
-	d.Injector = inject.New(inject.Options{Delay: has(Delay), Errors: has(Errors), Full: has(Full), Writeback: has(Writeback), Seed: r.Seed})
+	d.Injector = inject.New(inject.Options{Delay: has(Delay), Errors: has(Errors), Full: has(Full), Writeback: has(Writeback), LateSyncErrors: !has(Power) && !has(Writeback), Seed: r.Seed})
 	if d.Folder, err = volatile.Open(d.path, volatile.Options{Data: has(Power), Names: has(Names), Writeback: has(Writeback)}); err != nil {
 		return err
 	}

@@ -24,7 +24,9 @@ const calmAfterStart = 100 * time.Millisecond
 // Options choose the faults.
 type Options struct {
 	Delay, Errors, Full, Writeback bool
-	Seed                           uint64
+	// LateSyncErrors spares the first 1 to 4,096 syncs. Some servers fail every flush for good after one error, which ends the use of a run that never restarts them.
+	LateSyncErrors bool
+	Seed           uint64
 }
 
 // Request describes a call.

@@ -176,3 +176,14 @@ func TestEachScriptCountsFromWhenItIsGiven(t *testing.T) {
 		t.Error("a script that keeps the draw has ended it")
 	}
 }
+
+func TestLateSyncErrorsComeEarlyUnderSomeSeedsAndLateUnderOthers(t *testing.T) {
+	var firsts []int
+	for seed := range uint64(20) {
+		all := series(resumed(Options{Errors: true, LateSyncErrors: true, Seed: seed}), Request{Op: faultlog.Sync})
+		firsts = append(firsts, slices.IndexFunc(all, func(d Decision) bool { return d.Errno != 0 }))
+	}
+	if earliest := slices.Min(firsts); earliest < 1 || earliest > 50 || slices.Max(firsts) < 1000 {
+		t.Error("the first syncs to fail were", firsts)
+	}
+}

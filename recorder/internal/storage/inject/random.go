@@ -48,12 +48,17 @@ type random struct {
 	series    map[faultlog.Op]*rand.Rand
 	fullCalls int
 	fullUntil time.Time
+	// sparedSyncs are still to come before one may fail.
+	sparedSyncs int
 }
 
 func newRandom(o Options) random {
 	r := random{Options: o, series: map[faultlog.Op]*rand.Rand{}}
 	for op, rate := range rates {
 		r.series[op] = rand.New(rand.NewPCG(o.Seed, rate.series))
+	}
+	if o.LateSyncErrors {
+		r.sparedSyncs = 1 << rand.New(rand.NewPCG(o.Seed, uint64(len(rates)))).IntN(13)
 	}
 	return r
 }
@@ -88,6 +93,8 @@ func (r *random) drawError(dice *rand.Rand, call Request, now time.Time) (fault 
 		return faultlog.ENOSPC, 0
 	case r.Writeback && call.Op == faultlog.Sync && call.Bytes > 0 && oneIn(dice, writebackOneIn):
 		return faultlog.Writeback, 0
+	case call.Op == faultlog.Sync && r.sparedSyncs > 0:
+		r.sparedSyncs--
 	case r.Errors && oneIn(dice, rates[call.Op].eio):
 		return faultlog.EIO, 0
 	case r.Errors && call.Op == faultlog.Write && !call.Whole && boundaries > 0 && oneIn(dice, shortOneIn):
