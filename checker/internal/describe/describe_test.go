@@ -17,6 +17,7 @@ func TestWords(t *testing.T) {
 	}
 	torn := []formats.Run{{Count: 16}, {Content: formats.Mixed, Count: 1}, {Value: 7}, {Content: formats.Garbage, Other: 1}, {Value: 7, Count: 15}}
 	for _, c := range [][2]string{
+		{Place(device, formats.Event{Op: formats.Write, Block: 1, Count: 1, Detail: &formats.Detail{Key: "replay"}}), "4 KiB at 0x1000"},
 		{Size(1), "1 byte"},
 		{Size(1023 << 10), "1023 KiB"},
 		{Size(3 << 29), "1.5 GiB"},

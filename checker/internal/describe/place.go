@@ -73,10 +73,10 @@ func Address(d formats.Device, block uint64) string {
 // Place names the key or the range that a call touched, or is empty.
 func Place(d formats.Device, call formats.Event) string {
 	switch key := detail(call).Key; {
-	case key != "" && call.Op != formats.Action:
-		return "key " + Value(key)
 	case call.Count > 0:
 		return Extent(d, call.Block, uint64(call.Count))
+	case key != "" && call.Op != formats.Action && call.Op != formats.Flush:
+		return "key " + Value(key)
 	}
 	return ""
 }
