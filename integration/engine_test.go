@@ -22,14 +22,17 @@ func TestThreadsStandInWhereIOUringIsForbidden(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer control.Close()
-	for engine, disabled := range map[string]string{"io_uring": "0", "threads": "2"} {
+	// basic has an event loop of its own.
+	for _, c := range []struct{ engine, disabled, workload, workers string }{
+		{"io_uring", "0", "mixed", "1024"}, {"io_uring", "0", "basic", "64"}, {"threads", "2", "mixed", "32"},
+	} {
 		dir := t.TempDir()
-		writeFile(t, setting, disabled)
+		writeFile(t, setting, c.disabled)
 		run(t, dir, "stampede-record", "-o", "log.arrows.zst", "--overwrite", "--target", loopDevice(t, control, sparseFile(t, dir, 16<<20)),
-			"--workers", map[string]string{"io_uring": "1024", "threads": "32"}[engine], "--ops", "2000").want(t, 0)
+			"--workers", c.workers, "--workload", c.workload, "--ops", "2000").want(t, 0)
 		r := checker.Check(t.Context(), filepath.Join(dir, "log.arrows.zst"), checker.Options{})
-		if settings := r.Header.Settings; r.Verdict != checker.Pass || settings.Facts["io_engine"] != engine {
-			t.Errorf("%s: %s %q, with the settings %v", engine, r.Verdict, r.Reasons, settings)
+		if settings := r.Header.Settings; r.Verdict != checker.Pass || settings.Facts["io_engine"] != c.engine {
+			t.Errorf("%v: %s %q, with the settings %v", c, r.Verdict, r.Reasons, settings)
 		}
 	}
 }
