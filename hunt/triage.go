@@ -155,7 +155,9 @@ func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []stri
 		})
 		if len(passing) > 0 {
 			bug.Passes[v.name], bug.Seen[v.name] = passing, union([]string{bug.Choices.Variables[v.name]}, []string{base.Variables[v.name]})
-			bug.Needs[v.name] = slices.DeleteFunc(slices.Clone(v.labels), func(label string) bool { return slices.Contains(passing, label) })
+			bug.Needs[v.name] = slices.DeleteFunc(slices.Clone(v.labels), func(label string) bool {
+				return label != bug.Choices.Variables[v.name] && verdictWith(v.name, label) != checker.Violation
+			})
 		}
 	}
 	return err

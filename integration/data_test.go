@@ -132,7 +132,7 @@ func (v *thin) Discard(at, length int64) error {
 func TestAThinVolumeIsFilledFreedAndFilledAgain(t *testing.T) {
 	volume := &thin{tearing: tearing{data: make([]byte, 32<<20)}}
 	o := recorder.Options{Backend: volume}
-	o.SizeBytes, o.Ops = int64(len(volume.data)), 10_000
+	o.SizeBytes, o.Ops = int64(len(volume.data)), 30_000
 	var log bytes.Buffer
 	if err := recorder.Record(t.Context(), &log, o); err != nil {
 		t.Fatal(err)

@@ -15,7 +15,8 @@ func TestALinkBeforeAnNBDServer(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	sparseFile(t, dir, 16<<20)
-	const server = "exec nbdkit -f -U d.sock file disk"
+	// With several threads, nbdkit 1.32 may abort when a connection is cut.
+	const server = "exec nbdkit -f -t 1 -U d.sock file disk"
 	r := runWith(t, dir, linkedTarget, "--server", server, "--ops", "4000", "--io-timeout", "3s", "--restarts", "1", "--crashes", "1", "-o", "run.arrows.zst", "--html", "pages").want(t, exitPass)
 	if got := r.report(t); got.figure(t, "crashes") != 1 || got.figure(t, "reopens") < 2 || got.figure(t, "injected_link_delay") == 0 {
 		t.Error(r)
@@ -30,7 +31,7 @@ func TestALinkBeforeAnNBDServer(t *testing.T) {
 func TestALinkFindsAServerThatForgetsWithItsConnection(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	flags := append([]string{"--server", "exec nbdkit -f -U d.sock tmpdisk 16M command='truncate -s $size $disk'", "--link-faults", "cut"}, linkedTarget...)
+	flags := append([]string{"--server", "exec nbdkit -f -t 1 -U d.sock tmpdisk 16M command='truncate -s $size $disk'", "--link-faults", "cut"}, linkedTarget...)
 	runWith(t, dir, flags, "--ops", "100000", "-o", "run.arrows.zst").want(t, exitViolation, "on a ", "of link 1")
 	run(t, dir, "stampede", append([]string{"replay", "run.arrows.zst"}, flags...)...).want(t, exitViolation)
 }

@@ -87,6 +87,11 @@ func TestSQLFailover(t *testing.T) {
 		wantPass(t, p, p.failOver(t, "true", "--ops", "1000"))
 	})
 
+	t.Run("after the last attempt", func(t *testing.T) {
+		p := newSQLPair(t, true)
+		wantPass(t, p, p.failOver(t, "sleep 1", "--ops", "100"))
+	})
+
 	// A cancelled wait for the standby would show its commit, to the read with which each client reconnects.
 	sqlSeries(t, "pass-failover-after-timeouts", func(t *testing.T) {
 		p := newSQLPair(t, true)

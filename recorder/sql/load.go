@@ -88,13 +88,29 @@ func (l *load) resumedAfter(t time.Time) bool {
 
 func (l *load) Expect(*action.Action) { l.dialled = l.clients[0].dials.Load() }
 
-// Disturbed goes by the clients' tries to connect again.
+// Disturbed goes by the clients' tries to connect again, or asks in their place if they have nothing left to send.
 func (l *load) Disturbed(limit time.Duration) bool {
 	dials := &l.clients[0].dials
-	for deadline := time.Now().Add(limit); dials.Load() == l.dialled && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
+	for deadline := time.Now().Add(limit); dials.Load() == l.dialled && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if l.idleAndDropped() {
+			return true
+		}
 	}
 	return dials.Load() != l.dialled
+}
+
+func (l *load) idleAndDropped() bool {
+	all := int64(len(l.clients))
+	if !l.turns.TryAcquire(all) {
+		return false
+	}
+	defer l.turns.Release(all)
+	c := l.clients[0]
+	if !c.connected() {
+		return false
+	}
+	_, _ = c.query("SELECT 1", nil) // Only the connection's fate matters.
+	return !c.connected()
 }
 
 // Disconnect always lets the turns end. Each has its deadline, and logs its own outcome.

@@ -25,11 +25,15 @@ func (nowhere) Write([]formats.Event) error  { return nil }
 func (nowhere) Close() error                 { return nil }
 
 func engineFor(t *testing.T, sizeBytes int64) *drive.Engine {
+	return engineWith(t, sizeBytes, nowhere{}.Info())
+}
+
+func engineWith(t *testing.T, sizeBytes int64, info device.Info) *drive.Engine {
 	log := journal.New(nowhere{}, time.Now())
 	t.Cleanup(func() { _ = log.Close() })
 	stamps := stamp.NewSource(1)
 	return drive.New(t.Context(), drive.Config{
-		Paths: []volume.Path{volume.Local(nowhere{}, stamps)}, Info: nowhere{}.Info(), Journal: log, Stamps: stamps,
+		Paths: []volume.Path{volume.Local(nowhere{}, stamps)}, Info: info, Journal: log, Stamps: stamps,
 		BlockBytes: 512, Range: drive.Span{Count: sizeBytes / 512}, Workers: 16, IOTimeout: time.Minute,
 	})
 }

@@ -43,6 +43,18 @@ func TestALongRunKeepsFindingFreshSlotsWithinItsBound(t *testing.T) {
 	}
 }
 
+func TestNoOperationFillsTheRunOfATargetWithTinyRequests(t *testing.T) {
+	info := nowhere{}.Info()
+	info.MaxDiscardBytes = 4096
+	p := newPlanner(engineWith(t, 1<<30, info), Schedule{Seed: 1})
+	p.enter(&segment{depth: 16, snapshots: snapshotRange{first: 1}, to: 1})
+	var ep episode
+	p.write(&ep, func() { p.add(formats.Discard, 0, drive.Span{Count: 1 << 16}) })
+	if len(ep.ops) != maxPieces {
+		t.Errorf("a discard of 32 MiB became %d requests", len(ep.ops))
+	}
+}
+
 func TestAShortRunPlansEveryCommand(t *testing.T) {
 	e := engineFor(t, 64<<20)
 	for seed := range uint64(300) {

@@ -14,16 +14,19 @@ const (
 	costRangeBytes = 512 << 10
 	// blankBytes is the most that a write of zeros erases in place of a command.
 	blankBytes = 256 << 10
+	// maxPieces keeps one operation from filling the run of a target that takes only tiny requests.
+	maxPieces = 64
 )
 
 func (p *planner) offers(kind formats.Op) bool { return p.engine.MaxBlocks(kind) > 0 }
 
 // add puts an operation into the current stage: as much of it as lies in the
-// range, and in as many requests as the target's limits demand.
+// range and fits into maxPieces requests of the target's longest.
 func (p *planner) add(kind formats.Op, flags formats.Flags, s drive.Span) {
 	if s = s.Within(p.layout.All); s.Count == 0 || !p.offers(kind) {
 		return
 	}
+	s.Count = min(s.Count, maxPieces*p.engine.MaxBlocks(kind))
 	unitBytes := float64(costBytes)
 	if kind != formats.Read && kind != formats.Write {
 		unitBytes = costRangeBytes
