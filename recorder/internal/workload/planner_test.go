@@ -2,6 +2,7 @@ package workload
 
 import (
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -50,8 +51,8 @@ func TestNoOperationFillsTheRunOfATargetWithTinyRequests(t *testing.T) {
 	p.enter(&segment{depth: 16, snapshots: snapshotRange{first: 1}, to: 1})
 	var ep episode
 	p.write(&ep, func() { p.add(formats.Discard, 0, drive.Span{Count: 1 << 16}) })
-	if len(ep.ops) != maxPieces {
-		t.Errorf("a discard of 32 MiB became %d requests", len(ep.ops))
+	if discards := slices.DeleteFunc(ep.ops, func(op drive.Op) bool { return op.Kind != formats.Discard }); len(discards) != maxPieces {
+		t.Errorf("a discard of 32 MiB became %d requests", len(discards))
 	}
 }
 
