@@ -4,7 +4,7 @@ DIST      ?= dist
 FUZZTIME  ?= 30s
 RUNS      ?= 1
 PLANS     ?= $(patsubst plans/%.toml,%,$(wildcard plans/linux/*.toml))
-GOLDFLAGS ?= -s -w
+GOLDFLAGS ?= -s -w -funcalign=16
 
 # Static programs run in the guest and on any lab host. Using the same settings
 # everywhere lets the build, the linter and the tests share one build cache.

@@ -21,7 +21,7 @@ for platform; do
 	name=stampede_${version}_${GOOS}_$GOARCH
 	programs=./cmd/stampede
 	[ "$GOOS" != linux ] || programs=./cmd/...
-	go build -trimpath -buildvcs="$stamped" -ldflags='-s -w' -o "$stage/$name/" "$programs"
+	go build -trimpath -buildvcs="$stamped" -ldflags='-s -w -funcalign=16' -o "$stage/$name/" "$programs"
 	cp -R LICENSE README.md docs "$stage/$name"
 	# The licences of the linked modules must travel with the programs.
 	go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' "$programs" | sort -u |
