@@ -14,11 +14,10 @@ export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 # A program that nobody will run compiles in half the time without optimising.
 COMPILE     := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null
 INTEGRATION := go test -tags integration -count=1 -timeout 40m
-RACE        := CGO_ENABLED=1 go test -race -timeout 40m
 BENCHMARKS  := races recorder agent memory guest hunt checker text etcd ublk sql storage-speed
 
 .NOTPARALLEL:
-.PHONY: build help demo demo-sql test lint test-checker test-unit test-integration test-linz test-plans fuzz bench bench-power bench-reduce bench-storage mutants install uninstall dist clean
+.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz test-plans fuzz bench bench-power bench-reduce bench-storage mutants install uninstall dist clean
 
 build: ## Put both programs in bin/
 	go build -ldflags='$(GOLDFLAGS)' -o bin/ ./cmd/...
@@ -33,13 +32,7 @@ demo-sql: build ## Check a private PostgreSQL: a pass and a lost update
 	@scripts/need.sh procps
 	@scripts/postgres-demo.sh bin/stampede
 
-# The integration tests leave a third of the processors' time, which goes to the work that no clock can upset.
-test: ## Run all that CI runs, installing what is missing
-	@scripts/need.sh gcc tests
-	@mkdir -p bin
-	nice -n 19 $(MAKE) lint test-checker >bin/background.log 2>&1 & \
-		$(MAKE) test-integration; failed=$$?; wait $$! || failed=1; cat bin/background.log; exit $$failed
-	$(MAKE) test-unit
+test: lint test-unit test-integration ## Run all that CI runs, installing what is missing
 
 lint: ## Run gofmt, go vet, go mod tidy and the linters, and compile for macOS and Windows
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
@@ -51,15 +44,11 @@ lint: ## Run gofmt, go vet, go mod tidy and the linters, and compile for macOS a
 	GOOS=darwin GOARCH=arm64 $(COMPILE) ./cmd/stampede
 	GOOS=windows GOARCH=amd64 $(COMPILE) ./cmd/stampede
 
-test-checker: ## Test the checker and the formats, under the race detector
+test-unit: ## Run the unit tests under the race detector
 	@scripts/need.sh gcc
+	CGO_ENABLED=1 go test -race ./...
 	@# Under the race detector this package runs only a tenth of its random histories.
-	go test -timeout 40m ./checker/internal/block
-	$(RACE) ./checker/... ./formats/...
-
-test-unit: ## Run all unit tests under the race detector
-	@scripts/need.sh gcc
-	$(RACE) ./...
+	go test ./checker/internal/block
 
 test-integration: ## Test against a real kernel, real servers and a browser
 	@scripts/need.sh tests
