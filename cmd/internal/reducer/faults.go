@@ -29,8 +29,8 @@ var linkScatterKinds = map[string][]string{
 	"stall":  {"stall-request:write", "stall-reply:write", "stall-reply:read"},
 }
 
-// hasStorage reports whether anything below the server can be made to fail.
-func (r Run) hasStorage() bool {
+// takesFaults reports whether anything below the server can be made to fail.
+func (r Run) takesFaults() bool {
 	s := r.Header.Settings
 	return s.Storage != "" || len(s.DiskBytes) > 0 || len(s.Links) > 0
 }
@@ -74,7 +74,7 @@ func (r Run) Faults() (count int) {
 // script replaces the storage's draw by no faults at all, or else by faults at fixed places.
 func (r *reducer) script(ctx context.Context) {
 	f := r.best()
-	if !f.hasStorage() || f.Recipe.Scripted {
+	if !f.takesFaults() || f.Recipe.Scripted {
 		return
 	}
 	run := f.with(f.Requests())
@@ -83,6 +83,34 @@ func (r *reducer) script(ctx context.Context) {
 		return
 	}
 	r.fails(ctx, run.scattered())
+}
+
+// pinErrors is for a short run whose errors are still left to the draw, or to the outcome of a race. It reports whether
+// it gave them places. That takes long tries: only one scattered round in dozens has the right fault on the right call.
+func (r *reducer) pinErrors(ctx context.Context) bool {
+	f := r.best()
+	pinned := f.Recipe.Scripted && (f.Faults() == 0 || !f.races())
+	if pinned || !f.takesFaults() || !f.Header.Has(formats.FeatureStorage) || f.requests > fewRequests || r.costly() {
+		return false
+	}
+	requests := f.Requests()
+	for i := range requests {
+		setFaults(&requests[i], nil)
+	}
+	runs := []Run{f.with(requests).inSeries()}
+	if !f.Recipe.Scripted {
+		runs = append(runs, f.with(requests))
+	}
+	first := r.effort
+	defer func() { r.effort = first }()
+	for _, run := range runs {
+		for r.effort = first; r.effort <= 4*maxEffort && ctx.Err() == nil; r.effort *= 2 {
+			if r.fails(ctx, run.scattered()) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // noteFaults copies from a replay's log the errors that were injected during the run's requests. They are logged late, and so by another round's.
@@ -151,7 +179,7 @@ func (r *reducer) fixCut(ctx context.Context) {
 // holdRace looks for delays below the server that make a race go wrong every time.
 func (r *reducer) holdRace(ctx context.Context) bool {
 	f := r.best()
-	if !f.hasStorage() || f.Faults() > 0 || f.requests > fewRequests {
+	if !f.takesFaults() || f.Faults() > 0 || f.requests > fewRequests {
 		return false
 	}
 	run := f.with(f.Requests())

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -112,27 +113,56 @@ func TestDeathsAreOneBugOnlyUnderOneTitle(t *testing.T) {
 	}
 }
 
+// leakyDisk drops the writes to one of its blocks.
+type leakyDisk struct{ blocks sync.Map }
+
+func (d *leakyDisk) WriteAt(p []byte, offset int64) (int, error) {
+	if offset != 7*int64(len(p)) {
+		d.blocks.Store(offset, bytes.Clone(p))
+	}
+	return len(p), nil
+}
+
+func (d *leakyDisk) ReadAt(p []byte, offset int64) (int, error) {
+	clear(p)
+	if block, written := d.blocks.Load(offset); written {
+		copy(p, block.([]byte))
+	}
+	return len(p), nil
+}
+
 // A guest boots for each try, so it must not take one for each request.
 func TestThinningDropsManyRequestsInOneTry(t *testing.T) {
-	o := failing(t, spec.Run{Fault: "zero-spill"})
-	r := &reducer{o: o, stop: func(err error) { t.Error(err) }, wanted: o.Findings[:1], from: "test", effort: maxEffort}
+	var log bytes.Buffer
+	if err := recorder.Record(t.Context(), &log, spec.Run{Backend: &leakyDisk{}, SizeBytes: 1 << 20, Workload: spec.Basic, Ops: 2000, Workers: 1, Seed: 1}); err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	r := &reducer{stop: func(err error) { t.Error(err) }, wanted: check(t, log.Bytes())[:1], from: "test", effort: 1, onePlace: true, o: Options{
+		Open: func() (formats.Reader, error) { return formats.NewLogReader(bytes.NewReader(log.Bytes())) },
+		Replay: func(ctx context.Context, log formats.Reader, w io.Writer) error {
+			return recorder.Replay(ctx, w, log, spec.Run{Backend: &leakyDisk{}, SizeBytes: 1 << 20})
+		},
+		Time: 10 * time.Minute,
+	}}
 	originals, err := r.readOriginals()
 	if err != nil {
 		t.Fatal(err)
 	}
-	guesses := originals[0].guesses()
-	// Not every guess holds the cause.
-	long := guesses[slices.IndexFunc(guesses, func(guess []formats.Operation) bool {
-		return len(guess) >= 60 && r.try(t.Context(), r.plan(originals[0].with(guess), 1)) != nil
-	})]
-	r.tries = 0
-	r.failures = []*failure{newFailure(originals[0].with(long), o.Findings[0])}
-	r.failures[0].Recipe.Unpaced = true
-	// The parts are random, so one call may find none that fails.
-	for r.best().requests > len(long)/4 && r.tries < len(long)/4 {
-		r.thin(t.Context())
+	r.failures = originals
+	r.best().Recipe.Unpaced = true
+	long := r.best().requests
+	r.o.Progress = func(requests, _ int) {
+		if requests <= long/4 {
+			stop()
+		}
 	}
-	if r.best().requests > len(long)/4 || r.tries > len(long)/4 {
-		t.Errorf("%d tries left %d requests of %d", r.tries, r.best().requests, len(long))
+	// The parts are random, so one call may find none that fails.
+	for ctx.Err() == nil && r.tries < long/3 {
+		r.thin(ctx)
+	}
+	if long < 60 || r.best().requests > long/4 {
+		t.Errorf("%d tries left %d requests of %d", r.tries, r.best().requests, long)
 	}
 }

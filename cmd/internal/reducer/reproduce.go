@@ -54,7 +54,7 @@ func (r *reducer) firstGuesses(originals []*failure) iter.Seq[Run] {
 				for guess := range r.affordable(guesses) {
 					run := f.with(guess)
 					run.Recipe.Unpaced = unpaced
-					if unpaced && f.Header.Has(formats.FeatureStorage) && f.hasStorage() && !run.Recipe.Scripted {
+					if unpaced && f.Header.Has(formats.FeatureStorage) && f.takesFaults() && !run.Recipe.Scripted {
 						// With more effort comes a turn for the bugs that need a race as well as an error.
 						if !yield(run.inSeries().scattered()) || r.effort > 1 && !yield(run.scattered()) {
 							return

@@ -34,7 +34,7 @@ func (r Run) Requests() []formats.Operation {
 // NeedsStorage reports whether power cuts or injected faults may play a part.
 func (r Run) NeedsStorage() bool {
 	cuts := slices.ContainsFunc(r.Notes, func(n formats.Event) bool { return n.Detail.Key == faultlog.NoteCut })
-	return r.hasStorage() && (!r.Recipe.Scripted || r.Faults() > 0 || len(r.Recipe.Scatter) > 0 || cuts)
+	return r.takesFaults() && (!r.Recipe.Scripted || r.Faults() > 0 || len(r.Recipe.Scatter) > 0 || cuts)
 }
 
 // Encode returns the run as a compressed Arrow log, which asks of a target only what the run uses.
@@ -55,7 +55,7 @@ func (r Run) Encode() ([]byte, error) {
 		high = min(high, (room.OffsetBytes+room.LengthBytes)/r.blockBytes())
 	}
 	h.Settings.OffsetBytes, h.Settings.LengthBytes = low*r.blockBytes(), max(high-low, 0)*r.blockBytes()
-	if r.hasStorage() && len(h.Settings.Links) == 0 && !r.NeedsStorage() && !slices.ContainsFunc(r.Ops, func(op formats.Operation) bool { return op.Call.Op == formats.Crash }) {
+	if r.takesFaults() && len(h.Settings.Links) == 0 && !r.NeedsStorage() && !slices.ContainsFunc(r.Ops, func(op formats.Operation) bool { return op.Call.Op == formats.Crash }) {
 		h.Settings.Storage, h.Settings.StorageFaults = "", nil
 		h.Features = slices.DeleteFunc(slices.Clone(h.Features), func(f formats.Feature) bool { return f == formats.FeatureStorage })
 	}

@@ -32,8 +32,12 @@ func (r *reducer) shorten(ctx context.Context) {
 			r.minimize(ctx, 0)
 		}
 		if r.best().requests <= goal || r.effort >= maxEffort {
-			return
+			break
 		}
+	}
+	if r.pinErrors(ctx) {
+		// Some requests were there only to bring the draw to its fault.
+		r.minimize(ctx, 0)
 	}
 }
 
