@@ -20,9 +20,9 @@ import (
 
 const (
 	runTime = 2 * time.Second
-	// actionRunTime is for the faults of migration, snapshots and a base.
-	actionRunTime = 4 * time.Second
-	crashes       = 10
+	// longRunTime is for the faults of migration, snapshots, a base and repeated data.
+	longRunTime = 4 * time.Second
+	crashes     = 10
 	// The idle fault's timer is shortened, and every tool gets a pause that outlasts it.
 	idleTimer = time.Second
 	idlePause = idleTimer * 5 / 4

@@ -63,10 +63,13 @@ func workload(name string) tool {
 			needs[i] = t.volume.base
 		}
 		if t.fault.inProcess() {
-			run.Target, run.SizeBytes, run.Duration = spec.TargetMem, t.volume.sizeBytes, actionRunTime
+			run.Target, run.SizeBytes, run.Duration = spec.TargetMem, t.volume.sizeBytes, longRunTime
 			needs = append(needs, t.faultArgs()...)
 		} else {
 			run.Target, run.Server, run.Duration = uri, "'"+strings.Join(t.serverArgs(), "' '")+"'", runTime
+		}
+		if strings.HasPrefix(string(t.fault), "dedup-") {
+			run.Duration = longRunTime
 		}
 		if t.fault.idle() {
 			run.Idle = idlePause

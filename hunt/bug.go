@@ -27,6 +27,8 @@ type Bug struct {
 	Passes map[string][]string `json:"passes,omitempty"`
 	// Seen has those of Needs under which a run was reduced to this bug, and the first value if that is among them. Under the rest, a replay may have met another.
 	Seen map[string][]string `json:"seen,omitempty"`
+	// Triggers names those of Needs whose first value passes.
+	Triggers []string `json:"triggers,omitempty"`
 	// Known says that --known holds it, and Pending that it awaits its reduction.
 	Known   bool `json:"known"`
 	Pending bool `json:"pending,omitempty"`
@@ -129,6 +131,14 @@ func (b *Bug) triggeredBy(c Choices) bool {
 	return isSubset(b.Shape, c.Parts)
 }
 
+// threatens reports whether a run may well meet the bug, though the reduced run would pass there.
+// That is tied to more of its set-up than the bug is, so only the values count that it needs in place of the first ones.
+func (b *Bug) threatens(c Choices) bool {
+	return b.triggeredBy(c) || b.Requests > 0 && isSubset(b.Shape, c.Parts) && !slices.ContainsFunc(b.Triggers, func(name string) bool {
+		return len(b.Passes[name]) > 0 && !slices.Contains(b.sure(name), c.Variables[name])
+	})
+}
+
 func isSubset(some, all []string) bool {
 	return !slices.ContainsFunc(some, func(s string) bool { return !slices.Contains(all, s) })
 }
@@ -146,7 +156,12 @@ func (b *Bug) explains(other *Bug) bool {
 	if b.OwnTitle || other.OwnTitle {
 		return sameTitle(b, other)
 	}
-	return b.Plan == other.Plan && overlap(b.Rules, other.Rules) && b.triggeredBy(other.Choices)
+	return b.resembles(other) && b.triggeredBy(other.Choices)
+}
+
+// resembles reports whether such a violation may be.
+func (b *Bug) resembles(other *Bug) bool {
+	return !b.OwnTitle && !other.OwnTitle && b.Plan == other.Plan && overlap(b.Rules, other.Rules) && b.threatens(other.Choices)
 }
 
 // wantsSecondLook has ever fewer of a bug's runs reduced, since another bug may hide among them, and a reduction may go better.
@@ -172,9 +187,9 @@ func same(a, b *Bug) bool {
 		nested := overlap(a.Rules, b.Rules) && (isSubset(a.Shape, b.Shape) || isSubset(b.Shape, a.Shape))
 		return (nested || slices.Equal(a.Shape, b.Shape)) && needsAlike(a, b) && needsAlike(b, a)
 	case a.Requests > 0 || b.Requests == 0 && a.understood() && !b.understood():
-		return a.triggeredBy(b.Choices)
+		return a.triggeredBy(b.Choices) || a.resembles(b)
 	case b.Requests > 0 || b.understood() && !a.understood():
-		return b.triggeredBy(a.Choices)
+		return b.triggeredBy(a.Choices) || b.resembles(a)
 	}
 	return overlap(a.Rules, b.Rules) && needsAlike(a, b) && needsAlike(b, a)
 }

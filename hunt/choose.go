@@ -19,6 +19,8 @@ const (
 	longOneIn = 8
 	// knownWeight is what a run is worth that will fail in a known way. It is not 0, since another bug may show first.
 	knownWeight = 0.02
+	// threatenedWeight is for one that only may.
+	threatenedWeight = 0.15
 )
 
 // choose prefers pairs of values that have been tried least, and steers around what fails in a known way.
@@ -75,8 +77,12 @@ func (s *space) worth(t trial, bugs []*Bug) float64 {
 	}
 	worth := 1.0
 	for _, bug := range bugs {
-		if bug.Plan == s.plan.Name && bug.triggeredBy(t.Choices) {
+		switch {
+		case bug.Plan != s.plan.Name:
+		case bug.triggeredBy(t.Choices):
 			worth *= knownWeight
+		case bug.threatens(t.Choices):
+			worth *= threatenedWeight
 		}
 	}
 	return worth

@@ -273,10 +273,17 @@ func (w worker) run(ctx context.Context) (*Bug, error) {
 	return nil, w.undecided(t, p)
 }
 
+// Until a plan's reductions have taken freeReduceSeconds, a violation that only resembles a listed bug gets one too.
+const freeReduceSeconds = 30
+
 // found enters a violation in the folder at once, unless a bug that is there explains it. It needs the lock.
 func (w worker) found(t trial, p *process) (*Bug, error) {
 	bug := newBug(w.space.plan.Name, t, p.Result)
-	if i := slices.IndexFunc(w.report.Bugs, func(old *Bug) bool { return old.explains(bug) }); i >= 0 {
+	i := slices.IndexFunc(w.report.Bugs, func(old *Bug) bool { return old.explains(bug) })
+	if i < 0 && w.space.tried.ReduceSeconds > freeReduceSeconds {
+		i = slices.IndexFunc(w.report.Bugs, func(old *Bug) bool { return old.resembles(bug) })
+	}
+	if i >= 0 {
 		old := w.report.Bugs[i]
 		if !old.wantsSecondLook() {
 			old.Runs++

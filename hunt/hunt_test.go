@@ -95,6 +95,28 @@ func TestAKnownBugIsSteeredAround(t *testing.T) {
 	}
 }
 
+func TestABugIsExpectedBeyondTheValuesThatItsReducedRunNeeds(t *testing.T) {
+	s := spaceOf(t, sample, Options{})
+	bug := &Bug{
+		Plan: s.plan.Name, Rules: []string{"lost"}, Requests: 3, Failed: 1, Shape: []string{"discard"}, Triggers: []string{"D"},
+		Needs: map[string][]string{"A": {"1"}, "D": {"2"}}, Passes: map[string][]string{"A": {"2", "3", "4"}, "D": {"1"}},
+	}
+	violation := func(rule, d, part string) *Bug {
+		return &Bug{Plan: bug.Plan, Rules: []string{rule}, Choices: Choices{Variables: map[string]string{"A": "3", "D": d}, Parts: []string{part}}}
+	}
+	if again := violation("lost", "2", "discard"); !bug.resembles(again) || bug.explains(again) {
+		t.Error("a violation under another A must resemble the bug, and no more")
+	}
+	for _, other := range []*Bug{violation("torn", "2", "discard"), violation("lost", "1", "discard"), violation("lost", "2", "zero")} {
+		if bug.resembles(other) {
+			t.Errorf("%+v is taken for the bug", other)
+		}
+	}
+	if met := slices.DeleteFunc(draw(t, s, 40, bug), func(next trial) bool { return !bug.threatens(next.Choices) }); len(met) > 4 {
+		t.Errorf("%d of 40 runs may meet the bug", len(met))
+	}
+}
+
 func TestNoListHoldsACommandsArguments(t *testing.T) {
 	s := spaceOf(t, sample, Options{Flags: []string{"--reset-cmd=make kumquat"}})
 	for _, next := range draw(t, s, 6) {

@@ -45,17 +45,16 @@ func (w worker) triage(ctx context.Context, pending *Bug) error {
 }
 
 func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
-	dir := filepath.Join(w.folder.dir, bug.Folder)
+	dir, limit := filepath.Join(w.folder.dir, bug.Folder), min(max(w.Time/12, 10*time.Second), time.Minute)
+	if t.slow() || t.use == spec.RecordSQL {
+		limit = min(max(w.Time/4, time.Minute), 15*time.Minute)
+	}
 	if t.use == spec.RecordSQL {
 		// A database's log does not replay, so a new run with the same seed stands in.
 		bug.Failed, bug.Replays = 1, 1
-		return w.findNeeds(ctx, bug, func(other trial) []string { return other.commandLine()[1:] })
+		return w.findNeeds(ctx, bug, limit, func(other trial) []string { return other.commandLine()[1:] })
 	}
 	w.at("reducing " + bug.Rule + " of")
-	limit := min(max(w.Time/12, 10*time.Second), time.Minute)
-	if t.slow() {
-		limit = min(max(w.Time/4, time.Minute), 15*time.Minute)
-	}
 	args := []string{"reduce", filepath.Join(dir, runLog), "--time", limit.String(), "-o", smallLog, "--bundle", "bundle"}
 	if bug.OwnTitle {
 		args = append(args, "--rule", bug.Rule)
@@ -91,7 +90,23 @@ func (w worker) study(ctx context.Context, t trial, bug *Bug) error {
 	if err := w.trimShape(ctx, bug, replay); err != nil {
 		return err
 	}
-	return w.findNeeds(ctx, bug, replay)
+	if w.takeNeeds(bug) {
+		return nil
+	}
+	return w.findNeeds(ctx, bug, limit, replay)
+}
+
+// takeNeeds spares the replays for a second look that has ended in the same shape as the first.
+func (w worker) takeNeeds(bug *Bug) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, old := range w.report.Bugs {
+		if old.Requests > 0 && bug.Requests > 0 && slices.Equal(old.Shape, bug.Shape) && old.explains(bug) {
+			bug.Needs, bug.Passes, bug.Seen, bug.Triggers = old.Needs, old.Passes, old.Seen, old.Triggers
+			return true
+		}
+	}
+	return false
 }
 
 // trimShape takes out each kind of request without which the reduced run still fails.
@@ -121,13 +136,15 @@ func (w worker) trimShape(ctx context.Context, bug *Bug, args func(trial) []stri
 //
 // It first puts back each variable's first value where the run fails with that too. Otherwise a second bug,
 // under a value that the run had by chance, would make it fail where this one does not.
-func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []string) (err error) {
+// The other values get until the limit, those of the triggers first. One that was not tried is not counted as passing.
+func (w worker) findNeeds(ctx context.Context, bug *Bug, limit time.Duration, args func(trial) []string) (err error) {
 	w.at("varying " + bug.Rule + " of")
 	base, replayed := bug.Choices, flagsOf(new(spec.Run), spec.Replay)
 	if w.space.use != spec.RecordSQL {
 		base.LeftOut = nil
 	}
 	tried := map[string]checker.Verdict{fmt.Sprint(base.Variables): checker.Violation}
+	var deadline time.Time
 	verdictWith := func(name, label string) checker.Verdict {
 		c := base.with(name, label)
 		key := fmt.Sprint(c.Variables)
@@ -136,6 +153,8 @@ func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []stri
 		case done || err != nil || invalid != nil:
 		case !isSubset(bug.Shape, other.Parts):
 			tried[key] = checker.Pass
+		case !deadline.IsZero() && time.Now().After(deadline):
+			tried[key] = checker.Inconclusive
 		case spec.IsEnvironment(name) || replayed.Lookup(name) != nil || other.use == spec.RecordSQL:
 			tried[key], err = w.try(ctx, bug, other, args(other))
 		default:
@@ -143,13 +162,24 @@ func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []stri
 		}
 		return tried[key]
 	}
+	var triggers, others []variable
 	for _, v := range w.space.variables {
-		if verdictWith(v.name, v.labels[0]) == checker.Violation {
+		switch verdictWith(v.name, v.labels[0]) {
+		case checker.Pass:
+			triggers, bug.Triggers = append(triggers, v), append(bug.Triggers, v.name)
+			continue
+		case checker.Violation:
 			base = base.with(v.name, v.labels[0])
+		default:
 		}
+		others = append(others, v)
 	}
+	for _, v := range triggers {
+		tried[fmt.Sprint(base.with(v.name, v.labels[0]).Variables)] = checker.Pass
+	}
+	deadline = time.Now().Add(limit)
 	bug.Needs, bug.Passes, bug.Seen = map[string][]string{}, map[string][]string{}, map[string][]string{}
-	for _, v := range w.space.variables {
+	for _, v := range append(triggers, others...) {
 		passing := slices.DeleteFunc(slices.Clone(v.labels), func(label string) bool {
 			return label == bug.Choices.Variables[v.name] || verdictWith(v.name, label) != checker.Pass
 		})
@@ -168,7 +198,7 @@ func (w worker) findNeeds(ctx context.Context, bug *Bug, args func(trial) []stri
 func (w worker) try(ctx context.Context, bug *Bug, t trial, args []string) (checker.Verdict, error) {
 	const missChance = 0.01
 	mostTries := 8.0
-	if t.slow() || t.use == spec.RecordSQL {
+	if t.slow() || bug.Requests == 0 {
 		mostTries = 2
 	}
 	rate := float64(bug.Failed) / float64(bug.Replays+1)

@@ -53,7 +53,14 @@ func (r *reducer) try(ctx context.Context, run Run) *failure {
 		return nil
 	}
 	defer sent.Close()
-	log := r.replay(ctx, sent, io.Discard)
+	replaying := ctx
+	if run.Recipe.Rounds > 1 && r.startUp > 0 && !slices.ContainsFunc(r.wanted, func(f checker.Finding) bool { return !aboutData(f) }) {
+		// The rounds go by the last try's pace, and this one may be far slower: without --storage its syncs are real.
+		var stop context.CancelFunc
+		replaying, stop = context.WithTimeout(ctx, 3*r.startUp+r.o.Time/5)
+		defer stop()
+	}
+	log := r.replay(replaying, sent, io.Discard)
 	if log == nil {
 		return nil
 	}
@@ -119,7 +126,7 @@ func (r *reducer) replay(ctx context.Context, sent formats.Reader, live io.Write
 		return nil
 	}
 	r.refusals, r.lastTry = 0, took
-	if events := slices.Collect(eventsOf(bytes.NewReader(log.Bytes()))); len(events) > 0 && ctx.Err() == nil {
+	if events := slices.Collect(eventsOf(bytes.NewReader(log.Bytes()))); len(events) > 0 && (ctx.Err() == nil || errors.Is(ctx.Err(), context.DeadlineExceeded)) {
 		// The least is taken, since a busy machine only ever adds to it.
 		startUp := max(took-time.Duration(events[len(events)-1].TimeNs), 1)
 		r.startUp = min(cmp.Or(r.startUp, startUp), startUp)
