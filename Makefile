@@ -47,8 +47,6 @@ lint: ## Run gofmt, go vet, go mod tidy and the linters, and compile for macOS a
 test-unit: ## Run the unit tests under the race detector
 	@scripts/need.sh gcc
 	CGO_ENABLED=1 go test -race ./...
-	@# Under the race detector this package runs only a tenth of its random histories.
-	go test ./checker/internal/block
 
 test-integration: ## Test against a real kernel, real servers and a browser
 	@scripts/need.sh tests

@@ -204,8 +204,7 @@ func (r Run) Environment() (env []string) {
 	if r.Plan.Name == "" {
 		return nil
 	}
-	// An ordinary user's PATH lacks the folders of mkfs and its kind.
-	// A guest has the system's tools on its own PATH.
+	// An ordinary user's PATH lacks the folders of mkfs and its kind. A guest's has them.
 	if env = []string{"STAMPEDE_PLAN_DIR=" + r.Plan.Dir}; !r.InGuest() {
 		env = append(env, "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 	}

@@ -14,9 +14,9 @@ import (
 func agree(t *testing.T, newStory func(seed uint64, rng *rand.Rand) (s story, spoils int), wanted ...string) {
 	t.Helper()
 	t.Parallel()
-	const stories, maxSpared = 20_000 / share, 5
+	const maxSpared = 5
 	broken, spared := map[string]int{}, 0
-	for seed := range uint64(stories) {
+	for seed := range uint64(scaled(20_000)) {
 		rng := rand.New(rand.NewPCG(seed, 6))
 		s, spoils := newStory(seed, rng)
 		way := regularRules
@@ -55,9 +55,9 @@ func agree(t *testing.T, newStory func(seed uint64, rng *rand.Rand) (s story, sp
 			}
 		}
 	}
-	t.Logf("of %d stories, %d were spared: %v", stories, spared, broken)
+	t.Logf("of %d stories, %d were spared: %v", scaled(20_000), spared, broken)
 	for _, rule := range wanted {
-		if broken[rule] < 50/share {
+		if broken[rule] < scaled(50) {
 			t.Errorf("only %d stories broke the rule %s", broken[rule], rule)
 		}
 	}

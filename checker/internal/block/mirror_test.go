@@ -115,7 +115,7 @@ func (m *mirror) snapshot() {
 func TestACorrectMirrorIsRelaxedAndSaidToBeStableOnlyIfRegular(t *testing.T) {
 	t.Parallel()
 	broken := map[string]int{}
-	for seed := range uint64(3000 / share) {
+	for seed := range uint64(scaled(3000)) {
 		s := simulateMirror(rand.New(rand.NewPCG(seed, 7)))
 		relaxed, _ := relaxedRules.decide(t, seed, s)
 		regular, _ := regularRules.decide(t, seed, s)
@@ -129,7 +129,7 @@ func TestACorrectMirrorIsRelaxedAndSaidToBeStableOnlyIfRegular(t *testing.T) {
 			broken[f.Rule]++
 		}
 	}
-	if t.Log(broken); broken["unstable"] < 100/share || broken["snapshot-changed"] == 0 {
+	if t.Log(broken); broken["unstable"] < scaled(100) || broken["snapshot-changed"] == 0 {
 		t.Errorf("the mirror's legs seldom differed: %v", broken)
 	}
 }

@@ -100,7 +100,7 @@ func TestPatternsAgreeWithBruteForce(t *testing.T) {
 
 func TestPatternsNeverHaveACorrectDeviceAccused(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(3000 / share) {
+	for seed := range uint64(scaled(3000)) {
 		rng := rand.New(rand.NewPCG(seed, 8))
 		sh, way := patternShape(rng), pick(rng, stampOrder, searchAll, regularRules)
 		sh.ops, sh.unknown, sh.zeros, sh.tears = 2*sh.ops, pick(rng, 0, 15), pick(rng, 0, 20), way == regularRules

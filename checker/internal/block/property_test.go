@@ -23,7 +23,7 @@ func smallShape(rng *rand.Rand) shape {
 // eachStory runs check on random stories, most of them spoiled, and requires that enough are illegal and enough legal.
 func eachStory(t *testing.T, n int, newShape func(*rand.Rand) shape, check func(seed uint64, s story) (legal bool)) {
 	t.Helper()
-	n, illegal := n/share, 0
+	n, illegal := scaled(n), 0
 	for seed := range uint64(n) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		sh := newShape(rng)
@@ -67,7 +67,7 @@ func TestEnginesAgreeWithPlainPorcupine(t *testing.T) {
 func TestStampOrderIsExactWithoutASearch(t *testing.T) {
 	t.Parallel()
 	disordered := 0
-	for seed := range uint64(6000 / share) {
+	for seed := range uint64(scaled(6000)) {
 		rng := rand.New(rand.NewPCG(seed, 2))
 		s := simulate(seed, shape{ops: 40, clients: 3 + rng.IntN(5), blocks: 1, zeros: pick(rng, 0, 20, 50), unknown: pick(rng, 0, 4), ties: seed%2 == 0})
 		s.spoil(rng, false)
@@ -79,7 +79,7 @@ func TestStampOrderIsExactWithoutASearch(t *testing.T) {
 			disordered++
 		}
 	}
-	if disordered < 100/share {
+	if disordered < scaled(100) {
 		t.Errorf("only %d histories were regular but not linearizable", disordered)
 	}
 }
@@ -113,7 +113,7 @@ func anyShape(rng *rand.Rand) shape {
 
 func TestACorrectDeviceIsNeverAccused(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(6000 / share) {
+	for seed := range uint64(scaled(6000)) {
 		rng := rand.New(rand.NewPCG(seed, 3))
 		sh := anyShape(rng)
 		sh.ops *= 2
@@ -144,7 +144,7 @@ func TestBusyRangesNeedNoSearch(t *testing.T) {
 func TestAWitnessBreaksTheSameRuleByItself(t *testing.T) {
 	t.Parallel()
 	rules := map[string]int{}
-	for seed := range uint64(12_000 / share) {
+	for seed := range uint64(scaled(12_000)) {
 		rng := rand.New(rand.NewPCG(seed, 5))
 		sh, way := anyShape(rng), pick(rng, stampOrder, searchAll, regularRules)
 		sh.tears = rng.IntN(4) == 0
@@ -186,7 +186,7 @@ func storyOf(f result.Finding) story {
 
 func TestOneHotBlockOfAMillionOperations(t *testing.T) {
 	t.Parallel()
-	const ops = 1_000_000 / share
+	ops := scaled(1_000_000)
 	s := simulate(1, shape{ops: ops, clients: 64, blocks: 1, unknown: 1})
 	if r, _ := asInstalled.decide(t, 1, s); len(r.Findings) > 0 {
 		t.Fatalf("want no finding: %+v", r)

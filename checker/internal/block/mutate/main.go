@@ -154,10 +154,11 @@ func build(dir string) []mutant {
 
 // survives runs the quickest tests first. Mutant 0 is the code as it is.
 func survives(dir string, number int) bool {
-	for _, tests := range [][]string{{"checker", "Rules|Unstable|Unzeroed|Evidence|Misleads"}, {"block", "Requests|BruteForce|NeverAccused"}} {
+	for _, tests := range [][]string{{"checker", "Rules|Unstable|Unzeroed|Evidence|Misleads"}, {"block", "Requests|BruteForce|NeverAccused", "-series.full"}} {
 		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Minute)
 		// A mutant may well loop while it allocates. The limit is of processor time, so that a busy machine kills none.
 		cmd := exec.CommandContext(ctx, "sh", "-c", `ulimit -v 8000000; ulimit -t 20; exec "$@"`, "sh", filepath.Join(dir, tests[0]+".test"), "-test.failfast", "-test.run", tests[1])
+		cmd.Args = append(cmd.Args, tests[2:]...)
 		cmd.Env = append(os.Environ(), fmt.Sprint("MUTANT=", number))
 		err := cmd.Run()
 		if cancel(); err != nil {
