@@ -103,6 +103,9 @@ func (b *Bug) sure(name string) []string {
 func needsAlike(a, b *Bug) bool {
 	for name, labels := range a.Needs {
 		_, needed := b.Needs[name]
+		if !needed && len(labels) > 1 && !slices.Contains(a.Triggers, name) && slices.Contains(labels, b.Choices.Variables[name]) {
+			continue // Some value only gets in the way of a's requests.
+		}
 		if a.needsMost(name) != (!needed || b.needsMost(name)) || needed && !overlap(labels, b.sure(name)) {
 			return false
 		}

@@ -216,6 +216,18 @@ func TestABugUnderAnotherValueIsNotHidden(t *testing.T) {
 	}
 }
 
+func TestAValueThatOnlyStopsOneReducedRunMakesNoSecondBug(t *testing.T) {
+	anywhere := &Bug{Rules: []string{"lost"}, Requests: 3, Choices: Choices{Variables: map[string]string{"A": "1"}}}
+	narrower := *anywhere
+	narrower.Needs, narrower.Passes = map[string][]string{"A": {"1", "2"}}, map[string][]string{"A": {"3"}}
+	if !same(anywhere, &narrower) {
+		t.Error("two bugs are listed")
+	}
+	if narrower.Triggers = []string{"A"}; same(anywhere, &narrower) {
+		t.Error("a bug that needs A changed is taken for one that does not")
+	}
+}
+
 func TestAFolderIsNeverTakenFromItsOwner(t *testing.T) {
 	for name, content := range map[string]string{
 		"index.html": "mine",
