@@ -32,6 +32,7 @@ func checkerBenchmark(flags *flag.FlagSet) runner {
 		b.actions()
 		b.soak(*soakOps)
 		b.mixed(*mixedFor)
+		b.repeated()
 		return b.err
 	}
 }
@@ -148,4 +149,16 @@ func (b *checkerBench) mixed(mixedFor time.Duration) {
 	for i, contract := range []string{"linearizable", "regular"} {
 		b.printf("  checking as %-16s %v  %.1f times as fast (goal 1)", contract, checks[i], recording.over(checks[i]))
 	}
+}
+
+func (b *checkerBench) repeated() {
+	record := func(name string, flags ...string) []string {
+		log := filepath.Join(b.dir, name+".arrows.zst")
+		b.measure(1, append([]string{"stampede-record", "-o", log, "--target", "mem", "--workload", "mixed", "--workers", "32", "--ops", "100000", "--seed", "1"}, flags...))
+		return checkCommand(log)
+	}
+	costs := b.measure(5, record("unique", "--skip", "duplicates,compressible"), record("repeated"))
+	b.printf("100,000 operations of the mixed workload")
+	b.printf("  unique data                  %v", costs[0])
+	b.printf("  repeated data among it       %v  %.1f times as long (goal 1.5 at most)", costs[1], costs[1].over(costs[0]))
 }

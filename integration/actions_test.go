@@ -126,6 +126,7 @@ func TestActionsThatGoWrongAreNoPass(t *testing.T) {
 }
 
 func TestAServerThatIgnoresSIGTERMIsNoPass(t *testing.T) {
+	t.Parallel()
 	dir := socketDir(t)
 	sparseFile(t, dir, 8<<20)
 	runWith(t, dir, nbdFlags(dir, "nbdkit -f -U "+nbdSocket(dir)+" file disk & trap '' TERM; exec sleep 3600"),

@@ -69,6 +69,7 @@ func TestABundleFailsOnItsServerAndPassesOnACorrectOne(t *testing.T) {
 }
 
 func TestGitBisectNamesTheCommitPastOneThatDoesNotBuild(t *testing.T) {
+	t.Parallel()
 	dir := socketDir(t)
 	git := func(args ...string) string {
 		t.Helper()

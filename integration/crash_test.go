@@ -65,6 +65,7 @@ func TestCrashByTheUsersCommands(t *testing.T) {
 
 // The server is the test's here, as a storage array would be somebody else's.
 func TestCrashWithoutAServerOfOurOwn(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	disk := filepath.Join(dir, "d.img")
 	writeFile(t, disk, string(make([]byte, 4<<20)))
@@ -74,6 +75,7 @@ func TestCrashWithoutAServerOfOurOwn(t *testing.T) {
 }
 
 func TestCrashOfAServerThatDoesNotComeBack(t *testing.T) {
+	t.Parallel()
 	const firstStart = "if mkdir started 2>/dev/null; then exec " + crashServer + "; fi; echo the journal is corrupt >&2; "
 	for second, want := range map[string]string{"exit 7": "exit status 7", "sleep 3600": "did not open within 3s"} {
 		dir := t.TempDir()

@@ -98,6 +98,7 @@ KexAlgorithms curve25519-sha256
 }
 
 func TestFleetResumesAfterAKilledWorkerAndEqualsOneProcess(t *testing.T) {
+	t.Parallel()
 	const shards, faultyLogs = 4, 3
 	home, dir := t.TempDir(), t.TempDir()
 	writeFile(t, filepath.Join(home, "stampede"), fmt.Sprintf(fleetKiller, filepath.Join(binDir, "stampede")))

@@ -49,6 +49,7 @@ func guestArchive(t *testing.T) (dir string) {
 
 // The real apt starts with no lists, and knows only the test's own archive.
 func TestGuestDownloadsItsKernelOnce(t *testing.T) {
+	t.Parallel()
 	archiveDir, home := guestArchive(t), t.TempDir()
 	archive := httptest.NewServer(http.FileServer(http.Dir(archiveDir)))
 	defer archive.Close()

@@ -32,6 +32,7 @@ func fabricPortal(t *testing.T) string {
 }
 
 func TestISCSISessionOutlivesItsServer(t *testing.T) {
+	t.Parallel()
 	dir, portal := socketDir(t), fabricPortal(t)
 	sparseFile(t, dir, 64<<20)
 	server := `export PATH=$PATH:/usr/sbin TGT_IPC_SOCKET=$PWD/control
@@ -77,6 +78,7 @@ func offerTakeover(front *net.UnixListener, back string) {
 }
 
 func TestVhostUserGuestOutlivesAServerThatTakesOver(t *testing.T) {
+	t.Parallel()
 	dir := socketDir(t)
 	sparseFile(t, dir, 64<<20)
 	front, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(dir, "front.sock")})
@@ -121,6 +123,7 @@ func TestFabricPortalThatIsServedAlreadyIsRefused(t *testing.T) {
 
 // The only NVMe/TCP server to be had is Linux's own, so it runs in a second guest, whose --setup never ends.
 func TestNVMeTCPWritesOnlyTheNamespaceThatWasNamed(t *testing.T) {
+	t.Parallel()
 	dir, portal := t.TempDir(), fabricPortal(t)
 	const nvmet = `modprobe -a virtio_net nvmet_tcp; modprobe brd rd_nr=3 rd_size=16384
 		ip link set eth0 up; ip address add 10.0.2.15/24 dev eth0

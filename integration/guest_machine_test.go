@@ -13,6 +13,7 @@ import (
 )
 
 func TestGuestHasTheHostsFilesAndCannotChangeThem(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	file := filepath.Join(dir, "file")
 	writeFile(t, file, "of the host")
@@ -44,6 +45,7 @@ func guestStackRun(t *testing.T, dir string, more ...string) ran {
 }
 
 func TestGuestStackPassesAPowerCutAndACommand(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	r := guestStackRun(t, dir, "--ops", "2000", "--workers", "8", "--crashes", "1", "--during", "dmsetup suspend t && dmsetup resume t", "--keep", "kept").want(t, exitPass).report(t)
 	if r.figure(t, "crashes") != 1 {
@@ -58,6 +60,7 @@ func TestGuestStackPassesAPowerCutAndACommand(t *testing.T) {
 const guestWarning = `echo '<4>WARNING: CPU: 1 PID: 7 at drivers/md/dm.c:12 clone_endio+0x1a/0x2b [dm_mod]' >/dev/kmsg`
 
 func TestGuestKernelBugIsAFindingAndItsDisksAreKept(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	r := guestStackRun(t, dir, "--duration", "4m", "--during", guestWarning, "--keep", "kept").want(t, exitViolation, `"title":"WARNING in clone_endio"`).report(t)
 	if !slices.Equal(r.rules(), []string{"kernel-bug"}) {
@@ -71,6 +74,7 @@ func TestGuestKernelBugIsAFindingAndItsDisksAreKept(t *testing.T) {
 }
 
 func TestGuestSetUpThatFails(t *testing.T) {
+	t.Parallel()
 	fail := func(line string) ran {
 		return stampede(t, "run", "--overwrite", "--target", "/dev/mapper/t", "--setup", line+"; exit 7")
 	}
@@ -79,6 +83,7 @@ func TestGuestSetUpThatFails(t *testing.T) {
 }
 
 func TestGuestFileThatNoDiskHoldsIsRefused(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	sparseFile(t, dir, 1<<20)
 	run(t, dir, "stampede", "run", "--overwrite", "--disk", "1M", "--target", "disk", "--crashes", "1").want(t, exitInvalid, "in the guest's memory")

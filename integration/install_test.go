@@ -31,6 +31,7 @@ func installWorks(t *testing.T, dir string) {
 }
 
 func TestInstallFromAClone(t *testing.T) {
+	t.Parallel()
 	prefix := filepath.Join(t.TempDir(), "a prefix")
 	run(t, repoDir, "make", "install", "PREFIX="+prefix).want(t, exitPass)
 	installWorks(t, filepath.Join(prefix, "bin"))
@@ -43,6 +44,7 @@ func TestInstallFromAClone(t *testing.T) {
 }
 
 func TestInstallFromAnArchive(t *testing.T) {
+	t.Parallel()
 	dist, unpacked := t.TempDir(), t.TempDir()
 	run(t, repoDir, "make", "dist", "DIST="+dist, "PLATFORMS=linux/"+runtime.GOARCH).want(t, exitPass)
 	run(t, dist, "sha256sum", "--check", "SHA256SUMS").want(t, exitPass, "_linux_"+runtime.GOARCH+".tar.gz: OK")

@@ -111,6 +111,7 @@ func TestGuardsHoldOnTheAgentsSide(t *testing.T) {
 }
 
 func TestALostLinkIsNeitherAnAlarmNorAPass(t *testing.T) {
+	t.Parallel()
 	// The link is a process of its own, in front of the agent.
 	const via = `sh -c 'echo $$ >link; exec cat' | sh -c 'echo $$ >agent; exec "$@"' sh`
 	for name, c := range map[string]struct {
@@ -161,6 +162,7 @@ func vhostUserFlags(format, queues string) []string {
 }
 
 func TestVhostUserPassesAcrossAKillAndACommand(t *testing.T) {
+	t.Parallel()
 	dir := socketDir(t)
 	sparseFile(t, dir, 64<<20)
 	r := runWith(t, dir, vhostUserFlags("raw", "1"), "--ops", "2000", "--crashes", "1", "--during", "test -S v.sock").want(t, exitPass).report(t)

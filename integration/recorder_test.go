@@ -117,6 +117,7 @@ func TestRecorderWritesToAPipe(t *testing.T) {
 }
 
 func TestRecorderNamesAHungRequest(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	run(t, dir, "stampede-record", "-o", "hung.arrows.zst", "--target", crashTarget, "--overwrite", "--workload", "basic", "--io-timeout", "300ms",
 		"--server", "nbdkit -f -U d.sock --filter=delay memory 1M delay-write=3600").
@@ -125,6 +126,7 @@ func TestRecorderNamesAHungRequest(t *testing.T) {
 }
 
 func TestStoppingARunWhoseTargetHangsIsNoPass(t *testing.T) {
+	t.Parallel()
 	hung := filepath.Join(t.TempDir(), "hung")
 	r := recorderRunning{log: hung + ".arrows.zst"}
 	r.cmd = command(t, t.TempDir(), "stampede-record", "-o", r.log, "--target", crashTarget, "--overwrite", "--workload", "basic", "--duration", "1h",

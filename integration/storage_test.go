@@ -44,6 +44,7 @@ func buildTestServer(t *testing.T) string {
 }
 
 func TestEveryWayToSyncPasses(t *testing.T) {
+	t.Parallel()
 	testServer, ours := buildTestServer(t), fmt.Sprintf("stampede-record --serve --target '%s' --size 64MiB --file data/new.img", storageTarget)
 	for server, faults := range map[string]string{
 		testServer + "syncfs": "power,names", testServer + "o-sync": "power", testServer + "sticky-error": "writeback",
