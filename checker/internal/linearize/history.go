@@ -108,24 +108,28 @@ func (h History) order(called []int32) (ordered bool, stuck int64) {
 	h.sortByReturn(returning)
 	var o Orderer
 	o.Reset(h.Start, 1)
-	writes, groups := map[uint64]int32{}, make([]Ref, len(h.Ops))
+	// writes has the write that a read is taken to have seen: of those that were called in time, the last to return.
+	writes, uncalled, groups := map[uint64]int32{}, called, make([]Ref, len(h.Ops))
 	for _, i := range returning {
-		op := &h.Ops[i]
-		if op.Kind == Write {
-			writes[op.Value] = i
-		}
-		if op.Return == Never {
+		if op := &h.Ops[i]; op.Return == Never {
 			o.AddWrite(op)
 		}
 	}
 	for _, i := range returning {
 		op := &h.Ops[i]
+		for ; len(uncalled) > 0 && h.Ops[uncalled[0]].Call < op.Return; uncalled = uncalled[1:] {
+			if w := &h.Ops[uncalled[0]]; w.Kind == Write {
+				if other, repeated := writes[w.Value]; !repeated || h.Ops[other].Return <= w.Return {
+					writes[w.Value] = uncalled[0]
+				}
+			}
+		}
 		switch {
 		case op.Return == Never:
 			continue
 		case op.Kind == Read:
 			var group Ref
-			if w, written := writes[op.Value]; written && op.Value != 0 && h.Ops[w].Call < op.Return {
+			if w, written := writes[op.Value]; written && op.Value != 0 {
 				if groups[w] == 0 {
 					early := h.Ops[w]
 					early.Return = op.Return
