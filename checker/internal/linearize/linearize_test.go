@@ -221,3 +221,15 @@ func TestReplayRefusesAWrongOrder(t *testing.T) {
 		}
 	}
 }
+
+// A search may not end on a block that a deep queue has filled with one value again and again.
+func TestAValueThatComesBackNeedsNoSearch(t *testing.T) {
+	var h History
+	for i, value := range []uint64{1, 2, 1, 3, 1} {
+		at := int64(10 * (i + 1))
+		h.Ops = append(h.Ops, Op{Kind: Write, Value: value, Call: at, Return: at + 2}, Op{Kind: Read, Value: value, Call: at + 1, Return: at + 3})
+	}
+	if !h.Ordered() {
+		t.Error("stamp order found none")
+	}
+}
