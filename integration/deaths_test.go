@@ -144,6 +144,26 @@ func TestAServersDeadMountIsTakenAway(t *testing.T) {
 	}
 }
 
+// The kernel lets a process that waits for a FUSE server's reply die only once that has come.
+func TestAKilledRecorderThatItsServerHoldsUpTakesItAlong(t *testing.T) {
+	t.Parallel()
+	dir := socketDir(t)
+	writeFile(t, filepath.Join(dir, "export"), "")
+	t.Cleanup(func() { _ = syscall.Unmount(filepath.Join(dir, "export"), syscall.MNT_DETACH) })
+	const server = `nbdkit -U s --filter=log --filter=delay memory 64M wdelay=3600 logscript='[ "$act" != Write ] || touch '$PWD/writing &&
+		exec qemu-storage-daemon --blockdev nbd,node-name=d,server.type=unix,server.path=s --export fuse,id=e,node-name=d,mountpoint=export,allow-other=off,writable=on`
+	cmd := command(t, dir, "stampede-record", "-o", "log.arrows.zst", "--overwrite", "--target", "disk", "--server",
+		"(until [ -s export ]; do sleep 0.05; done; ln -s export disk) & "+server)
+	wait := start(t, cmd)
+	awaitFile(t, filepath.Join(dir, "writing"))
+	if err := cmd.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	if r := wait(); r.Exit != -1 {
+		t.Error(r)
+	}
+}
+
 func TestASlowAgentDoesNotHideAnOlderServer(t *testing.T) {
 	t.Parallel()
 	disk, _ := safetyDisk(t, 1<<20)

@@ -111,7 +111,8 @@ func (d *decider) untestedActions() string {
 		switch {
 		case g.Done == 0:
 			return actionName(g) + " never ended, so it was not tested"
-		case g.Kind != formats.ActionSnapshot && len(d.Tested[i]) == 0:
+		case g.Kind != formats.ActionSnapshot && len(d.Tested[i]) == 0 && d.config.Header.Settings.ReducedFrom == "":
+			// A reduced run may need its action only to set the scene.
 			return "no write from before or during " + actionName(g) + " was read after it, so it was not tested"
 		}
 		done[g.Kind]++

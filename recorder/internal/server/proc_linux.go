@@ -18,19 +18,23 @@ type process struct {
 	processID
 	parent int
 	name   string
+	// dying says that it has exited or been killed, though some of its threads may be stuck in the kernel.
+	dying bool
 }
 
 // readProcess reports false if the process has gone.
 func readProcess(pid int) (process, bool) {
 	// The fields of proc_pid_stat(5) that follow the program's name.
-	const parent, start = 1, 19
+	const state, parent, start, pending = 0, 1, 19, 28
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	f := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(f) <= start {
+	if len(f) <= pending {
 		return process{}, false
 	}
 	p := process{processID: processID{pid, f[start]}}
 	p.parent, _ = strconv.Atoi(f[parent])
+	signals, _ := strconv.ParseUint(f[pending], 10, 64)
+	p.dying = f[state] == "Z" || signals&(1<<(syscall.SIGKILL-1)) != 0
 	p.name = string(stat[bytes.IndexByte(stat, '(')+1 : bytes.LastIndexByte(stat, ')')])
 	return p, true
 }

@@ -85,6 +85,7 @@ func supervise(link *child.Link) {
 			orders <- o
 		}
 	}()
+	recorder, looks := os.Getppid(), time.Tick(time.Second)
 	for released := false; s.reap(); {
 		var rescan <-chan time.Time
 		if s.signal() {
@@ -93,6 +94,11 @@ func supervise(link *child.Link) {
 		select {
 		case <-deaths:
 		case <-rescan:
+		case <-looks:
+			// A recorder that was killed keeps its end of the link for as long as it waits on this command's device.
+			if p, _ := readProcess(recorder); p.dying && !released && !s.killing {
+				s.beginKilling()
+			}
 		case o, open := <-orders:
 			switch {
 			case !open && released:
