@@ -177,3 +177,22 @@ func TestBadOptionsAndInterruptionsAreNoPass(t *testing.T) {
 		t.Errorf("an interrupted check is %s", r.Verdict)
 	}
 }
+
+func TestOnlyAReducedRunPassesWithNoWriteAcrossItsCommand(t *testing.T) {
+	t.Parallel()
+	const events = `
+{"event":"call","id":0,"time":1,"op":"action","key":"command"}
+{"event":"ok","id":0,"time":2}
+{"event":"call","id":1,"time":3,"op":"write","value":1}
+{"event":"ok","id":1,"time":4}
+{"event":"call","id":2,"time":5,"op":"read"}
+{"event":"ok","id":2,"time":6,"seen":[1]}
+{"event":"end","rows":6}
+`
+	for settings, want := range map[string]checker.Verdict{`{}`: checker.Inconclusive, `{"reduced_from":"r"}`: checker.Pass} {
+		log := `{"form":"long","version":2,"header":{"model":"block","run_id":"r","features":["actions"],"settings":` + settings + `}}` + events
+		if r := checker.CheckStream(t.Context(), "log", strings.NewReader(log), checker.Options{}); r.Verdict != want {
+			t.Errorf("with the settings %s: %s %q", settings, r.Verdict, r.Reasons)
+		}
+	}
+}
