@@ -101,7 +101,7 @@ uninstall: ## Remove what install put under PREFIX
 	scripts/install.sh "$(DESTDIR)$(PREFIX)" remove
 
 dist: ## Pack static programs for PLATFORMS into DIST, with checksums
-	scripts/dist.sh "$(DIST)" $(PLATFORMS)
+	GOLDFLAGS='$(GOLDFLAGS)' scripts/dist.sh "$(DIST)" $(PLATFORMS)
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Packs static programs, the licences and the manual for each platform.
 #
-#   scripts/dist.sh dist linux/amd64 windows/amd64
+#   GOLDFLAGS=-s scripts/dist.sh dist linux/amd64 windows/amd64
 set -eu
 out=${1:?usage: dist.sh FOLDER OS/ARCH...}
 shift
@@ -21,7 +21,7 @@ for platform; do
 	name=stampede_${version}_${GOOS}_$GOARCH
 	programs=./cmd/stampede
 	[ "$GOOS" != linux ] || programs=./cmd/...
-	go build -trimpath -buildvcs="$stamped" -ldflags='-s -w -funcalign=16' -o "$stage/$name/" "$programs"
+	go build -trimpath -buildvcs="$stamped" -ldflags="${GOLDFLAGS:-}" -o "$stage/$name/" "$programs"
 	cp -R LICENSE README.md docs "$stage/$name"
 	# The licences of the linked modules must travel with the programs.
 	go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' "$programs" | sort -u |
