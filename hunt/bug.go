@@ -103,7 +103,7 @@ func (b *Bug) sure(name string) []string {
 func needsAlike(a, b *Bug) bool {
 	for name, labels := range a.Needs {
 		_, needed := b.Needs[name]
-		if !needed && len(labels) > 1 && !slices.Contains(a.Triggers, name) && slices.Contains(labels, b.Choices.Variables[name]) {
+		if !needed && !slices.Contains(a.Triggers, name) {
 			continue // Some value only gets in the way of a's requests.
 		}
 		if a.needsMost(name) != (!needed || b.needsMost(name)) || needed && !overlap(labels, b.sure(name)) {

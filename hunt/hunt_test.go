@@ -217,7 +217,7 @@ func TestABugUnderAnotherValueIsNotHidden(t *testing.T) {
 }
 
 func TestAValueThatOnlyStopsOneReducedRunMakesNoSecondBug(t *testing.T) {
-	anywhere := &Bug{Rules: []string{"lost"}, Requests: 3, Choices: Choices{Variables: map[string]string{"A": "1"}}}
+	anywhere := &Bug{Rules: []string{"lost"}, Requests: 3}
 	narrower := *anywhere
 	narrower.Needs, narrower.Passes = map[string][]string{"A": {"1", "2"}}, map[string][]string{"A": {"3"}}
 	if !same(anywhere, &narrower) {
