@@ -194,7 +194,11 @@ type Plan struct {
 }
 
 // Variable is a choice among a plan's values.
-type Variable struct{ Name, Value string }
+type Variable struct {
+	Name, Value string
+	// Public says that a shipped plan lists the value, which is then no secret.
+	Public bool
+}
 
 // IsEnvironment tells a variable of the commands' environment, whose name is in capitals, from a flag.
 func IsEnvironment(name string) bool { return name == strings.ToUpper(name) }

@@ -33,7 +33,7 @@ func (r Run) Shared() Run {
 	r.Plan.Variables = slices.Clone(r.Plan.Variables)
 	for _, f := range r.flags(live | Unprivileged) {
 		for i, v := range r.Plan.Variables {
-			if v.Name == f.name {
+			if v.Name == f.name && !v.Public {
 				r.Plan.Variables[i].Value = shown(f, v.Value)
 			}
 		}

@@ -86,7 +86,8 @@ func (p *Plan) Apply(r *spec.Run, flags *pflag.FlagSet, sets []string) (err erro
 	}
 	for _, v := range chosen {
 		if !flags.Changed(v.Name) {
-			r.Plan.Variables = append(r.Plan.Variables, spec.Variable{Name: v.Name, Value: v.Values[0].String()})
+			value := v.Values[0].String()
+			r.Plan.Variables = append(r.Plan.Variables, spec.Variable{Name: v.Name, Value: value, Public: p.Shipped && p.lists(v.Name, value)})
 		}
 	}
 	keys := slices.Concat(p.Fixed, chosen)
@@ -185,4 +186,11 @@ func distance(a, b string) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// lists reports whether [vary] gives a variable that value.
+func (p *Plan) lists(name, value string) bool {
+	return slices.ContainsFunc(p.Vary, func(v Variable) bool {
+		return v.Name == name && slices.ContainsFunc(v.Values, func(listed Value) bool { return listed.String() == value })
+	})
 }

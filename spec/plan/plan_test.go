@@ -123,6 +123,23 @@ func TestAPlanConsentsOnlyForItsOwnTarget(t *testing.T) {
 	}
 }
 
+func TestALogShowsOnlyTheCommandsThatAShippedPlanLists(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	p, err := Load("linux/ext4")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for set, want := range map[string]string{"during=act trim": "during=act trim", "during=act kumquat": "during=act ..."} {
+		var r spec.Run
+		if err := p.Apply(&r, flagsOf(&r, spec.Record), []string{set}); err != nil {
+			t.Fatal(err)
+		}
+		if line := r.Shared().CommandLine(spec.Record); !slices.Contains(line, want) {
+			t.Errorf("%q", line)
+		}
+	}
+}
+
 func TestEveryValueOfEveryShippedPlanMakesARun(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	for _, name := range Names() {
