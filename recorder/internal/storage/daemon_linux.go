@@ -104,7 +104,7 @@ func (d *daemon) handle(r request) (answer reply, err error) {
 	case opReport:
 		answer, err = d.report(), d.Folder.Failure()
 	case opSync:
-		d.Folder.Sync()
+		d.fs.Sync()
 	case opCut:
 		err = d.cut(r.Stage, r.SectorBytes)
 	case opClose:

@@ -158,6 +158,18 @@ func (fs *FS) followSync(last bool) {
 	fs.injector.Decide(inject.Request{File: ".", Op: faultlog.Sync, MustSucceed: true})
 }
 
+// Sync makes the folder durable. It first waits for a sync that is on its way, which would otherwise cover later writes.
+func (fs *FS) Sync() {
+	m := &fs.marker
+	m.following.Lock()
+	if !m.stopped && m.watcher != nil {
+		fs.folder.Fail(m.watcher.dirty(""))
+	}
+	m.following.Unlock()
+	fs.followSync(false)
+	fs.folder.Sync()
+}
+
 // Stop returns when nothing will reach the files through this mount any more.
 func (fs *FS) Stop() {
 	fs.followSync(true)
