@@ -32,7 +32,6 @@ func fabricPortal(t *testing.T) string {
 }
 
 func TestISCSISessionOutlivesItsServer(t *testing.T) {
-	t.Parallel()
 	dir, portal := socketDir(t), fabricPortal(t)
 	sparseFile(t, dir, 64<<20)
 	server := `export PATH=$PATH:/usr/sbin TGT_IPC_SOCKET=$PWD/control
