@@ -36,10 +36,12 @@ func TestISCSISessionOutlivesItsServer(t *testing.T) {
 	sparseFile(t, dir, 64<<20)
 	server := `export PATH=$PATH:/usr/sbin TGT_IPC_SOCKET=$PWD/control
 		[ ! -e started ] || sleep 3; touch started # So that a login fails first.
-		tgtd -f --iscsi portal=` + portal + ` &
+		tgtd -f --iscsi portal=127.0.0.1:0 &
 		until tgtadm --op new --mode target --tid 1 -T iqn.2026-01.test:disk; do sleep 0.05; done
 		tgtadm --op new --mode logicalunit --tid 1 --lun 1 -b $PWD/disk
 		tgtadm --op bind --mode target --tid 1 -I ALL
+		# The portal comes last, since an initiator that is told that there is no such target gives up.
+		tgtadm --op new --mode portal --param portal=` + portal + `
 		wait`
 	flags := []string{"--overwrite", "--target", "iscsi://" + portal + "/iqn.2026-01.test:disk/1", "--server", server, "--ops", "1000", "--workers", "8", "--crashes", "1"}
 	if r, boots := countingBoots(t, dir, flags); r.figure(t, "crashes") != 1 || boots != 1 {
