@@ -89,7 +89,6 @@ func run(ctx context.Context, w io.Writer, o job, blockBytes int64, fits func(ge
 	e := drive.New(ctx, drive.Config{
 		Target: s.Target, Service: s.service, Paths: paths, Info: g.info, Journal: log, Stamps: s.stamps, Base: s.base,
 		BlockBytes: g.blockBytes, Range: g.blocks, Grows: o.grows(), Workers: o.Workers, IOTimeout: o.IOTimeout, Seed: o.Seed, WindsUp: o.use == spec.Record,
-		Undisturbed: len(s.plan.Once)+len(s.plan.Repeated) == 0 && !s.service.HasFaults(),
 	})
 	lookAtKernel := s.watchKernel(log)
 	hide := progress.Show(o.Progress, o.Ops, o.Duration+o.Idle, log.Calls)

@@ -103,6 +103,8 @@ func (s *subject) prepareExternal(o job, spared []device.Spared) {
 	s.Target, s.service = x, action.NewService(o.Run, x.Front(), s.underside(o))
 	s.plan = s.service.Plan()
 	s.plan.Spread(s.service.Snapshot(o.SnapshotCommand, x.KeepSnapshot), o.Snapshots)
+	undisturbed := len(s.plan.Once)+len(s.plan.Repeated) == 0 && !s.service.HasFaults()
+	x.Options.Looped = undisturbed && o.use == spec.Record && o.Workload == spec.Basic && len(x.Routes) == 1
 }
 
 func (s *subject) prepareLocal(o job, blockBytes int64) (err error) {

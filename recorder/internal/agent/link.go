@@ -137,11 +137,11 @@ func (l *Link) roundTrip(c *call, f frame) error {
 	case kindDone:
 		return nil
 	case kindFailed:
-		var failed failure
-		if err := l.decode(c, &failed); err != nil {
+		var cause failure
+		if err := l.decode(c, &cause); err != nil {
 			return err
 		}
-		return failed.asError()
+		return cause.asError()
 	}
 	return l.Err()
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/stampede/stampede/recorder/internal/device"
@@ -26,10 +25,15 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, h host.Volumes, pro
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	s := &session{stream: newStream(in), host: h, procedures: procedures, paths: map[handle]*openPath{}, questions: make(chan struct{}, maxQuestions)}
+	s := &session{host: h, procedures: procedures, paths: map[handle]*openPath{}, questions: make(chan struct{}, maxQuestions)}
+	s.stream = newStream(&s.input)
+	s.input = input{Reader: in, flush: s.flush}
 	s.start(out, helloWithin)
 	context.AfterFunc(ctx, func() { s.end(errors.New("the agent was told to stop")) })
-	go func() { s.end(s.dispatch(ctx)) }()
+	go func() {
+		s.end(s.dispatch(ctx))
+		s.input.close()
+	}()
 	<-s.ended
 	cancel()
 	s.closeAll()
@@ -42,6 +46,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, h host.Volumes, pro
 // session is the agent's end of a link.
 type session struct {
 	*stream
+	input      input
 	host       host.Volumes
 	procedures Handlers
 	hello      hello
@@ -54,15 +59,10 @@ type session struct {
 
 type openPath struct {
 	volume.Path
-	stamps   *stamp.Source
-	readOnly bool
-	// clients each feed a goroutine.
-	clients [volume.MaxClients]chan tagged
-}
-
-type tagged struct {
-	command
-	tag uint32
+	info             device.Info
+	stamps           *stamp.Source
+	readOnly, looped bool
+	senders          [volume.MaxClients]sender
 }
 
 func (s *session) dispatch(ctx context.Context) error {
@@ -117,7 +117,9 @@ func answer[Call, Reply any](s *session, f frame, work func(Call) (Reply, error)
 	return nil
 }
 
-func (s *session) fail(tag uint32, err error) { s.send(jsonFrame(kindFailed, tag, failureOf(err))) }
+func failed(tag uint32, err error) frame { return jsonFrame(kindFailed, tag, failureOf(err)) }
+
+func (s *session) fail(tag uint32, err error) { s.send(failed(tag, err)) }
 
 func (s *session) open(ctx context.Context, o opening) (device.Info, error) {
 	s.pathsMu.Lock()
@@ -146,7 +148,7 @@ func (s *session) open(ctx context.Context, o opening) (device.Info, error) {
 	} else if s.paths == nil {
 		return device.Info{}, errors.Join(errClosed, path.Close())
 	}
-	s.paths[o.Handle] = &openPath{Path: path, stamps: stamps, readOnly: o.Options.ReadOnly}
+	s.paths[o.Handle] = &openPath{Path: path, info: path.Info(), stamps: stamps, readOnly: o.Options.ReadOnly, looped: o.Options.Looped}
 	return path.Info(), nil
 }
 
@@ -175,63 +177,10 @@ func (p *openPath) close() error {
 	if p == nil {
 		return nil
 	}
-	for _, c := range p.clients {
-		if c != nil {
-			close(c)
+	for i := range p.senders {
+		if due := p.senders[i].due; due != nil {
+			close(due)
 		}
 	}
 	return p.Close()
-}
-
-func (s *session) command(f frame) error {
-	c, err := parseCommand(f.body)
-	if err != nil {
-		return err
-	}
-	s.pathsMu.Lock()
-	defer s.pathsMu.Unlock()
-	p := s.paths[c.handle]
-	if p == nil {
-		s.fail(f.tag, device.NoReply(errors.New("the path is closed")))
-		return nil
-	} else if err := c.check(p.Info(), p.readOnly); err != nil {
-		return err
-	} else if !c.offeredBy(p.Info()) {
-		// A server may offer less after a restart, so this does not end the link.
-		s.fail(f.tag, syscall.EOPNOTSUPP)
-		return nil
-	}
-	// Also for the reads in flight, which may come to see what is written now.
-	p.stamps.Raise(c.issued)
-	if p.clients[c.client] == nil {
-		p.clients[c.client] = make(chan tagged, 1)
-		go s.work(p, p.clients[c.client])
-	}
-	select {
-	case p.clients[c.client] <- tagged{c, f.tag}:
-		return nil
-	default:
-		return fmt.Errorf("client %d has several commands in flight", c.client)
-	}
-}
-
-func (s *session) work(p *openPath, commands <-chan tagged) {
-	var body []byte
-	for c := range commands {
-		p.Prepare(c.client, c.Command)
-		err := p.Do(c.client)
-		if body = body[:0]; err == nil && c.sees() {
-			if seen := p.Seen(c.client); len(seen) > maxRuns {
-				err = fmt.Errorf("the read found more than %d different pieces", maxRuns)
-			} else {
-				body = appendRuns(body, seen)
-			}
-		}
-		p.Release(c.client)
-		if err != nil {
-			s.fail(c.tag, err)
-		} else {
-			s.send(frame{kindDone, c.tag, body})
-		}
-	}
 }

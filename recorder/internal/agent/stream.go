@@ -52,6 +52,11 @@ type stream struct {
 	// silence is the time since the last frame arrived, and silenceLimit the most that it may be.
 	silence, silenceLimit atomic.Int64
 
+	// writing guards out, and the batch that is on its way there.
+	writing sync.Mutex
+	out     io.Writer
+	batch   []byte
+
 	mu     sync.Mutex
 	queued []byte
 	// filled is signalled when queued gets a frame, and drained when it is taken. The end does both.
@@ -70,7 +75,8 @@ func newStream(in io.Reader) *stream {
 
 func (s *stream) start(out io.Writer, silenceLimit time.Duration) {
 	s.setSilenceLimit(silenceLimit)
-	go s.write(out)
+	s.out = out
+	go s.write()
 	go s.watch()
 }
 
@@ -103,27 +109,40 @@ func (s *stream) send(f frame) {
 	}
 }
 
-// write sends all that has been queued meanwhile in one system call.
-func (s *stream) write(out io.Writer) {
-	var batch []byte
-	for {
+// queue is send for a caller that will soon flush, and so need wake nobody.
+func (s *stream) queue(f frame) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queued = f.append(s.queued)
+}
+
+func (s *stream) write() {
+	for over := false; !over; {
 		s.mu.Lock()
 		for len(s.queued) == 0 && s.err == nil {
 			s.filled.Wait()
 		}
+		over = s.err != nil
 		s.mu.Unlock()
 		// Frames come in bursts, and the first sender has woken this goroutine ahead of the others.
 		runtime.Gosched()
-		s.mu.Lock()
-		batch, s.queued = s.queued, batch[:0]
-		over := s.err != nil
-		s.drained.Broadcast()
-		s.mu.Unlock()
-		if over {
-			return
-		} else if _, err := out.Write(batch); err != nil {
-			s.end(errClosed)
-		}
+		s.flush()
+	}
+}
+
+// flush sends all that has been queued in one system call.
+func (s *stream) flush() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.mu.Lock()
+	s.batch, s.queued = s.queued, s.batch[:0]
+	due := s.err == nil && len(s.batch) > 0
+	s.drained.Broadcast()
+	s.mu.Unlock()
+	if !due {
+		return
+	} else if _, err := s.out.Write(s.batch); err != nil {
+		s.end(errClosed)
 	}
 }
 

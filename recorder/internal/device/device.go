@@ -20,6 +20,8 @@ type Options struct {
 	Connections int
 	// Depth is how many requests will usually be in flight.
 	Depth int
+	// Looped says that the requests are short and that nothing will interrupt them, so that one Loop may send them all.
+	Looped bool
 	// Spared lists the run's own files. A target that holds one is refused.
 	Spared []Spared
 	// ReadOnly opens a snapshot, which others may have open, for reads alone.
@@ -141,8 +143,20 @@ type Device interface {
 	Close() error
 }
 
-// Looper is a Device that can run its workers from one event loop.
-type Looper interface {
-	// Loop returns when work has returned for each worker, or at once with false. work must wait for nothing but its own Do.
-	Loop(workers int, work func(worker int)) bool
+// Loop runs a device's workers from one event loop, on the goroutine that made it.
+type Loop interface {
+	// Go starts a worker's work, which must wait for nothing but its own reads and writes.
+	Go(worker int, work func())
+	// UntilReadable runs the work until a read of fd would not block. It calls batchDone before it waits or returns.
+	UntilReadable(fd int, batchDone func())
+	// Close runs the work to its end.
+	Close()
+}
+
+// NewLoop returns nil unless a Device, or a path to one, was opened as Looped and can have a Loop.
+func NewLoop(d interface{ Info() Info }) Loop {
+	if looper, ok := d.(interface{ NewLoop() Loop }); ok {
+		return looper.NewLoop()
+	}
+	return nil
 }

@@ -60,8 +60,6 @@ type Config struct {
 	Seed uint64
 	// WindsUp says that the workload makes its final reads after ErrWindUp.
 	WindsUp bool
-	// Undisturbed says that the run has no action, and nothing below its target that fails.
-	Undisturbed bool
 }
 
 // Engine is one run. Workers call Do, Begin and the methods that only ask; the rest is for the goroutine that made it.
@@ -258,12 +256,17 @@ func (e *Engine) Some(count int, work func(worker int)) error {
 }
 
 // Independent is Some for workers that only send short reads and writes, each as the client of its own number.
-// Where nothing can make them wait for a new connection, one event loop may run them all.
+// If the target was opened for that, one event loop runs them all.
 func (e *Engine) Independent(count int, work func(worker int)) error {
-	looper, ok := e.connection.Load().paths[0].(device.Looper)
 	return e.await(func() {
-		if !ok || e.Paths() > 1 || !e.config.Undisturbed || !looper.Loop(count, work) {
+		loop := device.NewLoop(e.connection.Load().paths[0])
+		if loop == nil {
 			together(count, work)
+			return
+		}
+		defer loop.Close()
+		for worker := range count {
+			loop.Go(worker, func() { work(worker) })
 		}
 	})
 }

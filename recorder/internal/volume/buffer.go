@@ -10,7 +10,8 @@ import (
 // Memory must not grow with the clients times the longest request. So a client
 // owns only a small buffer, and requests over pooledBufferBytes wait for one of a few.
 const (
-	ownBufferBytes    = 64 << 10
+	// OwnBufferBytes is the longest request whose Prepare never waits.
+	OwnBufferBytes    = 64 << 10
 	pooledBufferBytes = 1 << 20
 	largeBuffers      = 3
 )

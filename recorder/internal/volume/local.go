@@ -32,10 +32,7 @@ func (l *local) Info() device.Info { return l.device.Info() }
 
 func (l *local) Close() error { return l.device.Close() }
 
-func (l *local) Loop(clients int, work func(client int)) bool {
-	looper, ok := l.device.(device.Looper)
-	return ok && looper.Loop(clients, work)
-}
+func (l *local) NewLoop() device.Loop { return device.NewLoop(l.device) }
 
 func (l *local) Prepare(client int, command Command) {
 	c := l.clients[client]
@@ -66,7 +63,7 @@ func (l *local) Prepare(client int, command Command) {
 // data gives the client's request its buffer.
 func (l *local) data(c *localClient) []byte {
 	b := &c.own
-	if c.request.LengthBytes > ownBufferBytes {
+	if c.request.LengthBytes > OwnBufferBytes {
 		b = l.buffers.borrow(c.request.LengthBytes)
 		c.borrowed = b
 	}

@@ -18,24 +18,29 @@ import (
 // leastRingDepth is the shallowest queue at which batches repay the handing over between goroutines.
 const leastRingDepth = 8
 
-// chooseEngine takes the number of requests that will usually be in flight.
-func (d *direct) chooseEngine(depth int) {
+func (d *direct) chooseEngine(o device.Options) {
+	d.looped = o.Looped && !o.Buffered
 	d.info.Settings = map[string]string{"io_engine": "io_uring"}
 	// io_uring would hand each request for a file in memory to a thread of the kernel's.
 	var system unix.Statfs_t
 	inMemory := !d.isBlock && unix.Fstatfs(d.fd, &system) == nil && system.Type == unix.TMPFS_MAGIC
-	if depth >= leastRingDepth && !inMemory && !strings.EqualFold(os.Getenv("STAMPEDE_IO_ENGINE"), "threads") {
+	if (o.Depth >= leastRingDepth || d.looped && o.Depth > 1) && !inMemory && !strings.EqualFold(os.Getenv("STAMPEDE_IO_ENGINE"), "threads") {
 		// Many containers forbid it.
 		d.ring, _ = uring.NewShared(device.MaxWorkers)
 	}
 	if d.ring == nil {
-		d.info.Settings["io_engine"], d.lowerProcessors = "threads", raiseProcessors(depth)
+		d.info.Settings["io_engine"], d.lowerProcessors = "threads", raiseProcessors(o.Depth)
 	}
 }
 
-// Loop is that of a device.Looper.
-func (d *direct) Loop(workers int, work func(worker int)) bool {
-	return d.ring != nil && d.ring.Loop(workers, work)
+// NewLoop is for device.NewLoop.
+func (d *direct) NewLoop() device.Loop {
+	if d.ring != nil && d.looped {
+		if loop, err := d.ring.NewLoop(); err == nil {
+			return loop
+		}
+	}
+	return nil
 }
 
 // processors keeps GOMAXPROCS raised while any device needs that.
@@ -85,12 +90,16 @@ func (d *direct) transfer(worker int, r device.Request) (int, error) {
 		return d.ring.Transfer(worker, d.fd, true, pieces, r.OffsetBytes, unix.RWF_DSYNC)
 	case d.ring != nil:
 		return d.ring.Transfer(worker, d.fd, r.Op == formats.Write, pieces, r.OffsetBytes, 0)
+	case r.Op == formats.Read && len(pieces) == 1:
+		return unix.Pread(d.fd, pieces[0], r.OffsetBytes)
 	case r.Op == formats.Read:
 		return unix.Preadv(d.fd, pieces, r.OffsetBytes)
 	case r.FUA && d.isBlock:
 		return writeFUA(d.fd, pieces, r.OffsetBytes)
 	case r.FUA:
 		return unix.Pwritev2(d.fd, pieces, r.OffsetBytes, unix.RWF_DSYNC)
+	case len(pieces) == 1:
+		return unix.Pwrite(d.fd, pieces[0], r.OffsetBytes)
 	}
 	return unix.Pwritev(d.fd, pieces, r.OffsetBytes)
 }

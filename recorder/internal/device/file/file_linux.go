@@ -25,6 +25,7 @@ type direct struct {
 	info    device.Info
 	// ring is nil where each request blocks a thread.
 	ring            *uring.Shared
+	looped          bool
 	lowerProcessors func()
 	// inUse is held for reading by each request, and for good by Close, so
 	// that no request can reach another file under the same number.
@@ -54,7 +55,7 @@ func Open(path string, o device.Options) (device.Device, error) {
 		// The kernel grants this to one opener, and to none while it has the device or a part of it mounted.
 		flags = unix.O_EXCL
 	}
-	d, err := openWritable(path, flags, o.Depth, func(d *direct) error { return d.lock(path, o.ShareKey, number) })
+	d, err := openWritable(path, flags, o, func(d *direct) error { return d.lock(path, o.ShareKey, number) })
 	if err != nil {
 		return nil, err
 	} else if o.Buffered {
@@ -65,14 +66,14 @@ func Open(path string, o device.Options) (device.Device, error) {
 
 // OpenOwn opens a block device that this process made.
 func OpenOwn(path string, depth int) (device.Device, error) {
-	d, err := openWritable(path, 0, depth, func(*direct) error { return nil })
+	d, err := openWritable(path, 0, device.Options{Depth: depth}, func(*direct) error { return nil })
 	if err != nil {
 		return nil, err
 	}
 	return d, nil
 }
 
-func openWritable(path string, flags, depth int, claim func(*direct) error) (*direct, error) {
+func openWritable(path string, flags int, o device.Options, claim func(*direct) error) (*direct, error) {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_DIRECT|unix.O_CLOEXEC|flags, 0)
 	switch {
 	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.ETXTBSY):
@@ -94,7 +95,7 @@ func openWritable(path string, flags, depth int, claim func(*direct) error) (*di
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
-	d.chooseEngine(depth)
+	d.chooseEngine(o)
 	return d, nil
 }
 
