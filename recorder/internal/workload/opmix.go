@@ -11,7 +11,7 @@ const (
 	// The allocation map is left alone until mapAfterCost. A server that dies of the
 	// question would otherwise hide what its reads and writes have to show.
 	mapAfterCost = 10 * mixCost
-	// serialShare of a run is spells in which each episode has one request in flight.
+	// serialShare of a run is spells with an almost empty queue.
 	serialShare = 0.2
 )
 

@@ -91,7 +91,7 @@ func (p *planner) anything() {
 		p.duringAction()
 	case p.urgent(), p.spaceIsDue():
 	case p.mix.serial && p.mix.episodes > 1:
-		p.oneAtATime()
+		p.quickReads()
 	case p.mix.serial:
 		p.planNext(p.serial)
 	case p.timed && p.earlyPlayed < earlyTurns && clock > earlyGap*float64(p.earlyPlayed+1) && clock < 2*earlyTurns*earlyGap:

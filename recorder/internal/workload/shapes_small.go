@@ -36,7 +36,7 @@ func smallShapes() []shape {
 }
 
 // serialShapes has streams too, since a server may lose sight of one among other requests.
-func serialShapes() []shape { return append(streamShapes(0.25), small((*planner).oneAtATime, 0.5)) }
+func serialShapes() []shape { return append(streamShapes(0.25), small((*planner).quickReads, 0.5)) }
 
 // revisit returns a slot that has been in use. It is read first, so that
 // damage which came late is seen before it is overwritten. That also loads it
@@ -194,15 +194,18 @@ func (p *planner) readAfterWrite() {
 	}
 }
 
-// oneAtATime has the target nearly to itself, so that each request arrives as soon after
-// the last reply as any can. Each place is written twice and then left alone,
-// in case the first write lands again.
-func (p *planner) oneAtATime() {
-	for _, piece := range p.cut(p.revisit(), 8) {
+// quickReads has the target nearly to itself, so that each read arrives as soon after
+// an acknowledgement as any can. Unless the episode plays alone, one read checks a few writes.
+// Each place is written twice and then left alone, in case the first write lands again.
+func (p *planner) quickReads() {
+	together := p.mix.episodes
+	for pieces := range slices.Chunk(p.cut(p.revisit(), 8*int64(together)), together) {
 		for range 2 {
-			p.store(piece)
+			for _, piece := range pieces {
+				p.store(piece)
+			}
 			p.then()
-			p.verify(piece)
+			p.verify(drive.Between(pieces[0].Block, pieces[len(pieces)-1].End()))
 		}
 	}
 }

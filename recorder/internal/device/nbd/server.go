@@ -86,6 +86,9 @@ func (e Export) serve(ctx context.Context, conn net.Conn) {
 func (e Export) transmit(ctx context.Context, conn net.Conn, structured bool) error {
 	var running sync.WaitGroup
 	defer running.Wait()
+	// A goroutine that has served one request waits here for the next, since a new one would have to grow its stack.
+	idle := make(chan func())
+	defer close(idle)
 	in, out := bufio.NewReaderSize(conn, readAheadBytes), &sender{conn: conn}
 	budget := semaphore.NewWeighted(connectionBudgetBytes)
 	var header [requestBytes]byte
@@ -113,14 +116,23 @@ func (e Export) transmit(ctx context.Context, conn net.Conn, structured bool) er
 				return err
 			}
 		}
-		running.Go(func() {
+		serve := func() {
 			defer budget.Release(cost)
 			defer release()
 			var header [maxHeaderBytes]byte
 			if out.send(frameReply(header[:0], r, codeFor(e.execute(r, data)), data, structured)) != nil {
 				_ = conn.Close()
 			}
-		})
+		}
+		select {
+		case idle <- serve:
+		default:
+			running.Go(func() {
+				for ; serve != nil; serve = <-idle {
+					serve()
+				}
+			})
+		}
 	}
 }
 
