@@ -36,7 +36,9 @@ func (p *planner) changeMix() {
 	} else if p.cost > 0 && !p.interrupted && !s.underLoad() && !s.deep && p.serialSpent < serialShare*now {
 		// Each spell begins with a wait for the queue to drain, so they grow longer as the run does.
 		// A few episodes keep the target's threads awake, and so get quicker answers than one.
-		p.mix = opMix{episodes: pick(p.random, 1, 3, 3), serial: true, since: now, untilCost: p.cost + min(max(p.cost/16, mixCost/2), 3*mixCost)}
+		episodes := pick(p.random, 1, 3, 3)
+		cost := max(float64(episodes)*min(p.cost/16, 3*mixCost), mixCost/2)
+		p.mix = opMix{episodes: episodes, serial: true, since: now, untilCost: p.cost + cost}
 		return
 	}
 	p.mix = opMix{

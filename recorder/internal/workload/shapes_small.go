@@ -195,10 +195,10 @@ func (p *planner) readAfterWrite() {
 }
 
 // quickReads has the target nearly to itself, so that each read arrives as soon after
-// an acknowledgement as any can. Unless the episode plays alone, one read checks a few writes.
+// an acknowledgement as any can. Unless the episode plays alone, one read checks two writes.
 // Each place is written twice and then left alone, in case the first write lands again.
 func (p *planner) quickReads() {
-	together := p.mix.episodes
+	together := min(p.mix.episodes, 2)
 	for pieces := range slices.Chunk(p.cut(p.revisit(), 8*int64(together)), together) {
 		for range 2 {
 			for _, piece := range pieces {
