@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -35,4 +36,27 @@ func TestThreadsStandInWhereIOUringIsForbidden(t *testing.T) {
 			t.Errorf("%v: %s %q, with the settings %v", c, r.Verdict, r.Reasons, settings)
 		}
 	}
+}
+
+func TestAFaultShowsThroughAnAgentsEventLoop(t *testing.T) {
+	if ranInGuest(t) {
+		return
+	}
+	dir := t.TempDir()
+	server := command(t, dir, "stampede-record", "--serve", "--target", "ublk", "--size", "1MiB", "--fault", "lost-write")
+	announced, err := server.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	wait := start(t, server)
+	defer func() {
+		_ = server.Process.Signal(os.Interrupt)
+		wait()
+	}()
+	var path string
+	if _, err := fmt.Fscanln(announced, &path); err != nil {
+		t.Fatal(err)
+	}
+	args := []string{"--target", path, "--via", "env", "--overwrite", "--workload", "basic", "--workers", "16"}
+	runWith(t, dir, args, "--ops", "2000").want(t, exitViolation, `"io_engine":"io_uring"`)
 }

@@ -7,7 +7,10 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -113,6 +116,70 @@ func TestACommandThatTheTargetDoesNotOfferFails(t *testing.T) {
 	for _, c := range []volume.Command{fua, sectors(formats.Zero, 0, 1, 0), sectors(formats.Discard, 0, 1, 0), sectors(formats.Extents, 0, 1, 0), {Op: formats.Flush}} {
 		if err := do(p, c); !errors.Is(err, syscall.EOPNOTSUPP) {
 			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+// loopedDisk has a Loop that holds its work until the link is read, and counts it.
+type loopedDisk struct {
+	device.Device
+	held   []func()
+	looped atomic.Int64
+	closed chan struct{}
+}
+
+type loopedHost struct {
+	memoryHost
+	disk *loopedDisk
+}
+
+func (h loopedHost) Open(_ context.Context, _ string, _ device.Options, stamps *stamp.Source) (volume.Path, error) {
+	return volume.Local(h.disk, stamps), nil
+}
+
+type heldLoop struct{ *loopedDisk }
+
+func (d *loopedDisk) NewLoop() device.Loop { return heldLoop{d} }
+
+func (l heldLoop) Go(_ int, work func()) { l.held = append(l.held, work) }
+
+func (l heldLoop) UntilReadable(_ int, batchDone func()) {
+	for _, work := range l.held {
+		l.looped.Add(1)
+		work()
+	}
+	l.held = nil
+	batchDone()
+}
+
+func (l heldLoop) Close() { close(l.closed) }
+
+func TestOnlyShortCommandsOfALoopedPathGoThroughItsLoop(t *testing.T) {
+	for looped, want := range map[bool]int64{true: 2, false: 0} {
+		disk := &loopedDisk{Device: backend.New(make(memory, diskBytes), diskBytes, 512), closed: make(chan struct{})}
+		in, to, inErr := os.Pipe()
+		from, out, outErr := os.Pipe()
+		if err := errors.Join(inErr, outErr); err != nil {
+			t.Fatal(err)
+		}
+		go func() { _ = errors.Join(Serve(t.Context(), in, out, loopedHost{disk: disk}, nil), out.Close()) }()
+		link, err := Dial(t.Context(), from, to, Config{SilenceLimit: time.Minute})
+		if err != nil {
+			t.Fatal(err)
+		}
+		p, err := link.Open(t.Context(), "disk", device.Options{Looped: looped}, stamp.NewSource(7))
+		if err != nil {
+			t.Fatal(err)
+		}
+		const long = volume.OwnBufferBytes/512 + 1
+		err = errors.Join(do(p, sectors(formats.Write, 0, long, 4)), do(p, sectors(formats.Write, 1, 1, 5)), do(p, sectors(formats.Read, 0, 2, 0)))
+		if seen := p.Seen(0); err != nil || !slices.Equal(seen, []formats.Run{{Value: 4, Count: 1}, {Value: 5, Count: 1}}) || disk.looped.Load() != want {
+			t.Errorf("looped %v: saw %+v and %v, with %d commands in the loop", looped, seen, err, disk.looped.Load())
+		}
+		if err := to.Close(); err != nil {
+			t.Fatal(err)
+		} else if looped {
+			<-disk.closed
 		}
 	}
 }

@@ -24,7 +24,9 @@ func (d *direct) chooseEngine(o device.Options) {
 	// io_uring would hand each request for a file in memory to a thread of the kernel's.
 	var system unix.Statfs_t
 	inMemory := !d.isBlock && unix.Fstatfs(d.fd, &system) == nil && system.Type == unix.TMPFS_MAGIC
-	if (o.Depth >= leastRingDepth || d.looped && o.Depth > 1) && !inMemory && !strings.EqualFold(os.Getenv("STAMPEDE_IO_ENGINE"), "threads") {
+	// A loop hands nothing over. But a file system may take a ring's writes one at a time, and a shallow queue has no races to spare.
+	batches := o.Depth >= leastRingDepth || d.looped && d.isBlock && o.Depth > 1
+	if batches && !inMemory && !strings.EqualFold(os.Getenv("STAMPEDE_IO_ENGINE"), "threads") {
 		// Many containers forbid it.
 		d.ring, _ = uring.NewShared(device.MaxWorkers)
 	}

@@ -128,7 +128,7 @@ func (fs *FS) lookupMarker(out *fuse.EntryOut) error {
 func (fs *FS) markerWritten() {
 	fs.marker.writtenAtNs.Store(time.Now().UnixNano())
 	fs.marker.written.Store(true)
-	go fs.followSync(false)
+	go fs.followSync(noWait)
 }
 
 // justSynced reports whether a page that the kernel writes back now may be part of a sync.
@@ -136,16 +136,24 @@ func (m *marker) justSynced() bool {
 	return time.Since(time.Unix(0, m.writtenAtNs.Load())) < pagingAfterSync
 }
 
-// followSync makes the folder durable if a sync has come. The last call also waits for one that is on its way.
-func (fs *FS) followSync(last bool) {
+// syncWait says whether to wait for a sync that is on its way.
+type syncWait uint8
+
+const (
+	noWait syncWait = iota
+	wait
+	waitAndStop
+)
+
+// followSync makes the folder durable if a sync has come.
+func (fs *FS) followSync(how syncWait) {
 	m := &fs.marker
 	m.following.Lock()
 	defer m.following.Unlock()
 	if m.stopped || m.watcher == nil {
 		return
 	}
-	if last {
-		m.stopped = true
+	if m.stopped = how == waitAndStop; how != noWait {
 		fs.folder.Fail(m.watcher.dirty(""))
 	}
 	if !m.written.Swap(false) {
@@ -160,18 +168,12 @@ func (fs *FS) followSync(last bool) {
 
 // Sync makes the folder durable. It first waits for a sync that is on its way, which would otherwise cover later writes.
 func (fs *FS) Sync() {
-	m := &fs.marker
-	m.following.Lock()
-	if !m.stopped && m.watcher != nil {
-		fs.folder.Fail(m.watcher.dirty(""))
-	}
-	m.following.Unlock()
-	fs.followSync(false)
+	fs.followSync(wait)
 	fs.folder.Sync()
 }
 
 // Stop returns when nothing will reach the files through this mount any more.
 func (fs *FS) Stop() {
-	fs.followSync(true)
+	fs.followSync(waitAndStop)
 	fs.set(powerOff)
 }
