@@ -11,8 +11,8 @@ const (
 	// The allocation map is left alone until mapAfterCost. A server that dies of the
 	// question would otherwise hide what its reads and writes have to show.
 	mapAfterCost = 10 * mixCost
-	// serialShare of a run is spells with an almost empty queue.
-	serialShare = 0.2
+	// These shares of a run are spells with an almost empty queue: of one episode, and of a few that make quickReads.
+	loneShare, quickShare = 0.1, 0.13
 )
 
 // opMix is the settings that change through a run. Some bugs need a command to
@@ -31,14 +31,19 @@ type opMix struct {
 
 func (p *planner) changeMix() {
 	s, now := p.segment, p.clock()
-	if p.mix.serial {
-		p.serialSpent += now - p.mix.since
-	} else if p.cost > 0 && !p.interrupted && !s.underLoad() && !s.deep && p.serialSpent < serialShare*now {
-		// Each spell begins with a wait for the queue to drain, so they grow longer as the run does.
+	switch {
+	case p.mix.serial && p.mix.episodes == 1:
+		p.loneSpent += now - p.mix.since
+	case p.mix.serial:
+		p.quickSpent += now - p.mix.since
+	case p.cost > 0 && !p.interrupted && !s.underLoad() && !s.deep && p.loneSpent+p.quickSpent < (loneShare+quickShare)*now:
 		// A few episodes keep the target's threads awake, and so get quicker answers than one.
-		episodes := pick(p.random, 1, 3, 3)
-		cost := max(float64(episodes)*min(p.cost/16, 3*mixCost), mixCost/2)
-		p.mix = opMix{episodes: episodes, serial: true, since: now, untilCost: p.cost + cost}
+		episodes := 3
+		if p.loneSpent/loneShare < p.quickSpent/quickShare {
+			episodes = 1
+		}
+		// Each spell begins with a wait for the queue to drain, so they grow longer as the run does.
+		p.mix = opMix{episodes: episodes, serial: true, since: now, untilCost: p.cost + min(max(p.cost/16, mixCost/2), 3*mixCost)}
 		return
 	}
 	p.mix = opMix{

@@ -28,8 +28,8 @@ type planner struct {
 	flags formats.Flags
 	// clockAtEntry and costAtEntry are from when the segment began.
 	clockAtEntry, costAtEntry float64
-	// serialSpent is on the planner's clock.
-	serialSpent float64
+	// loneSpent and quickSpent are on the planner's clock.
+	loneSpent, quickSpent float64
 
 	// copies holds the repeated data that has been written, oldest first, and copiesMade counts it.
 	copies     []formats.Stamp
