@@ -12,7 +12,7 @@ const (
 	// question would otherwise hide what its reads and writes have to show.
 	mapAfterCost = 10 * mixCost
 	// These shares of a run are spells with an almost empty queue: of one episode, and of a few that make quickReads.
-	loneShare, quickShare = 0.1, 0.13
+	loneShare, quickShare = 0.08, 0.12
 )
 
 // opMix is the settings that change through a run. Some bugs need a command to
@@ -36,7 +36,10 @@ func (p *planner) changeMix() {
 		p.loneSpent += now - p.mix.since
 	case p.mix.serial:
 		p.quickSpent += now - p.mix.since
-	case p.cost > 0 && !p.interrupted && !s.underLoad() && !s.deep && p.loneSpent+p.quickSpent < (loneShare+quickShare)*now:
+	case p.cost == 0 || p.interrupted || s.underLoad() || s.deep:
+	case p.heavyEpisode != nil:
+		// It would use up the spell.
+	case p.loneSpent+p.quickSpent < (loneShare+quickShare)*now:
 		// A few episodes keep the target's threads awake, and so get quicker answers than one.
 		episodes := 3
 		if p.loneSpent/loneShare < p.quickSpent/quickShare {
