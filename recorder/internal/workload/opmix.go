@@ -12,7 +12,7 @@ const (
 	// question would otherwise hide what its reads and writes have to show.
 	mapAfterCost = 10 * mixCost
 	// These shares of a run are spells with an almost empty queue: of one episode, and of a few that make quickReads.
-	loneShare, quickShare = 0.08, 0.12
+	loneShare, quickShare = 0.1, 0.12
 )
 
 // opMix is the settings that change through a run. Some bugs need a command to
