@@ -12,12 +12,17 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 
 # A program that nobody will run compiles in half the time without optimising.
-COMPILE     := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null
-INTEGRATION := go test -tags integration -count=1 -timeout 40m
+COMPILE     := $(BEHIND) go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w -o /dev/null
+# Compiling takes a seventh less time with more memory. The tests run without that, and `make vet` has done the vetting.
+ROOMY       := GOGC=400
+TEST        := $(ROOMY) go test -exec 'env -u GOGC' -vet=off
+INTEGRATION := $(TEST) -tags integration -count=1 -timeout 40m
 BENCHMARKS  := races recorder agent memory guest hunt checker text etcd ublk sql storage-speed
 
+ifndef BEHIND
 .NOTPARALLEL:
-.PHONY: build help demo demo-sql test lint test-unit test-integration test-linz test-plans fuzz bench bench-power bench-reduce bench-storage mutants install uninstall dist clean
+endif
+.PHONY: build help demo demo-sql test vet lint test-unit test-integration test-linz test-plans fuzz bench bench-power bench-reduce bench-storage mutants install uninstall dist clean
 
 build: ## Put both programs in bin/
 	go build -ldflags='$(GOLDFLAGS)' -o bin/ ./cmd/...
@@ -32,21 +37,25 @@ demo-sql: build ## Check a private PostgreSQL: a pass and a lost update
 	@scripts/need.sh procps
 	@scripts/postgres-demo.sh bin/stampede
 
-test: lint test-unit test-integration ## Run all that CI runs, installing what is missing
+# The integration tests leave a third of the processors idle, so the linters run behind them.
+test: vet test-unit ## Run all that CI runs, installing what is missing
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going --old-file vet BEHIND='nice -n 19' test-integration lint
 
-lint: ## Run gofmt, go vet, go mod tidy and the linters, and compile for macOS and Windows
+vet: ## Run gofmt, go mod tidy and go vet
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	go mod tidy -diff
-	go vet -tags integration ./...
+	$(ROOMY) go vet -tags integration ./...
+
+lint: vet ## Run the linters too, and compile for macOS and Windows
 	@# A cache that two checkouts share gives one of them the other's paths, which no exclusion matches.
-	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' scripts/tool.sh golangci-lint run
+	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' $(ROOMY) $(BEHIND) scripts/tool.sh golangci-lint run
 	scripts/tool.sh actionlint docs/examples/*.yml
-	GOOS=darwin GOARCH=arm64 $(COMPILE) ./cmd/stampede
-	GOOS=windows GOARCH=amd64 $(COMPILE) ./cmd/stampede
+	GOOS=darwin GOARCH=arm64 $(ROOMY) $(COMPILE) ./cmd/stampede
+	GOOS=windows GOARCH=amd64 $(ROOMY) $(COMPILE) ./cmd/stampede
 
 test-unit: ## Run the unit tests under the race detector
 	@scripts/need.sh gcc
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 $(TEST) -race ./...
 
 test-integration: ## Test against a real kernel, real servers and a browser
 	@scripts/need.sh tests
