@@ -102,7 +102,7 @@ func TestSQLPowerCuts(t *testing.T) {
 			r.want(t, exitInconclusive, "did not come back after a crash", "the server ended")
 			return
 		}
-		// Torn pages can do more than lose.
-		wantLoss(t, r, append(losses, "row-count", "internal-error", "failed-write-committed", "duplicate-insert", "failed-insert-committed", "changed-insert"))
+		// Torn pages can do more than lose: they can also kill the server that reads them.
+		wantLoss(t, r, append(losses, "row-count", "internal-error", "failed-write-committed", "duplicate-insert", "failed-insert-committed", "changed-insert", "server-died"))
 	})
 }
