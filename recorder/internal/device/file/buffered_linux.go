@@ -17,6 +17,8 @@ import (
 type buffered struct {
 	*direct
 	cached *os.File
+	// dirtying is held for reading by each write, and alone by erase.
+	dirtying sync.RWMutex
 
 	// Linux reports a failed writeback once to each descriptor, and nothing else asks this one.
 	mu      sync.Mutex
@@ -47,9 +49,6 @@ func throughCache(d *direct, path string) (_ device.Device, err error) {
 	return b, nil
 }
 
-// Loop declines, since these requests block.
-func (*buffered) Loop(int, func(int)) bool { return false }
-
 func (b *buffered) forgetFailures() error {
 	_ = b.writebackFailure() // That reports each failure for the last time.
 	b.lost = nil
@@ -61,7 +60,11 @@ func (b *buffered) Do(worker int, r device.Request) error {
 	// The range alone decides, so that a replay does the same.
 	switch dice := uint64(r.OffsetBytes^r.LengthBytes<<32) * 0x9e3779b97f4a7c15 >> 40; {
 	case r.Op == formats.Write:
+		b.dirtying.RLock()
 		err = control(b.cached, func(fd int) error { return write(fd, r, dice%2 == 0) })
+		b.dirtying.RUnlock()
+	case b.isBlock && (r.Op == formats.Zero || r.Op == formats.Discard):
+		err = b.erase(worker, r)
 	case r.Op == formats.Read && dice%3 == 0:
 		err = control(b.cached, func(fd int) error { return readAfresh(fd, r) })
 	default:
@@ -75,6 +78,18 @@ func (b *buffered) Do(worker int, r device.Request) error {
 		return lost
 	}
 	return err
+}
+
+// erase leaves no dirty page in its range. Linux drops those before it tells a block device, and a read in between would find older data.
+func (b *buffered) erase(worker int, r device.Request) error {
+	b.dirtying.Lock()
+	defer b.dirtying.Unlock()
+	if err := control(b.cached, func(fd int) error {
+		return unix.SyncFileRange(fd, r.OffsetBytes, r.LengthBytes, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
+	}); err != nil {
+		return err
+	}
+	return b.direct.Do(worker, r)
 }
 
 // write may set off its own writeback, which the next change of the same page then meets.
